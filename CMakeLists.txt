@@ -1,0 +1,37 @@
+cmake_minimum_required(VERSION 3.21)
+project(weft
+  VERSION 0.1.0
+  DESCRIPTION "A libfabric provider over shared memory and TCP"
+  LANGUAGES C CXX)
+
+option(WEFT_BUILD_COMMAND "Build the weft command as well as the provider" ON)
+option(WEFT_WERROR "Treat compiler warnings as errors" OFF)
+set(WEFT_SANITIZE "" CACHE STRING "Sanitizers to build with, as for -fsanitize=")
+
+if(NOT CMAKE_BUILD_TYPE)
+  set(CMAKE_BUILD_TYPE Release CACHE STRING "Build type" FORCE)
+endif()
+
+include(CTest)
+include(GNUInstallDirs)
+include(cmake/toolchain.cmake)
+
+# The build tree is laid out as an installed one, so the command finds its provider the same way in both.
+set(WEFT_PROVIDER_DIR ${CMAKE_INSTALL_LIBDIR}/libfabric)
+set(WEFT_ALIAS_DIR ${CMAKE_INSTALL_LIBDIR}/weft)
+
+find_package(PkgConfig REQUIRED)
+find_package(Threads REQUIRED)
+pkg_check_modules(libfabric REQUIRED IMPORTED_TARGET libfabric>=1.17)
+
+add_subdirectory(src/os)
+add_subdirectory(src/link)
+add_subdirectory(src/core)
+add_subdirectory(src/ofi)
+if(WEFT_BUILD_COMMAND)
+  add_subdirectory(src/pmi)
+  add_subdirectory(src/cli)
+endif()
+if(BUILD_TESTING)
+  add_subdirectory(tests)
+endif()

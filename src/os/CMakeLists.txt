@@ -1,0 +1,3 @@
+add_library(weft_os STATIC
+  descriptor.cpp)
+target_link_libraries(weft_os PUBLIC Threads::Threads)

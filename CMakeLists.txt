@@ -5,6 +5,7 @@ project(weft
   LANGUAGES C CXX)
 
 option(WEFT_BUILD_COMMAND "Build the weft command as well as the provider" ON)
+option(WEFT_FUZZ "Build only the libraries and the libFuzzer targets (needs clang)" OFF)
 option(WEFT_WERROR "Treat compiler warnings as errors" OFF)
 set(WEFT_SANITIZE "" CACHE STRING "Sanitizers to build with, as for -fsanitize=")
 
@@ -28,7 +29,7 @@ add_subdirectory(src/os)
 add_subdirectory(src/link)
 add_subdirectory(src/core)
 add_subdirectory(src/ofi)
-if(WEFT_BUILD_COMMAND)
+if(WEFT_BUILD_COMMAND AND NOT WEFT_FUZZ)
   add_subdirectory(src/pmi)
   add_subdirectory(src/cli)
 endif()

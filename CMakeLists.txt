@@ -14,16 +14,12 @@ if(NOT CMAKE_BUILD_TYPE)
 endif()
 
 include(CTest)
-include(GNUInstallDirs)
 include(cmake/toolchain.cmake)
-
-# The build tree is laid out as an installed one, so the command finds its provider the same way in both.
-set(WEFT_PROVIDER_DIR ${CMAKE_INSTALL_LIBDIR}/libfabric)
-set(WEFT_ALIAS_DIR ${CMAKE_INSTALL_LIBDIR}/weft)
 
 find_package(PkgConfig REQUIRED)
 find_package(Threads REQUIRED)
 pkg_check_modules(libfabric REQUIRED IMPORTED_TARGET libfabric>=1.17)
+include(cmake/layout.cmake)
 
 add_subdirectory(src/os)
 add_subdirectory(src/link)
@@ -36,3 +32,6 @@ endif()
 if(BUILD_TESTING)
   add_subdirectory(tests)
 endif()
+
+include(cmake/manual.cmake)
+include(cmake/package.cmake)

@@ -24,9 +24,19 @@ function(weft_add_test name)
   target_include_directories(${name} PRIVATE ${PROJECT_SOURCE_DIR}/tests)
   target_link_libraries(${name} PRIVATE GTest::gtest_main ${arg_LIBRARIES})
   target_precompile_headers(${name} PRIVATE <gtest/gtest.h>)
-  add_test(NAME ${name} COMMAND ${PROJECT_SOURCE_DIR}/tools/cluster --or-here -n ${arg_NODES} $<TARGET_FILE:${name}>)
-  set_tests_properties(${name} PROPERTIES
+
+  set(cluster ${PROJECT_SOURCE_DIR}/tools/cluster --or-here -n ${arg_NODES})
+  add_test(NAME ${name} COMMAND ${cluster} $<TARGET_FILE:${name}>)
+  set(tests ${name})
+  # One binary has to serve both major versions of libfabric, so the tests of its API run in each.
+  if(CMAKE_CURRENT_SOURCE_DIR STREQUAL ${PROJECT_SOURCE_DIR}/tests/ofi AND NOT WEFT_SANITIZE MATCHES thread)
+    add_test(NAME ${name}.libfabric2
+      COMMAND ${cluster} ${PROJECT_SOURCE_DIR}/tools/with-libfabric ${WEFT_CONDA_DIR}/mpich $<TARGET_FILE:${name}>)
+    list(APPEND tests ${name}.libfabric2)
+  endif()
+  set_tests_properties(${tests} PROPERTIES
     TIMEOUT 600
+    SKIP_RETURN_CODE 77
     ENVIRONMENT "FI_PROVIDER_PATH=${PROJECT_BINARY_DIR}/${WEFT_PROVIDER_DIR};FI_PROVIDER=weft")
 endfunction()
 

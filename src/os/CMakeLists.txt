@@ -1,3 +1,12 @@
 add_library(weft_os STATIC
-  descriptor.cpp)
-target_link_libraries(weft_os PUBLIC Threads::Threads)
+  biased_lock.cpp
+  descriptor.cpp
+  error.cpp
+  interfaces.cpp
+  memory_access.cpp
+  polling.cpp
+  process.cpp
+  shared_memory.cpp
+  socket.cpp
+  socket_address.cpp)
+target_link_libraries(weft_os PUBLIC Threads::Threads rt)

@@ -32,6 +32,8 @@ class Descriptor {
   static std::recursive_mutex& registry_mutex();
   /// In a forked child: closes every registered descriptor, and empties the objects that own them.
   static void close_inherited();
+  /// Changes with each close_inherited(), so an object can tell that it belongs to an ancestor of this process.
+  static uint32_t generation() { return current_generation_; }
 
  private:
   static inline uint32_t current_generation_ = 0;

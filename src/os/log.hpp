@@ -1,0 +1,31 @@
+#pragma once
+
+#include <atomic>
+
+#include "os/text.hpp"
+
+namespace weft::os {
+
+enum class Severity { warning, information };
+
+/// Where log lines go. The provider points this at fi_log; without it nothing is written.
+inline std::atomic<void (*)(Severity, const Text&)> log_sink = nullptr;
+
+template <typename... Parts>
+void log(Severity severity, const Parts&... parts) {
+  if (const auto sink = log_sink.load(std::memory_order_relaxed)) {
+    sink(severity, Text(parts...));
+  }
+}
+
+template <typename... Parts>
+void warn(const Parts&... parts) {
+  log(Severity::warning, parts...);
+}
+
+template <typename... Parts>
+void inform(const Parts&... parts) {
+  log(Severity::information, parts...);
+}
+
+}  // namespace weft::os

@@ -1,0 +1,20 @@
+#pragma once
+
+#include <cstddef>
+#include <functional>
+#include <string>
+
+namespace weft::os {
+
+/// "host[pid]", as reports and errors name a process.
+std::string process_name();
+
+/// The soft limit on open descriptors.
+size_t descriptor_limit();
+/// How many more descriptors this process may open.
+size_t descriptors_left();
+
+/// Runs `body` on a detached thread that takes no signals.
+void start_thread(const char* name, std::function<void()> body);
+
+}  // namespace weft::os

@@ -1,0 +1,225 @@
+#include "os/socket.hpp"
+
+#include <linux/sockios.h>
+#include <netinet/in.h>
+#include <netinet/tcp.h>
+#include <sys/ioctl.h>
+#include <sys/syscall.h>
+#include <sys/un.h>
+#include <unistd.h>
+
+#include <climits>
+#include <cstring>
+
+#include "os/error.hpp"
+
+namespace weft::os {
+namespace {
+
+constexpr size_t passed_descriptors_max = 2;
+
+struct Control {
+  alignas(cmsghdr) std::array<std::byte, CMSG_SPACE(passed_descriptors_max * sizeof(int))> bytes{};
+};
+
+struct LocalName {
+  explicit LocalName(std::string_view name)
+      : size(static_cast<socklen_t>(offsetof(sockaddr_un, sun_path) + 1 +
+                                    name.copy(address.sun_path + 1, sizeof address.sun_path - 1))) {}
+  const sockaddr* get() const { return reinterpret_cast<const sockaddr*>(&address); }
+
+  sockaddr_un address{.sun_family = AF_UNIX};
+  socklen_t size;
+};
+
+Io outcome(long result) {
+  if (result > 0) {
+    return {.bytes = static_cast<size_t>(result)};
+  }
+  return {.error = result == 0 ? Io::end_of_stream : errno};
+}
+
+msghdr message_of(std::span<const iovec> parts) {
+  return {.msg_iov = const_cast<iovec*>(parts.data()), .msg_iovlen = parts.size()};
+}
+
+SocketAddress address_from(int fd, decltype(getsockname)& ask) {
+  sockaddr_storage storage{};
+  socklen_t size = sizeof storage;
+  ask(fd, reinterpret_cast<sockaddr*>(&storage), &size);
+  return SocketAddress::from(&storage, size).value_or(SocketAddress{});
+}
+
+}  // namespace
+
+Socket Socket::open(int family) {
+  Socket result(Descriptor::open([&] { return socket(family, SOCK_STREAM | SOCK_NONBLOCK | SOCK_CLOEXEC, 0); }));
+  if (!result) {
+    throw_errno("open a socket");
+  }
+  return result;
+}
+
+void Socket::set(int level, int option, int value) const { setsockopt(get(), level, option, &value, sizeof value); }
+
+Socket Socket::listen_tcp(const SocketAddress& address) {
+  SocketAddress bound = address;
+  bound.ip.v6 |= address.ip.is_any();
+  Socket result;
+  try {
+    result = open(bound.ip.v6 ? AF_INET6 : AF_INET);
+    result.set(IPPROTO_IPV6, IPV6_V6ONLY, 0);
+  } catch (const Error& error) {
+    if (error.code() != EAFNOSUPPORT || !address.ip.is_any()) {
+      throw;
+    }
+    bound.ip.v6 = false;  // Clusters are often booted with ipv6.disable=1.
+    result = open(AF_INET);
+  }
+  result.set(SOL_SOCKET, SO_REUSEADDR, 1);
+  sockaddr_storage storage{};
+  const socklen_t size = bound.store(storage);
+  if (bind(result.get(), reinterpret_cast<sockaddr*>(&storage), size) == 0 && listen(result.get(), INT_MAX) == 0) {
+    return result;
+  }
+  if (const int code = errno; code != EADDRINUSE) {
+    throw Error(code, "cannot listen on ", address.text(), ": ", describe_errno(code));
+  }
+  return {};
+}
+
+Socket Socket::listen_local(std::string_view name) {
+  Socket result = open(AF_UNIX);
+  const LocalName local(name);
+  if (bind(result.get(), local.get(), local.size) != 0 || listen(result.get(), INT_MAX) != 0) {
+    throw_errno("listen on a Unix socket");
+  }
+  return result;
+}
+
+Socket Socket::connect_tcp(const SocketAddress& address) {
+  Socket result = open(address.ip.v6 ? AF_INET6 : AF_INET);
+  // Otherwise the port that this borrows could keep a later server from listening there.
+  result.set(SOL_SOCKET, SO_REUSEADDR, 1);
+  sockaddr_storage storage{};
+  const socklen_t size = address.store(storage);
+  if (connect(result.get(), reinterpret_cast<sockaddr*>(&storage), size) != 0 && errno != EINPROGRESS) {
+    throw Error(errno, describe_errno(errno));
+  }
+  return result;
+}
+
+Socket Socket::connect_local(std::string_view name) {
+  Socket result = open(AF_UNIX);
+  const LocalName local(name);
+  if (connect(result.get(), local.get(), local.size) != 0) {
+    throw Error(errno, describe_errno(errno));
+  }
+  return result;
+}
+
+Socket Socket::accept() const {
+  Socket result(Descriptor::open([&] { return accept4(get(), nullptr, nullptr, SOCK_NONBLOCK | SOCK_CLOEXEC); }));
+  if (!result && (errno == EMFILE || errno == ENFILE || errno == ENOMEM || errno == ENOBUFS)) {
+    throw_errno("accept a connection");
+  }
+  return result;
+}
+
+void Socket::tune_tcp(std::chrono::seconds keepalive) const {
+  set(IPPROTO_TCP, TCP_NODELAY, 1);
+  set(SOL_SOCKET, SO_KEEPALIVE, 1);
+  set(IPPROTO_TCP, TCP_KEEPIDLE, static_cast<int>(keepalive.count()));
+  set(IPPROTO_TCP, TCP_KEEPINTVL, 1);
+  set(IPPROTO_TCP, TCP_KEEPCNT, 127);  // The most allowed: the verdict on a silent peer is not the kernel's.
+}
+
+void Socket::reset_on_close() const {
+  const linger at_once{.l_onoff = 1, .l_linger = 0};
+  setsockopt(get(), SOL_SOCKET, SO_LINGER, &at_once, sizeof at_once);
+}
+
+// These two bypass the C library, whose wrappers pay for thread cancellation on every call.
+Io Socket::read(std::span<const iovec> parts) const {
+  if (parts.size() == 1) {
+    return outcome(syscall(SYS_recvfrom, get(), parts[0].iov_base, parts[0].iov_len, 0, nullptr, nullptr));
+  }
+  msghdr message = message_of(parts);
+  return outcome(syscall(SYS_recvmsg, get(), &message, 0));
+}
+
+Io Socket::write(std::span<const iovec> parts) const {
+  if (parts.size() == 1) {
+    return outcome(syscall(SYS_sendto, get(), parts[0].iov_base, parts[0].iov_len, MSG_NOSIGNAL, nullptr, 0));
+  }
+  const msghdr message = message_of(parts);
+  return outcome(syscall(SYS_sendmsg, get(), &message, MSG_NOSIGNAL));
+}
+
+Io Socket::read(std::span<std::byte> bytes, std::vector<Descriptor>& passed) const {
+  passed.reserve(passed.size() + passed_descriptors_max);
+  const iovec part{bytes.data(), bytes.size()};
+  Control control;
+  msghdr message = message_of({&part, 1});
+  message.msg_control = control.bytes.data();
+  message.msg_controllen = control.bytes.size();
+
+  const std::lock_guard no_fork(Descriptor::registry_mutex());
+  const Io io = outcome(recvmsg(get(), &message, MSG_CMSG_CLOEXEC));
+  if (io.error != 0) {
+    return io;
+  }
+  if (const cmsghdr* header = CMSG_FIRSTHDR(&message); header != nullptr && header->cmsg_type == SCM_RIGHTS) {
+    for (size_t offset = 0; CMSG_LEN(offset) < header->cmsg_len; offset += sizeof(int)) {
+      int fd = -1;
+      std::memcpy(&fd, CMSG_DATA(header) + offset, sizeof fd);
+      passed.emplace_back(fd);
+    }
+  }
+  return (message.msg_flags & MSG_CTRUNC) != 0 ? Io{.error = EMFILE} : io;
+}
+
+Io Socket::write(std::span<const std::byte> bytes, std::span<const int> passed) const {
+  const iovec part{const_cast<std::byte*>(bytes.data()), bytes.size()};
+  Control control;
+  msghdr message = message_of({&part, 1});
+  if (!passed.empty()) {
+    message.msg_control = control.bytes.data();
+    message.msg_controllen = CMSG_SPACE(passed.size_bytes());
+    cmsghdr* const header = CMSG_FIRSTHDR(&message);
+    header->cmsg_len = CMSG_LEN(passed.size_bytes());
+    header->cmsg_level = SOL_SOCKET;
+    header->cmsg_type = SCM_RIGHTS;
+    std::memcpy(CMSG_DATA(header), passed.data(), passed.size_bytes());
+  }
+  return outcome(sendmsg(get(), &message, MSG_NOSIGNAL));
+}
+
+Health Socket::health() const {
+  tcp_info info{};
+  socklen_t size = sizeof info;
+  if (getsockopt(get(), IPPROTO_TCP, TCP_INFO, &info, &size) != 0) {
+    return {.connected = true};  // A Unix socket is never in doubt.
+  }
+  int queued = 0;
+  ioctl(get(), SIOCOUTQ, &queued);
+  return {
+      .connected = info.tcpi_state != TCP_SYN_SENT,
+      .silence = std::chrono::milliseconds(std::min(info.tcpi_last_ack_recv, info.tcpi_last_data_recv)),
+      .unacknowledged_bytes = static_cast<size_t>(queued),
+      .unanswered = info.tcpi_unacked != 0 || info.tcpi_probes != 0,
+  };
+}
+
+Neighbour Socket::neighbour() const {
+  ucred credentials{.pid = 0, .uid = static_cast<uid_t>(-1)};
+  socklen_t size = sizeof credentials;
+  getsockopt(get(), SOL_SOCKET, SO_PEERCRED, &credentials, &size);
+  return {credentials.pid, credentials.uid == geteuid()};
+}
+
+SocketAddress Socket::local_address() const { return address_from(get(), getsockname); }
+
+SocketAddress Socket::remote_address() const { return address_from(get(), getpeername); }
+
+}  // namespace weft::os

@@ -1,0 +1,83 @@
+#pragma once
+
+#include <sys/types.h>
+#include <sys/uio.h>
+
+#include <cerrno>
+#include <span>
+#include <string_view>
+#include <vector>
+
+#include "os/clock.hpp"
+#include "os/descriptor.hpp"
+#include "os/socket_address.hpp"
+
+namespace weft::os {
+
+/// What a read or write did: some bytes, or an errno.
+struct Io {
+  static constexpr int end_of_stream = ESHUTDOWN;
+
+  size_t bytes = 0;
+  int error = 0;
+
+  bool broken() const { return error != 0 && error != EAGAIN; }
+};
+
+/// What the kernel knows about the other end of a TCP connection.
+struct Health {
+  bool connected = false;
+  Duration silence{};               ///< Since the other kernel last sent anything.
+  size_t unacknowledged_bytes = 0;  ///< Written here and not yet taken by the other kernel.
+  bool unanswered = false;          ///< A segment or a probe is waiting for its answer.
+};
+
+/// The process at the other end of a Unix socket. The pid is 0 if it is in a namespace that this one cannot see.
+struct Neighbour {
+  pid_t pid = 0;
+  bool same_user = false;
+};
+
+/// A stream socket that never blocks, never raises SIGPIPE and does not survive exec. Calls that make one throw.
+class Socket {
+ public:
+  Socket() = default;
+
+  /// Listens on one address, or on all of both families for a wildcard. Empty if the port is taken.
+  static Socket listen_tcp(const SocketAddress& address);
+  /// Listens on a name in the abstract Unix namespace.
+  static Socket listen_local(std::string_view name);
+  /// Starts to connect. A refusal may be thrown here or come from the first read.
+  static Socket connect_tcp(const SocketAddress& address);
+  static Socket connect_local(std::string_view name);
+  /// Empty if nobody is waiting.
+  Socket accept() const;
+
+  /// Turns Nagle's algorithm off, and has the kernel probe the peer after this much quiet.
+  void tune_tcp(std::chrono::seconds keepalive) const;
+  /// Makes closing send a reset, and forget what is queued.
+  void reset_on_close() const;
+
+  Io read(std::span<const iovec> parts) const;
+  Io write(std::span<const iovec> parts) const;
+  /// Over a Unix socket, descriptors travel with the bytes.
+  Io read(std::span<std::byte> bytes, std::vector<Descriptor>& passed) const;
+  Io write(std::span<const std::byte> bytes, std::span<const int> passed) const;
+
+  Health health() const;
+  Neighbour neighbour() const;
+  SocketAddress local_address() const;
+  SocketAddress remote_address() const;
+
+  int get() const { return descriptor_.get(); }
+  explicit operator bool() const { return static_cast<bool>(descriptor_); }
+
+ private:
+  explicit Socket(Descriptor descriptor) : descriptor_(std::move(descriptor)) {}
+  static Socket open(int family);
+  void set(int level, int option, int value) const;
+
+  Descriptor descriptor_;
+};
+
+}  // namespace weft::os

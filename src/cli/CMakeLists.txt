@@ -1,0 +1,37 @@
+find_package(CLI11 REQUIRED)
+find_package(fmt REQUIRED)
+
+add_executable(weft
+  main.cpp
+  env.cpp
+  installation.cpp
+  message.cpp
+  program.cpp
+  exec/bridge.cpp
+  exec/child.cpp
+  exec/container.cpp
+  exec/exec.cpp
+  exec/settings.cpp)
+target_link_libraries(weft PRIVATE CLI11::CLI11 fmt::fmt weft_pmi)
+target_compile_definitions(weft PRIVATE WEFT_VERSION="${PROJECT_VERSION}")
+set_target_properties(weft PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/bin)
+
+# Parsing one command line gains nothing from an optimizer, which would spend a minute on CLI11.
+set_source_files_properties(main.cpp PROPERTIES COMPILE_OPTIONS -O0)
+
+set_source_files_properties(exec/container.cpp PROPERTIES
+  COMPILE_DEFINITIONS WEFT_LIBRARY_ARCHITECTURE="${CMAKE_SYSTEM_PROCESSOR}-linux-gnu")
+
+# The command finds its libraries by their place relative to it, so a prefix can be moved.
+foreach(kind PROVIDER ALIAS)
+  cmake_path(ABSOLUTE_PATH WEFT_${kind}_DIR BASE_DIRECTORY ${CMAKE_INSTALL_PREFIX} OUTPUT_VARIABLE folder)
+  cmake_path(ABSOLUTE_PATH CMAKE_INSTALL_BINDIR BASE_DIRECTORY ${CMAKE_INSTALL_PREFIX} OUTPUT_VARIABLE bin)
+  cmake_path(RELATIVE_PATH folder BASE_DIRECTORY ${bin})
+  set_property(SOURCE installation.cpp APPEND PROPERTY COMPILE_DEFINITIONS WEFT_BIN_TO_${kind}_DIR="${folder}")
+endforeach()
+
+add_subdirectory(bench)
+add_subdirectory(doctor)
+add_subdirectory(inspect)
+
+install(TARGETS weft)

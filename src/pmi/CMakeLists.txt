@@ -1,0 +1,19 @@
+# Only the headers: the library is loaded when a job needs it.
+pkg_check_modules(pmix REQUIRED pmix)
+
+add_library(weft_pmi STATIC
+  connection.cpp
+  job.cpp
+  launcher.cpp
+  node_bus.cpp
+  node_map.cpp
+  pmix_job.cpp
+  pmix_library.cpp
+  pmix_server.cpp
+  pmix_upcalls.cpp
+  session.cpp
+  wire.cpp
+  wire_job.cpp
+  wire_server.cpp)
+target_include_directories(weft_pmi SYSTEM PRIVATE ${pmix_INCLUDE_DIRS})
+target_link_libraries(weft_pmi PUBLIC weft_os PRIVATE ${CMAKE_DL_LIBS})

@@ -1,0 +1,184 @@
+#include "cli/exec/bridge.hpp"
+
+#include <fcntl.h>
+#include <fmt/core.h>
+#include <unistd.h>
+
+#include <chrono>
+#include <future>
+
+#include "cli/exec/child.hpp"
+#include "cli/exec/container.hpp"
+#include "cli/message.hpp"
+#include "pmi/servers.hpp"
+
+namespace weft::cli::exec {
+namespace {
+
+using namespace std::chrono_literals;
+using Phase = pmi::Session::Phase;
+
+// Ranks that fail alike, as on a bad argument, get this long to end by themselves, each with its message and status.
+constexpr auto failure_grace = 2s;
+
+// Launchers take longer to start larger jobs.
+std::chrono::seconds start_limit(int ranks) { return 60s + 1s * (ranks / 10); }
+
+constexpr const char* library_variable = "WEFT_BRIDGED_LIBRARY";
+
+/// libpmix cannot be client and server in one process, so a second bridge serves PMIx from this one's wire protocol.
+Bridge through_second_bridge(const Bridge& bridge) {
+  Bridge outer{.serves_wire = true,
+               .command = {std::filesystem::read_symlink("/proc/self/exe"), "exec", "--keep-provider", "--pmi",
+                           bridge.serves_wire ? "all" : "pmix", "--"}};
+  outer.command.insert(outer.command.end(), bridge.command.begin(), bridge.command.end());
+  setenv(library_variable, bridge.library.c_str(), 1);
+  return outer;
+}
+
+/// What clients need, beyond the servers' addresses, in order to use them.
+void add_client_settings(pmi::Environment& environment, const Bridge& bridge) {
+  if (bridge.serves_pmix) {
+    // Open MPI 4 would decide from the lack of a launcher that it knows to run alone, and to bind itself to a core.
+    environment.insert(environment.end(),
+                       {"OMPI_MCA_schizo=^orte,slurm", "OMPI_MCA_ess=pmi", "OMPI_MCA_pmix=^s1,s2,cray,flux,isolated",
+                        "OMPI_MCA_orte_externally_bound=1"});
+  }
+  if (bridge.serves_pmix && bridge.serves_wire) {
+    environment.push_back(fmt::format("{}=1", pmi::bridge_variable));
+    // MPICH refuses to choose between two protocols. One that lacks PMI-1 takes this to mean the one that it has.
+    if (std::getenv("MPIR_CVAR_PMI_VERSION") == nullptr) {
+      environment.emplace_back("MPIR_CVAR_PMI_VERSION=1");
+    }
+  }
+}
+
+class RunningBridge {
+ public:
+  RunningBridge(Bridge bridge, const pmi::Launcher& launcher, bool nested)
+      : bridge_(std::move(bridge)), launcher_(launcher), nested_(nested), child_(launcher) {}
+
+  [[noreturn]] void run() {
+    try {
+      join();
+      start_program();
+      finish(child_.wait());
+    } catch (const std::exception& error) {
+      give_up(error.what());
+    }
+  }
+
+ private:
+  /// Waits for another thread's work. No program is there to take signals meanwhile, so they act on this process.
+  bool completes(std::future<void>& work, std::optional<std::chrono::seconds> limit) {
+    child_.unblock_signals();
+    const bool done = !limit || work.wait_for(*limit) == std::future_status::ready;
+    if (done) {
+      work.get();
+    }
+    Child::block_signals();
+    return done;
+  }
+
+  void join() {
+    auto joining = std::async(std::launch::async, [this] { job_ = pmi::Job::join(launcher_); });
+    if (!completes(joining, start_limit(0))) {
+      say(fmt::format("{} has not answered for {} s", launcher_.name(), start_limit(0).count()));
+      _exit(EXIT_FAILURE);
+    }
+    pmi::hide_launcher();
+    auto meeting = std::async(std::launch::async, [this] {
+      session_.emplace(*job_, pmi::Session::Hooks{.say = say, .on_init = [this] { check_library(); }});
+    });
+    if (const auto limit = start_limit(job_->size()); !completes(meeting, limit)) {
+      give_up(
+          fmt::format("some ranks have not reached weft exec after {} s; start every rank through it, or give it "
+                      "--pmi none",
+                      limit.count()));
+    }
+  }
+
+  void start_program() {
+    pmi::Environment environment = bridge_.serves_pmix ? pmi::serve_pmix(*session_) : pmi::Environment();
+    os::Descriptor socket;
+    if (bridge_.serves_wire) {
+      const auto more = pmi::serve_wire(*session_, socket);
+      environment.insert(environment.end(), more.begin(), more.end());
+    }
+    add_client_settings(environment, bridge_);
+    child_.start(bridge_.command, nested_, [&] {
+      fcntl(socket.get(), F_SETFD, 0);
+      for (auto& variable : environment) {
+        putenv(variable.data());
+      }
+    });
+  }
+
+  // At its PMI init the program is inside its container, and has yet to fail in libfabric with a bare -61.
+  void check_library() const {
+    if (job_->rank() == 0 && !bridge_.library.empty() && is_hidden_from_descendant(bridge_.library, getpid())) {
+      say(fmt::format("the program's container cannot see {}, so libfabric will not find weft (-61); {}",
+                      bridge_.library.string(), binding_advice(bridge_.library)));
+    }
+  }
+
+  [[noreturn]] void finish(const Ending& ending) {
+    const auto phase = session_->final_phase();
+    if (phase == Phase::running) {
+      end_job(ending, " before it had finalized");
+    }
+    const bool failed = ending.signal != 0 || (ending.status != 0 && phase == Phase::unstarted);
+    if (failed && phase == Phase::unstarted && job_->rank() == 0 && !bridge_.library.empty() &&
+        is_container_runtime(bridge_.command.front())) {
+      say(fmt::format("if libfabric found no provider (-61), the container cannot load {}; {}",
+                      bridge_.library.string(), binding_advice(bridge_.library)));
+    }
+    auto leaving = std::async(std::launch::async, [this] { session_->leave(); });
+    if (!completes(leaving, failed ? std::optional(failure_grace) : std::nullopt)) {
+      end_job(ending, "");
+    }
+    ending.imitate();
+  }
+
+  [[noreturn]] void end_job(const Ending& ending, std::string_view when) {
+    if (job_->size() == 1) {
+      ending.imitate();
+    }
+    const auto reason = fmt::format("rank {} {}{}; ending the job", job_->rank(), ending.describe(), when);
+    // A second bridge has spoken for itself, and whoever sent a signal knows of it.
+    if (!nested_ && !child_.was_sent(ending.signal)) {
+      say(reason);
+    }
+    session_->abort(ending.status != 0 ? ending.status : EXIT_FAILURE, reason);
+  }
+
+  [[noreturn]] void give_up(const std::string& reason) {
+    say(reason);
+    if (job_) {
+      job_->abort(EXIT_FAILURE, reason);
+    }
+    _exit(EXIT_FAILURE);
+  }
+
+  const Bridge bridge_;
+  const pmi::Launcher launcher_;
+  const bool nested_;
+  Child child_;
+  std::unique_ptr<pmi::Job> job_;
+  std::optional<pmi::Session> session_;
+};
+
+}  // namespace
+
+void run_bridged(const Bridge& bridge, const pmi::Launcher& launcher) {
+  auto own = bridge;
+  if (const char* const library = std::getenv(library_variable)) {
+    own.library = library;
+    unsetenv(library_variable);
+  }
+  const bool nested =
+      bridge.serves_pmix && !launcher.offers(pmi::Protocol::pmi1) && launcher.offers(pmi::Protocol::pmix);
+  RunningBridge(nested ? through_second_bridge(own) : own, launcher, nested).run();
+}
+
+}  // namespace weft::cli::exec

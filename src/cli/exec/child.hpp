@@ -1,0 +1,55 @@
+#pragma once
+
+#include <sys/types.h>
+
+#include <csignal>
+#include <functional>
+#include <string>
+#include <vector>
+
+#include "pmi/launcher.hpp"
+
+namespace weft::cli::exec {
+
+/// Becomes the command. If it cannot, says why and exits as a shell would, with 126 or 127.
+[[noreturn]] void replace_with(const std::vector<std::string>& command);
+
+/// How a process ended.
+struct Ending {
+  int signal = 0;  ///< Or 0 if it exited.
+  int status = 0;  ///< As a shell reports it.
+
+  std::string describe() const;
+  /// Ends this process in the same way.
+  [[noreturn]] void imitate() const;
+};
+
+/// A program that is to feel as if the launcher had started it: it gets this process's signals, and does not outlive
+/// it.
+class Child {
+ public:
+  /// Blocks all signals, which must be done before any thread is started.
+  explicit Child(const pmi::Launcher& launcher);
+
+  /// Forks, and there runs `prepare` and then the command. A command that is itself a bridge is `nested`.
+  void start(const std::vector<std::string>& command, bool nested, const std::function<void()>& prepare);
+  pid_t pid() const { return pid_; }
+
+  /// Passes signals on until the program ends.
+  Ending wait();
+  /// Whether this process too got the signal, which shows that it came from outside.
+  bool was_sent(int signal) const { return sigismember(&received_, signal) == 1; }
+
+  /// Lets signals act on the calling thread as they did at the start.
+  void unblock_signals() const;
+  static void block_signals();
+
+ private:
+  pid_t group_signaller_;
+  pid_t pid_ = 0;
+  sigset_t original_mask_{};
+  sigset_t received_{};
+  sighandler_t original_child_handler_;
+};
+
+}  // namespace weft::cli::exec

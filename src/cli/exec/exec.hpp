@@ -1,0 +1,20 @@
+#pragma once
+
+#include <string>
+#include <vector>
+
+#include "cli/exec/settings.hpp"
+
+namespace weft::cli::exec {
+
+struct Options {
+  Selection selection;
+  bool keep_provider = false;
+  std::string pmi = "auto";
+  std::vector<std::string> command;
+};
+
+/// Runs the command on weft, as one rank of the launcher's job. Returns only if it could not be started.
+int run(const Options& options);
+
+}  // namespace weft::cli::exec

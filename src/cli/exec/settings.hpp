@@ -1,0 +1,34 @@
+#pragma once
+
+#include <filesystem>
+#include <string>
+#include <vector>
+
+namespace weft::cli {
+
+/// How weft is to be selected: the options that `weft exec` and `weft env` share.
+struct Selection {
+  bool all_traffic = false;
+  bool explain = false;
+  std::string alias;  ///< The provider name to go by, if not weft.
+
+  std::string provider() const { return alias.empty() ? "weft" : alias; }
+  std::filesystem::path library() const;
+};
+
+struct Setting {
+  std::string name;
+  std::string value;
+};
+
+/// The variables that make libfabric offer weft, less those that the user has decided already.
+/// Throws if the provider is not where it was installed.
+std::vector<Setting> libfabric_settings(const Selection& selection);
+
+/// Likewise, those that make MPICH, Open MPI and Sandia OpenSHMEM use it. None if FI_PROVIDER rules it out.
+std::vector<Setting> runtime_settings(const Selection& selection);
+
+/// Tells the user if their own FI_PROVIDER keeps libfabric from offering weft.
+void warn_if_ruled_out(const Selection& selection);
+
+}  // namespace weft::cli

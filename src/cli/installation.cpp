@@ -1,0 +1,20 @@
+#include "cli/installation.hpp"
+
+#include <string>
+
+namespace weft::cli {
+namespace {
+
+std::filesystem::path beside_executable(const std::filesystem::path& relative) {
+  return (std::filesystem::read_symlink("/proc/self/exe").parent_path() / relative).lexically_normal();
+}
+
+}  // namespace
+
+std::filesystem::path provider_library() { return beside_executable(WEFT_BIN_TO_PROVIDER_DIR) / "libweft-fi.so"; }
+
+std::filesystem::path alias_library(std::string_view name) {
+  return beside_executable(WEFT_BIN_TO_ALIAS_DIR) / name / ("lib" + std::string(name) + "-fi.so");
+}
+
+}  // namespace weft::cli

@@ -1,0 +1,14 @@
+#pragma once
+
+#include <filesystem>
+#include <string_view>
+
+namespace weft::cli {
+
+/// The libweft-fi.so that belongs to this executable, wherever the prefix has been moved. It may not exist.
+std::filesystem::path provider_library();
+
+/// The library that registers weft under another provider's name, alone in its folder. It may not exist.
+std::filesystem::path alias_library(std::string_view name);
+
+}  // namespace weft::cli

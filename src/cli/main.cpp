@@ -1,0 +1,149 @@
+// The command line of every verb. CLI11 is slow to compile, so no other file includes it.
+
+#include <CLI/CLI.hpp>
+#include <cstdio>
+#include <exception>
+#include <functional>
+#include <memory>
+
+#include "cli/bench/bench.hpp"
+#include "cli/env.hpp"
+#include "cli/exec/exec.hpp"
+#include "cli/message.hpp"
+
+namespace weft::cli {
+namespace {
+
+constexpr int usage_status = 2;
+
+/// What to run once the command line has been parsed.
+using Action = std::function<int()>;
+
+/// Adds a verb, whose `run(const Options&)` becomes the action if it is chosen.
+template <typename Options>
+std::pair<CLI::App*, Options*> add_verb(CLI::App& app, Action& action, const char* name, const char* summary,
+                                        const std::string& examples) {
+  auto options = std::make_shared<Options>();
+  auto* verb = app.add_subcommand(name, summary)->footer("Examples:\n" + examples);
+  verb->callback([&action, options] { action = [options] { return run(*options); }; });
+  return {verb, options.get()};
+}
+
+void add_selection(CLI::App& verb, Selection& selection) {
+  verb.add_flag("--all-traffic", selection.all_traffic,
+                "Carry MPICH's traffic inside a node too; MPICH then sees each rank as a node");
+  verb.add_option("--as", selection.alias, "Go by another provider's name, for programs that hard-code it")
+      ->transform(CLI::IsMember({"gni"}, CLI::ignore_case));
+  verb.add_flag("--explain", selection.explain, "Say which hint weft cannot meet when fi_getinfo finds nothing");
+}
+
+void add_exec(CLI::App& app, Action& action) {
+  auto [verb, options] =
+      add_verb<exec::Options>(app, action, "exec", "Run a program on weft, under any launcher or none",
+                              "  mpirun -n 4 weft exec ./app\n"
+                              "  srun --mpi=pmi2 weft exec python3 app.py --size 100\n"
+                              "  prterun -n 4 weft exec --keep-provider ./mpich-app");
+  add_selection(*verb, options->selection);
+  verb->add_flag("--keep-provider", options->keep_provider, "Only join program and launcher; do not select weft")
+      ->excludes("--all-traffic", "--as");
+  verb->add_option("--pmi", options->pmi, "What to serve the program; none leaves it to the launcher")
+      ->transform(CLI::IsMember({"auto", "none", "pmi1", "pmi2", "pmix", "all"}, CLI::ignore_case))
+      ->capture_default_str();
+  verb->add_option("PROGRAM", options->command, "The program and its arguments")->required();
+  verb->positionals_at_end();
+}
+
+void add_env(CLI::App& app, Action& action) {
+  auto [verb, options] = add_verb<env::Options>(app, action, "env", "Print the settings that select weft, for a shell",
+                                                "  eval \"$(weft env)\"");
+  add_selection(*verb, options->selection);
+}
+
+void add_bench_conditions(CLI::App& verb, bench::Conditions& conditions) {
+  verb.option_defaults()->group("Conditions");
+  verb.add_flag("--rewrite", conditions.rewrite, "Write the whole send buffer before each send");
+  verb.add_flag("--no-cross-memory", conditions.no_cross_memory, "Refuse process_vm_readv and writev, by seccomp");
+  verb.add_option("--senders", conditions.senders, "Send to one receiver from this many processes")
+      ->check(CLI::Range(1U, bench::max_senders));
+  verb.add_option("--quiet-peers", conditions.quiet_peers, "Connect this many silent endpoints on the same node")
+      ->check(CLI::Range(0U, bench::max_bystanders));
+  verb.add_option("--idle-peers", conditions.idle_peers, "Connect this many silent endpoints on the other node")
+      ->check(CLI::Range(0U, bench::max_bystanders));
+  verb.add_flag("--auto-progress", conditions.auto_progress, "Ask for FI_PROGRESS_AUTO");
+  verb.add_flag("--thread-safe", conditions.thread_safe, "Ask for FI_THREAD_SAFE");
+}
+
+void add_bench(CLI::App& app, Action& action) {
+  auto [verb, options] =
+      add_verb<bench::Options>(app, action, "bench", "Measure weft beside the other providers and the machine's limits",
+                               "  weft bench --quick\n"
+                               "  weft bench --path local --workload bandwidth --size 64K,1M\n"
+                               "  weft bench --sweep --json >sweep.json\n"
+                               "  weft bench --listen node2     (on node2)\n"
+                               "  weft bench --connect node2    (on node1)");
+  const CLI::AsNumberWithUnit seconds(std::map<std::string, double>{{"ms", 0.001}, {"s", 1}});
+  verb->add_option("--workload", options->workloads, "latency, rate, bandwidth, put, get, fetch-add, matching, threads")
+      ->delimiter(',');
+  verb->add_option("--provider", options->providers, "Providers by name, or all")->delimiter(',');
+  verb->add_option("--path", options->paths, "local (inside a node), network (between nodes)")->delimiter(',');
+  verb->add_option("--size", options->sizes, "Message sizes, such as 8,64K,1MiB")
+      ->delimiter(',')
+      ->transform(CLI::AsSizeValue(false).description(""));
+  verb->add_flag("--sweep", options->sweep, "Every power of two from 1 byte to 64 MiB")->excludes("--size");
+  verb->add_flag("--quick", options->quick, "A short comparison, in about 10 seconds");
+  verb->add_flag("--no-limits", options->no_limits, "Leave out the bare limits");
+  verb->add_option("--rounds", options->rounds, "Runs of each provider (5)")->check(CLI::Range(1, 1000));
+  verb->add_option("--duration", options->duration_seconds, "Timed length of a run, in s or ms (50ms)")
+      ->transform(seconds);
+  verb->add_option("--timeout", options->timeout_seconds, "Further time until a run counts as hung (10s)")
+      ->transform(seconds);
+  verb->add_option("--cpus", options->cpus, "The CPU of each side, such as 2,6")->delimiter(',');
+  verb->add_flag("--json", options->json, "Print JSON in place of the table");
+  verb->add_option("--connect", options->connect, "Use the listener at HOST[:PORT] as the other node");
+  auto* listen = verb->add_option("--listen", options->listen, "Be the other node, on this host's HOST[:PORT]");
+  add_bench_conditions(*verb, options->conditions);
+  // The dialling side decides what is measured.
+  for (auto* option : verb->get_options()) {
+    if (option != listen && option != verb->get_help_ptr() && !option->check_lname("cpus")) {
+      listen->excludes(option);
+    }
+  }
+}
+
+int parse_and_run(int argc, char** argv) {
+  CLI::App app("weft carries MPI and OpenSHMEM traffic over shared memory and TCP, as a libfabric provider.", "weft");
+  app.set_version_flag("--version", "weft " WEFT_VERSION);
+  app.require_subcommand(0, 1);
+
+  Action action;
+  add_exec(app, action);
+  add_env(app, action);
+  add_bench(app, action);
+  app.footer("Example:\n  mpirun -n 4 weft exec ./app\n\n`weft VERB --help` has the options and examples of a verb.");
+
+  try {
+    app.parse(argc, argv);
+  } catch (const CLI::Success& request) {
+    return app.exit(request);
+  } catch (const CLI::ParseError& error) {
+    say(std::string(error.what()) + " (see --help)");
+    return usage_status;
+  }
+  if (!action) {
+    std::fputs(app.help().c_str(), stderr);
+    return usage_status;
+  }
+  return action();
+}
+
+}  // namespace
+}  // namespace weft::cli
+
+int main(int argc, char** argv) {
+  try {
+    return weft::cli::parse_and_run(argc, argv);
+  } catch (const std::exception& error) {
+    weft::cli::say(error.what());
+    return 1;
+  }
+}

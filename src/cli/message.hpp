@@ -1,0 +1,14 @@
+#pragma once
+
+#include <string>
+#include <string_view>
+
+namespace weft::cli {
+
+/// The text with its control characters spelt out as \xNN, so that it cannot command a terminal.
+std::string printable(std::string_view text);
+
+/// Writes "weft: SENTENCE" on standard error, printably and in one piece, since many ranks may share the stream.
+void say(std::string_view sentence);
+
+}  // namespace weft::cli

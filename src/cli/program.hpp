@@ -1,0 +1,48 @@
+#pragma once
+
+#include <cstdint>
+#include <filesystem>
+#include <optional>
+#include <string>
+#include <string_view>
+
+#include "pmi/launcher.hpp"
+
+namespace weft::cli {
+
+/// What a program's file and libraries tell of its MPI.
+struct Program {
+  enum class Runtime : uint8_t {
+    unknown,  ///< A script, an interpreter, a container runtime, a static executable, or no parallel program at all.
+    mpich,
+    open_mpi_4,  ///< Or older.
+    open_mpi_5,  ///< Or newer.
+    sandia_shmem,
+    pmi_client,  ///< Links a PMI library, and no MPI that is known here.
+  };
+
+  std::filesystem::path path;
+  Runtime runtime = Runtime::unknown;
+  /// `none` when the runtime is unknown: the program may still speak any.
+  pmi::Protocol protocol = pmi::Protocol::none;
+  /// Whether the runtime can use libfabric; empty when that cannot be told.
+  std::optional<bool> has_libfabric;
+  /// The library that `runtime` was told from.
+  std::filesystem::path runtime_library;
+  /// The libfabric that the program links, if it does so itself or through its runtime.
+  std::filesystem::path libfabric;
+
+  /// Finds `command` as a shell would and examines it, without running it. Empty if there is no such file.
+  static std::optional<Program> examine(const std::string& command);
+
+  /// For people: "MPICH", "Open MPI 5 or newer".
+  std::string_view runtime_name() const;
+};
+
+/// Whether the program is known to form one job under the launcher with no bridge between them.
+bool runs_directly(const Program& program, const pmi::Launcher& launcher);
+
+/// Why not even `weft exec` can make one job of the program under the launcher, with the fix. Empty if it can.
+std::optional<std::string> obstacle(const Program& program, const pmi::Launcher& launcher);
+
+}  // namespace weft::cli

@@ -1,0 +1,59 @@
+#pragma once
+
+#include <memory>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "pmi/error.hpp"
+#include "pmi/launcher.hpp"
+
+namespace weft::pmi {
+
+/// One rank's membership of a job, whichever protocol the launcher speaks. Calls block, and throw Error.
+class Job {
+ public:
+  struct Place {
+    std::string id;  ///< The same in all ranks, and unlike that of other jobs.
+    int rank = 0;
+    int size = 1;
+    int universe_size = 1;
+    int application = 0;  ///< Which program of `a : b` this rank runs.
+  };
+
+  /// Joins the launcher's job, once in a process. With no server to join, gives a job of one rank.
+  static std::unique_ptr<Job> join(const Launcher& launcher);
+
+  Job() = default;
+  Job(const Job&) = delete;
+  Job& operator=(const Job&) = delete;
+  virtual ~Job() = default;
+
+  const Place& place() const { return place_; }
+  int rank() const { return place_.rank; }
+  int size() const { return place_.size; }
+
+  /// Collective, and a barrier: gives every rank's bytes, which may be any number of any value, in rank order.
+  virtual std::vector<std::string> allgather(std::string_view bytes) = 0;
+  /// Collective: gives every rank's host name.
+  std::vector<std::string> hosts();
+
+  /// Asks the launcher to end all ranks. Another thread may be waiting in allgather().
+  virtual void abort(int status, const std::string& reason) = 0;
+  /// Tells the launcher that this rank ends in good order. Without it, most launchers take the exit for a crash.
+  virtual void finalize() = 0;
+
+ protected:
+  /// Throws the error for a rank that passed the barrier of an allgather without having added to it.
+  [[noreturn]] static void missing_contribution(int rank);
+
+  Place place_;
+};
+
+std::string host_name();
+
+/// The two kinds that Job::join() chooses from.
+std::unique_ptr<Job> join_by_wire();
+std::unique_ptr<Job> join_by_pmix();
+
+}  // namespace weft::pmi

@@ -1,0 +1,106 @@
+// Starts a node's PMIx server and describes the job to it.
+
+#include <unistd.h>
+
+#include <array>
+#include <cstdlib>
+#include <deque>
+
+#include "pmi/pmix_upcalls.hpp"
+#include "pmi/servers.hpp"
+#include "pmi/text.hpp"
+
+namespace weft::pmi {
+namespace {
+
+constexpr const char* environment_attribute = "weft.pmix-environment";
+
+std::string joined(const std::vector<std::string>& parts, char separator) {
+  std::string text;
+  for (const auto& part : parts) {
+    text.append(text.empty() ? 0 : 1, separator).append(part);
+  }
+  return text;
+}
+
+std::string rank_list(const std::vector<int>& ranks) {
+  std::vector<std::string> numbers(ranks.size());
+  std::transform(ranks.begin(), ranks.end(), numbers.begin(), [](int rank) { return std::to_string(rank); });
+  return joined(numbers, ',');
+}
+
+/// libpmix derives each rank's host, node and local rank from the two maps.
+void register_job(const Pmix& pmix, const Session& session) {
+  std::vector<std::string> ranks_by_node(static_cast<size_t>(session.nodes().node_count()));
+  for (size_t node = 0; node < ranks_by_node.size(); ++node) {
+    ranks_by_node[node] = rank_list(session.nodes().ranks_on(static_cast<int>(node)));
+  }
+  char* node_map = nullptr;
+  char* process_map = nullptr;
+  pmix.check(pmix.generate_regex(joined(session.node_names(), ',').c_str(), &node_map), "describe the nodes");
+  pmix.check(pmix.generate_ppn(joined(ranks_by_node, ';').c_str(), &process_map), "describe the ranks");
+
+  const auto& place = session.place();
+  const auto peers = rank_list(session.local_ranks());
+  const auto local_size = static_cast<int>(session.local_ranks().size());
+  std::vector attributes = {
+      make_text(PMIX_JOBID, session.name().c_str()),   make_count(PMIX_JOB_SIZE, place.size),
+      make_count(PMIX_UNIV_SIZE, place.universe_size), make_count(PMIX_MAX_PROCS, place.universe_size),
+      make_count(PMIX_APPNUM, place.application),      make_count(PMIX_LOCAL_SIZE, local_size),
+      make_text(PMIX_LOCAL_PEERS, peers.c_str()),      make_text(PMIX_NODE_MAP, node_map),
+      make_text(PMIX_PROC_MAP, process_map),
+  };
+  const auto job = make_process(session.name(), PMIX_RANK_WILDCARD);
+  pmix.check(pmix.register_nspace(job.nspace, local_size, attributes.data(), attributes.size(), nullptr, nullptr),
+             "describe the job");
+  std::free(node_map);
+  std::free(process_map);
+
+  for (const int rank : session.local_ranks()) {
+    const auto client = make_process(session.name(), static_cast<pmix_rank_t>(rank));
+    pmix.check(pmix.register_client(&client, geteuid(), getegid(), nullptr, nullptr, nullptr), "admit a rank");
+  }
+}
+
+/// Returns the clients' environment, a variable a line.
+std::string start_server(Session& session) {
+  const auto& pmix = Pmix::library();
+  auto upcalls = pmix_upcalls(session);
+  const auto host = session.node_names().at(static_cast<size_t>(session.node()));
+  std::array settings = {make_text(PMIX_HOSTNAME, host.c_str())};
+  pmix.check(pmix.server_init(&upcalls, settings.data(), settings.size()), "start a PMIx server");
+  register_job(pmix, session);
+
+  char** variables = nullptr;
+  const auto client = make_process(session.name(), static_cast<pmix_rank_t>(session.place().rank));
+  pmix.check(pmix.setup_fork(&client, &variables), "prepare the program's environment");
+  std::string lines;
+  for (char** variable = variables; *variable != nullptr; ++variable) {
+    lines.append(*variable).append("\n");
+    std::free(*variable);
+  }
+  std::free(variables);
+  return lines;
+}
+
+}  // namespace
+
+Environment serve_pmix(Session& session) {
+  if (session.leads_node()) {
+    // The other stores keep data in files, which a container may not see and which differ between versions.
+    setenv("PMIX_MCA_gds", "hash", 1);
+    session.put_node_attribute(environment_attribute, start_server(session));
+  }
+  const auto lines = session.node_attribute(environment_attribute, true);
+  if (!lines) {
+    throw Error("the first rank of this node ended before it had started the PMIx server");
+  }
+  Environment environment;
+  for (std::string_view rest = *lines; !rest.empty();) {
+    environment.emplace_back(take_until(rest, '\n'));
+  }
+  environment.insert(environment.end(), {"PMIX_RANK=" + std::to_string(session.place().rank), "PMIX_MCA_gds=hash"});
+  return environment;
+}
+
+}  // namespace weft::pmi

@@ -1,0 +1,173 @@
+#include "pmi/pmix_upcalls.hpp"
+
+#include <algorithm>
+#include <future>
+#include <map>
+#include <mutex>
+#include <set>
+#include <span>
+
+#include "pmi/text.hpp"
+
+namespace weft::pmi {
+namespace {
+
+// Upcalls carry no pointer to their host. They run on libpmix's one thread, which must never wait for other nodes.
+struct Host {
+  Session& session;
+  std::mutex mutex;
+  /// What the ranks of this node have committed, and those of other nodes, in libpmix's own packing.
+  std::map<pmix_rank_t, std::string> local_data;
+  std::map<pmix_rank_t, std::string> remote_data;
+};
+Host* host = nullptr;
+
+void deliver(pmix_modex_cbfunc_t done, void* context, std::string bytes) {
+  auto* const owned = new std::string(std::move(bytes));
+  done(
+      PMIX_SUCCESS, owned->data(), owned->size(), context, [](void* data) { delete static_cast<std::string*>(data); },
+      owned);
+}
+
+pmix_status_t connected(const pmix_proc_t* process, void* /*object*/, pmix_op_cbfunc_t /*done*/, void* /*context*/) {
+  host->session.note_init(static_cast<int>(process->rank));
+  return PMIX_OPERATION_SUCCEEDED;
+}
+
+pmix_status_t finalized(const pmix_proc_t* process, void* /*object*/, pmix_op_cbfunc_t /*done*/, void* /*context*/) {
+  host->session.note_finalize(static_cast<int>(process->rank));
+  return PMIX_OPERATION_SUCCEEDED;
+}
+
+pmix_status_t aborted(const pmix_proc_t* /*process*/, void* /*object*/, int status, const char* reason,
+                      pmix_proc_t* /*targets*/, size_t /*count*/, pmix_op_cbfunc_t /*done*/, void* /*context*/) {
+  host->session.abort(status, reason != nullptr ? reason : "the program called abort");
+}
+
+/// The data of this node's ranks, as lines of "rank hex".
+std::string pack_local_data() {
+  const auto& pmix = Pmix::library();
+  const auto keep = [](pmix_status_t status, char* data, size_t size, void* rank) {
+    const std::lock_guard lock(host->mutex);
+    if (status == PMIX_SUCCESS) {
+      host->local_data[static_cast<pmix_rank_t>(reinterpret_cast<uintptr_t>(rank))].assign(data, size);
+    }
+  };
+  for (const int rank : host->session.local_ranks()) {
+    const auto process = make_process(host->session.name(), static_cast<pmix_rank_t>(rank));
+    pmix.dmodex_request(&process, keep, reinterpret_cast<void*>(static_cast<uintptr_t>(rank)));
+  }
+  // libpmix answers in order, but not for a rank that has committed nothing. It always answers for the job as a whole.
+  std::promise<void> answered;
+  const auto job = make_process(host->session.name(), PMIX_RANK_WILDCARD);
+  const auto wake = [](pmix_status_t, char*, size_t, void* promise) {
+    std::promise<void>(std::move(*static_cast<std::promise<void>*>(promise))).set_value();
+  };
+  const auto answer = answered.get_future();
+  pmix.check(pmix.dmodex_request(&job, wake, &answered), "read the ranks' data");
+  answer.wait();
+
+  const std::lock_guard lock(host->mutex);
+  std::string packed;
+  for (const auto& [rank, data] : host->local_data) {
+    packed += std::to_string(rank) + " " + to_hex(data) + "\n";
+  }
+  return packed;
+}
+
+// After a fence that collects nothing, a client may still ask for any rank's data, and by then the other nodes can
+// no longer be asked. So such a fence brings the data along, and it is kept here for fetch().
+void fence_and_keep_data() {
+  for (const auto& packed : host->session.gather_nodes(pack_local_data())) {
+    const std::lock_guard lock(host->mutex);
+    for (std::string_view rest = packed; !rest.empty();) {
+      const auto rank = static_cast<pmix_rank_t>(to_number(take_until(rest, ' ')).value_or(0));
+      host->remote_data[rank] = from_hex(take_until(rest, '\n'));
+    }
+  }
+}
+
+std::string fence_and_collect(const std::string& local) {
+  std::string collected;
+  for (const auto& part : host->session.gather_nodes(local)) {
+    collected += part;
+  }
+  return collected;
+}
+
+pmix_status_t fence(const pmix_proc_t* processes, size_t count, const pmix_info_t* directives, size_t directive_count,
+                    char* data, size_t size, pmix_modex_cbfunc_t done, void* context) {
+  auto& session = host->session;
+  std::set<pmix_rank_t> ranks;
+  for (const auto& process : std::span(processes, count)) {
+    ranks.insert(process.rank);
+  }
+  const bool whole_job = ranks.contains(PMIX_RANK_WILDCARD) || std::cmp_equal(ranks.size(), session.place().size);
+  const auto is_local = [&](pmix_rank_t rank) {
+    return std::binary_search(session.local_ranks().begin(), session.local_ranks().end(), static_cast<int>(rank));
+  };
+  std::string local(data, size);
+  if (!whole_job) {
+    if (!std::all_of(ranks.begin(), ranks.end(), is_local)) {
+      session.refuse("a PMIx fence among some of the ranks of several nodes");
+      return PMIX_ERR_NOT_SUPPORTED;
+    }
+    deliver(done, context, std::move(local));
+    return PMIX_SUCCESS;
+  }
+  const bool collect = std::any_of(directives, directives + directive_count, [](const pmix_info_t& directive) {
+    return std::string_view(directive.key) == PMIX_COLLECT_DATA &&
+           (directive.value.type == PMIX_UNDEF || directive.value.data.flag);
+  });
+  session.start_thread([=] {
+    if (!collect) {
+      fence_and_keep_data();
+    }
+    deliver(done, context, collect ? fence_and_collect(local) : std::string());
+  });
+  return PMIX_SUCCESS;
+}
+
+pmix_status_t fetch(const pmix_proc_t* process, const pmix_info_t* /*directives*/, size_t /*count*/,
+                    pmix_modex_cbfunc_t done, void* context) {
+  const std::lock_guard lock(host->mutex);
+  const auto found = host->remote_data.find(process->rank);
+  if (process->nspace != host->session.name() || found == host->remote_data.end()) {
+    return PMIX_ERR_NOT_FOUND;
+  }
+  deliver(done, context, found->second);
+  return PMIX_SUCCESS;
+}
+
+/// Makes `upcall`, whatever its arguments, say that `Feature` cannot be bridged.
+template <const std::string_view& Feature, typename... Arguments>
+void refuse(pmix_status_t (*&upcall)(Arguments...)) {
+  upcall = [](Arguments...) {
+    host->session.refuse(Feature);
+    return PMIX_ERR_NOT_SUPPORTED;
+  };
+}
+
+constexpr std::string_view connecting = "connecting to another job (MPI_Comm_connect, MPI_Comm_accept)";
+constexpr std::string_view groups = "a PMIx group (MPI_Comm_create_from_group)";
+
+}  // namespace
+
+pmix_server_module_t pmix_upcalls(Session& session) {
+  host = new Host{session};
+  pmix_server_module_t upcalls{.client_connected = connected,
+                               .client_finalized = finalized,
+                               .abort = aborted,
+                               .fence_nb = fence,
+                               .direct_modex = fetch};
+  refuse<Session::spawning>(upcalls.spawn);
+  refuse<Session::name_service>(upcalls.publish);
+  refuse<Session::name_service>(upcalls.lookup);
+  refuse<connecting>(upcalls.connect);
+  refuse<groups>(upcalls.group);
+  // libpmix removes a client's temporary files by itself, but only for a host that has this upcall.
+  upcalls.job_control = [](auto...) { return PMIX_ERR_NOT_SUPPORTED; };
+  return upcalls;
+}
+
+}  // namespace weft::pmi

@@ -1,0 +1,221 @@
+#include "pmi/session.hpp"
+
+#include <unistd.h>
+
+#include <filesystem>
+#include <set>
+#include <thread>
+
+#include "pmi/text.hpp"
+
+namespace weft::pmi {
+namespace {
+
+// The first byte of each contribution. A rank that has ended still answers one allgather, so that ranks which wait
+// for it learn that they wait in vain.
+constexpr char staying = 's';
+constexpr char leaving = 'l';
+
+std::string left_early(int rank) {
+  return "rank " + std::to_string(rank) + " has exited while other ranks wait for it; ending the job";
+}
+
+// The job's values and the nodes' attributes share one table.
+std::string job_key(const std::string& key) { return ":" + key; }
+
+}  // namespace
+
+Session::Session(Job& job, Hooks hooks)
+    : job_(job),
+      hooks_(std::move(hooks)),
+      name_(std::to_string(std::hash<std::string>()(job.place().id) % INT32_MAX) + ".0"),
+      roll_(call_roll()),
+      nodes_(roll_.node_keys) {
+  bus_.join(roll_.bus_addresses.at(static_cast<size_t>(local_ranks().front())), local_ranks().size());
+  start_thread([this] {
+    while (const auto message = bus_.receive()) {
+      hear(*message);
+    }
+    const std::lock_guard lock(mutex_);
+    hub_gone_ = true;
+    changed_.notify_all();
+  });
+}
+
+// Launchers' own node maps count unused hosts, or are missing or wrong for some clients, so the ranks compare names.
+// Ranks that share a name but no network namespace cannot reach one server, and are on separate nodes here.
+Session::Roll Session::call_roll() {
+  std::error_code unreadable;
+  const auto network = std::filesystem::read_symlink("/proc/self/ns/net", unreadable).string();
+  Roll roll;
+  for (const auto& answer : job_.allgather(bus_.address() + "\n" + host_name() + "\n" + network)) {
+    std::string_view rest = answer;
+    roll.bus_addresses.emplace_back(take_until(rest, '\n'));
+    roll.node_keys.emplace_back(rest);
+  }
+  return roll;
+}
+
+std::vector<std::string> Session::node_names() const {
+  std::vector<std::string> names;
+  std::set<std::string> taken;
+  for (int node = 0; node < nodes_.node_count(); ++node) {
+    std::string_view key = roll_.node_keys.at(static_cast<size_t>(nodes_.ranks_on(node).front()));
+    const std::string host(take_until(key, '\n'));
+    // libpmix takes names that agree up to the first dot for one host.
+    const bool fresh = taken.insert(host.substr(0, host.find('.'))).second;
+    names.push_back(fresh ? host : "node" + std::to_string(node) + "-" + host);
+  }
+  return names;
+}
+
+void Session::put(const std::string& key, const std::string& value) { store(job_key(key), value); }
+
+void Session::store(const std::string& key, const std::string& value) {
+  const std::lock_guard lock(mutex_);
+  values_[key] = value;
+  unshared_values_ += format_message(Wire::pmi2, {"put", {{"key", key}, {"value", value}}});
+}
+
+std::optional<std::string> Session::get(const std::string& key) { return look_up(job_key(key), false); }
+
+std::optional<std::string> Session::look_up(const std::string& key, bool wait) {
+  std::unique_lock lock(mutex_);
+  changed_.wait(lock, [&] { return !wait || hub_gone_ || values_.contains(key); });
+  const auto found = values_.find(key);
+  return found != values_.end() ? std::optional(found->second) : std::nullopt;
+}
+
+void Session::barrier() {
+  std::unique_lock lock(mutex_);
+  const auto mine = std::exchange(unshared_values_, {});
+  lock.unlock();
+  auto all = exchange(mine);
+  lock.lock();
+  for (auto& theirs : all) {
+    while (const auto put = take_message(Wire::pmi2, theirs)) {
+      values_[put->text("key")] = put->text("value");
+    }
+  }
+}
+
+std::string Session::node_key(const std::string& key) const { return std::to_string(node()) + ":" + key; }
+
+// It goes with the next barrier as well, since a barrier may overtake the bus.
+void Session::put_node_attribute(const std::string& key, const std::string& value) {
+  store(node_key(key), value);
+  bus_.broadcast({"attribute", {{"key", key}, {"value", value}}});
+}
+
+std::optional<std::string> Session::node_attribute(const std::string& key, bool wait) {
+  return look_up(node_key(key), wait);
+}
+
+std::vector<std::string> Session::exchange(std::string_view bytes) {
+  const std::lock_guard lock(collective_);
+  auto all = job_.allgather(staying + std::string(bytes));
+  for (size_t rank = 0; rank < all.size(); ++rank) {
+    if (!all[rank].starts_with(staying)) {
+      fail(left_early(static_cast<int>(rank)));
+    }
+    all[rank].erase(0, 1);
+  }
+  return all;
+}
+
+std::vector<std::string> Session::gather_nodes(std::string_view bytes) {
+  announce("gather", place().rank);
+  auto all = exchange(bytes);
+  std::vector<std::string> leaders(static_cast<size_t>(nodes_.node_count()));
+  for (size_t node = 0; node < leaders.size(); ++node) {
+    leaders[node] = std::move(all.at(static_cast<size_t>(nodes_.ranks_on(static_cast<int>(node)).front())));
+  }
+  return leaders;
+}
+
+void Session::announce(const char* event, int rank) { bus_.broadcast({event, {{"rank", std::to_string(rank)}}}); }
+
+void Session::note_init(int rank) {
+  if (rank == place().rank && hooks_.on_init) {
+    hooks_.on_init();
+  }
+  announce("init", rank);
+}
+
+void Session::note_finalize(int rank) { announce("finalize", rank); }
+
+void Session::hear(const Message& message) {
+  const auto& event = message.command;
+  if (event == "gather") {
+    if (!leads_node()) {
+      // Not on this thread, which has to go on hearing if the program dies in the meantime.
+      start_thread([this] { exchange({}); });
+    }
+    return;
+  }
+  std::unique_lock lock(mutex_);
+  if (event == "attribute") {
+    values_[node_key(message.text("key"))] = message.text("value");
+  } else if (event == "init") {
+    ++runs_[message.number("rank")];
+  } else if (event == "left") {
+    departed_.push_back(message.number("rank"));
+  }
+  if (event != "attribute" && message.number("rank") == place().rank) {
+    phase_ = event == "init" ? Phase::running : event == "finalize" ? Phase::finalized : phase_;
+    caught_up_ = caught_up_ || event == "ended";
+  }
+  changed_.notify_all();
+  // A program may wait for a neighbour in ways that reach no allgather: in a local fence, or for a node attribute.
+  for (const int rank : departed_) {
+    if (runs_[rank] < runs_[place().rank]) {
+      lock.unlock();
+      fail(left_early(rank));
+    }
+  }
+}
+
+// Whatever the node's server noted before the program ended is on the bus ahead of this rank's own message.
+Session::Phase Session::final_phase() {
+  announce("ended", place().rank);
+  std::unique_lock lock(mutex_);
+  changed_.wait(lock, [this] { return caught_up_ || hub_gone_; });
+  return phase_;
+}
+
+void Session::leave() {
+  announce("left", place().rank);
+  const std::lock_guard lock(collective_);
+  job_.allgather(std::string(1, leaving));
+  job_.finalize();
+}
+
+void Session::refuse(std::string_view feature) const {
+  hooks_.say(std::string(feature) +
+             " cannot be bridged; run the program under a launcher of its own MPI, with `weft exec --pmi none`");
+}
+
+void Session::abort(int status, const std::string& reason) {
+  // A second thread that comes here waits for the exit of the first, whose status is the cause.
+  ending_.lock();
+  job_.abort(status, reason);
+  _exit(status);
+}
+
+void Session::fail(const std::string& reason) {
+  ending_.lock();
+  hooks_.say(reason);
+  abort(EXIT_FAILURE, reason);
+}
+
+void Session::start_thread(std::function<void()> work) {
+  std::thread([this, work = std::move(work)] {
+    try {
+      work();
+    } catch (const std::exception& error) {
+      fail(error.what());
+    }
+  }).detach();
+}
+
+}  // namespace weft::pmi

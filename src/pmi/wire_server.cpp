@@ -1,0 +1,197 @@
+// Answers a program's PMI-1 and PMI-2 requests from a session.
+
+#include <sys/socket.h>
+
+#include <array>
+#include <cerrno>
+#include <memory>
+#include <system_error>
+
+#include "pmi/connection.hpp"
+#include "pmi/servers.hpp"
+#include "pmi/text.hpp"
+
+namespace weft::pmi {
+namespace {
+
+using Fields = decltype(Message::fields);
+
+class WireServer {
+ public:
+  WireServer(Session& session, os::Descriptor socket) : session_(session), client_(std::move(socket), Wire::pmi1) {}
+
+  void serve() {
+    while (const auto request = client_.receive()) {
+      if (request->command == "abort") {
+        // PMI-2 has no exit code.
+        session_.abort(to_number(request->find("exitcode").value_or("")).value_or(EXIT_FAILURE),
+                       std::string(request->find("msg").value_or("the program called abort")));
+      }
+      if (client_.wire() == Wire::pmi1) {
+        answer_pmi1(*request);
+      } else {
+        answer_pmi2(*request);
+      }
+    }
+  }
+
+ private:
+  void reply(const std::string& command, Fields fields = {}) {
+    fields.insert(fields.begin(), {"rc", "0"});
+    client_.send({command, std::move(fields)});
+  }
+
+  void greet(const Message& request) {
+    const bool second = request.number("pmi_version") >= 2;
+    session_.note_init(place().rank);
+    // Offering 1.1 keeps MPICH 5 from asking for barriers among some of the ranks.
+    reply("response_to_init", {{"pmi_version", second ? "2" : "1"}, {"pmi_subversion", second ? "0" : "1"}});
+    client_.switch_to(second ? Wire::pmi2 : Wire::pmi1);
+  }
+
+  void answer_pmi1(const Message& request) {
+    const auto& command = request.command;
+    if (command == "init") {
+      greet(request);
+    } else if (command == "get_maxes") {
+      reply("maxes", {{"kvsname_max", std::to_string(max_name_bytes)},
+                      {"keylen_max", std::to_string(max_key_bytes)},
+                      {"vallen_max", std::to_string(max_value_bytes)}});
+    } else if (command == "get_appnum") {
+      reply("appnum", {{"appnum", std::to_string(place().application)}});
+    } else if (command == "get_universe_size") {
+      reply("universe_size", {{"size", std::to_string(place().universe_size)}});
+    } else if (command == "get_my_kvsname") {
+      reply("my_kvsname", {{"kvsname", session_.name()}});
+    } else if (command == "put") {
+      session_.put(request.text("key"), request.text("value"));
+      reply("put_result", {{"msg", "success"}});
+    } else if (command == "get") {
+      answer_get(request.text("key"));
+    } else if (command == "barrier_in") {
+      session_.barrier();
+      reply("barrier_out");
+    } else if (command == "finalize") {
+      session_.note_finalize(place().rank);
+      reply("finalize_ack");
+    } else {
+      refuse_pmi1(request);
+    }
+  }
+
+  void answer_get(const std::string& key) {
+    const auto value = key == mapping_key ? session_.nodes().process_mapping() : session_.get(key);
+    if (value) {
+      reply("get_result", {{"msg", "success"}, {"value", *value}});
+    } else {
+      client_.send({"get_result", {{"rc", "-1"}, {"msg", "key_not_found"}, {"value", "unknown"}}});
+    }
+  }
+
+  void refuse_pmi1(const Message& request) {
+    // Several programs are spawned with one message each and one reply in all.
+    if (request.command == "spawn" && request.find("spawnssofar") != request.find("totspawns")) {
+      return;
+    }
+    refuse(request.command);
+    // The replies to spawn, publish_name and their like are spawn_result, publish_result and so on.
+    std::string_view command = request.command;
+    client_.send({std::string(take_until(command, '_')) + "_result", {{"rc", "-1"}, {"msg", "not_bridged"}}});
+  }
+
+  void refuse(const std::string& command) const {
+    if (command == "spawn") {
+      session_.refuse(Session::spawning);
+    } else if (command.starts_with("name-") || command.ends_with("_name")) {
+      session_.refuse(Session::name_service);
+    } else {
+      session_.refuse("the PMI request \"" + command + "\"");
+    }
+  }
+
+  void answer_pmi2(const Message& request) {
+    Message response{request.command + "-response"};
+    if (const auto thread = request.find("thrid")) {
+      response.fields.emplace_back("thrid", *thread);
+    }
+    const auto fields = perform_pmi2(request);
+    const auto outcome = fields.value_or(Fields{{"errmsg", "not bridged"}});
+    response.fields.emplace_back("rc", fields ? "0" : "-1");
+    response.fields.insert(response.fields.end(), outcome.begin(), outcome.end());
+    client_.send(response);
+    if (request.command == "finalize") {
+      // The next program of a script starts afresh.
+      client_.switch_to(Wire::pmi1);
+    }
+  }
+
+  std::optional<Fields> perform_pmi2(const Message& request) {
+    const auto& command = request.command;
+    if (command == "fullinit") {
+      return Fields{{"pmi-version", "2"},
+                    {"pmi-subversion", "0"},
+                    {"rank", std::to_string(place().rank)},
+                    {"size", std::to_string(place().size)},
+                    {"appnum", std::to_string(place().application)},
+                    {"debugged", "FALSE"},
+                    {"pmiverbose", "FALSE"}};
+    }
+    if (command == "job-getid") {
+      return Fields{{"jobid", session_.name()}};
+    }
+    if (command == "kvs-get") {
+      return found(session_.get(request.text("key")));
+    }
+    if (command == "info-getjobattr") {
+      return found(job_attribute(request.text("key")));
+    }
+    if (command == "info-getnodeattr") {
+      return found(session_.node_attribute(request.text("key"), request.find("wait") == "TRUE"));
+    }
+    if (command == "kvs-put") {
+      session_.put(request.text("key"), request.text("value"));
+    } else if (command == "info-putnodeattr") {
+      session_.put_node_attribute(request.text("key"), request.text("value"));
+    } else if (command == "kvs-fence") {
+      session_.barrier();
+    } else if (command == "finalize") {
+      session_.note_finalize(place().rank);
+    } else {
+      refuse(command);
+      return std::nullopt;
+    }
+    return Fields{};
+  }
+
+  std::optional<std::string> job_attribute(const std::string& key) const {
+    if (key == "universeSize") {
+      return std::to_string(place().universe_size);
+    }
+    return key == mapping_key ? session_.nodes().process_mapping() : std::nullopt;
+  }
+
+  static Fields found(const std::optional<std::string>& value) {
+    return value ? Fields{{"found", "TRUE"}, {"value", *value}} : Fields{{"found", "FALSE"}};
+  }
+
+  const Job::Place& place() const { return session_.place(); }
+
+  static constexpr std::string_view mapping_key = "PMI_process_mapping";
+  Session& session_;
+  Connection client_;
+};
+
+}  // namespace
+
+Environment serve_wire(Session& session, os::Descriptor& client_end) {
+  std::array<int, 2> ends{};
+  if (socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, ends.data()) != 0) {
+    throw Error("cannot make a socket for PMI: " + std::generic_category().message(errno));
+  }
+  client_end = os::Descriptor(ends[0]);
+  session.start_thread([server = std::make_shared<WireServer>(session, os::Descriptor(ends[1]))] { server->serve(); });
+  return {"PMI_FD=" + std::to_string(client_end.get()), "PMI_RANK=" + std::to_string(session.place().rank),
+          "PMI_SIZE=" + std::to_string(session.place().size)};
+}
+
+}  // namespace weft::pmi

@@ -1,0 +1,118 @@
+#include "cli/bench/bench.hpp"
+
+#include <fmt/core.h>
+#include <unistd.h>
+
+#include <algorithm>
+#include <cstdio>
+#include <fstream>
+
+#include "cli/bench/library.hpp"
+#include "cli/bench/results.hpp"
+#include "cli/bench/testbed.hpp"
+#include "cli/installation.hpp"
+#include "cli/message.hpp"
+
+namespace weft::cli::bench {
+namespace {
+
+std::string processor_name() {
+  std::ifstream lines("/proc/cpuinfo");
+  for (std::string line; std::getline(lines, line);) {
+    if (line.starts_with("model name") && line.find(": ") != std::string::npos) {
+      return line.substr(line.find(": ") + 2);
+    }
+  }
+  return "unknown processor";
+}
+
+/// One line that is written over on a terminal, and elsewhere one line for each cell.
+class Progress {
+ public:
+  explicit Progress(size_t cells) : cells_(cells) {}
+  ~Progress() { overwrite(""); }
+
+  void begin(const Cell& cell) {
+    cell_ = fmt::format("[{}/{}] {} {} {}", ++begun_, cells_, name_of(cell.path), name_of(cell.workload),
+                        size_text(cell.size));
+    if (!terminal_) {
+      fmt::print(stderr, "{}\n", cell_);
+    }
+  }
+
+  void show(int round, const Contender& contender) {
+    overwrite(fmt::format("{}, round {}: {}", cell_, round + 1, contender.name));
+  }
+
+ private:
+  void overwrite(const std::string& line) {
+    if (terminal_) {
+      std::fprintf(stderr, "\r%-*s\r", static_cast<int>(std::exchange(shown_, line.size())), line.c_str());
+    }
+  }
+
+  const bool terminal_ = ::isatty(STDERR_FILENO) != 0;
+  const size_t cells_;
+  size_t begun_ = 0;
+  size_t shown_ = 0;
+  std::string cell_;
+};
+
+/// The machine drifts, so the contenders take short turns, and a different one starts each round.
+void measure(Cell& cell, int rounds, const Testbed& testbed, Progress& progress) {
+  for (int round = 0; round < rounds; ++round) {
+    for (size_t turn = 0; turn < cell.contenders.size(); ++turn) {
+      auto& contender = cell.contenders[(turn + static_cast<size_t>(round)) % cell.contenders.size()];
+      if (contender.status != Status::ok) {
+        continue;
+      }
+      progress.show(round, contender);
+      try {
+        contender.figures.push_back(figure_of(contender.trial, testbed.run(contender.trial)));
+      } catch (const Failure& failure) {
+        contender.status = failure.status();
+        contender.cause = failure.what();
+      }
+    }
+  }
+}
+
+bool weft_failed(const Cell& cell) {
+  return std::any_of(cell.contenders.begin(), cell.contenders.end(), [](const Contender& contender) {
+    return (contender.role == Role::weft || contender.role == Role::baseline) && contender.status != Status::ok;
+  });
+}
+
+}  // namespace
+
+int run(const Options& options) {
+  const Plan plan(options);
+  // Loaded before any fork, so that the runs do not each pay for it.
+  const auto& version = library().version;
+  if (!options.listen.empty()) {
+    serve(options.listen, plan.cpus);
+    return 0;
+  }
+  if (plan.cpus.size() == 1) {
+    say("both sides share one CPU, so the figures are mostly the scheduler's");
+  }
+  const Testbed testbed(options, plan.cpus);
+  const auto installed = testbed.installed_providers();
+  if (std::find(installed.begin(), installed.end(), "weft") == installed.end()) {
+    say(fmt::format("libfabric does not offer weft from {}; `weft doctor` says why", provider_library().string()));
+  }
+
+  Results results{plan, version, processor_name(), testbed.link(), plan.cells(installed)};
+  {
+    Progress progress(results.cells.size());
+    for (auto& cell : results.cells) {
+      progress.begin(cell);
+      measure(cell, plan.rounds, testbed, progress);
+    }
+  }
+  const auto text = options.json ? as_json(results) : as_table(results);
+  checked(std::fputs(text.c_str(), stdout) == EOF ? -1 : std::fflush(stdout), "cannot write the results");
+  return std::any_of(results.cells.begin(), results.cells.end(), weft_failed) ? 1 : 0;
+}
+
+}  // namespace weft::cli::bench

@@ -1,0 +1,162 @@
+#include "cli/bench/remote.hpp"
+
+#include <fmt/core.h>
+#include <poll.h>
+
+#include <list>
+#include <system_error>
+#include <thread>
+
+#include "cli/bench/library.hpp"
+#include "cli/bench/process.hpp"
+#include "cli/bench/rank.hpp"
+#include "cli/message.hpp"
+
+namespace weft::cli::bench {
+namespace {
+
+constexpr uint16_t default_port = 18520;
+
+struct Order {
+  Trial trial;
+  uint32_t rank = 0;
+
+  bool within_limits() const {
+    const auto& conditions = trial.conditions;
+    return trial.workload < Workload::threads && trial.path <= Path::network && trial.provider.back() == '\0' &&
+           (trial.mechanism == Mechanism::provider || trial.mechanism == Mechanism::socket) && trial.size > 0 &&
+           trial.size <= max_size && conditions.senders > 0 && conditions.senders <= max_senders &&
+           conditions.quiet_peers <= max_bystanders && conditions.idle_peers <= max_bystanders && rank > 0 &&
+           rank < trial.ranks();
+  }
+};
+
+/// Orders cross as plain structures and providers speak their own protocols, so both sides need the same versions.
+std::string greeting() { return fmt::format("weft {} with libfabric {}", WEFT_VERSION, library().version); }
+
+/// Lets the listener be started a moment after the dialling side.
+os::Descriptor dial_patiently(const Address& address) {
+  for (const auto start = Clock::now();; std::this_thread::sleep_for(std::chrono::milliseconds(50))) {
+    try {
+      return dial(address);
+    } catch (const std::system_error& error) {
+      if (error.code() != std::errc::connection_refused || seconds_since(start) > 3) {
+        throw std::runtime_error(fmt::format("{}; is `weft bench --listen` running there?", error.what()));
+      }
+    }
+  }
+}
+
+struct Session {
+  Channel channel;
+  std::string peer;
+  std::string source;
+};
+
+Session await_session(const os::Descriptor& listener) {
+  while (true) {
+    auto socket = accept_from(listener);
+    try {
+      auto peer = Address::peer_of(socket).host;
+      auto source = Address::local_of(socket).host;
+      Session session{Channel(std::move(socket)), std::move(peer), std::move(source)};
+      const auto message = session.channel.receive();
+      if (message && message->kind == Message::Kind::greeting) {
+        session.channel.send(Message::Kind::greeting, greeting());
+        if (message->body == greeting()) {
+          return session;
+        }
+      }
+      say(fmt::format("turned {} away: it is not {}", session.peer, greeting()));
+    } catch (const std::system_error& error) {
+      say(error.what());
+    }
+  }
+}
+
+/// A rank that runs here for the other host.
+struct Guest {
+  Guest(Channel connection, const Order& order, const std::string& source, std::span<const int> cpus)
+      : channel(std::move(connection)), process([&] {
+          wait_without_limit(channel.fd());
+          report(channel, [&] { return play(order.trial, order.rank, channel, source, cpus); });
+        }) {}
+
+  Channel channel;
+  Child process;
+};
+
+void admit(std::list<Guest>& guests, os::Descriptor socket, const Session& session, std::span<const int> cpus) {
+  try {
+    if (Address::peer_of(socket).host != session.peer) {
+      return;
+    }
+    Channel channel(std::move(socket));
+    const auto message = channel.receive();
+    if (message && message->kind == Message::Kind::order) {
+      const auto order = unpack<Order>(message->body);
+      if (order.within_limits()) {
+        guests.emplace_back(std::move(channel), order, session.source, cpus);
+      }
+    }
+  } catch (const std::runtime_error& error) {
+    say(error.what());
+  }
+}
+
+}  // namespace
+
+void serve(const std::string& address, std::span<const int> cpus) {
+  const auto listener = listen_on(Address::parse(address, default_port));
+  say(fmt::format("{} waits for `weft bench --connect` on {}", greeting(), Address::local_of(listener).text()));
+  const auto session = await_session(listener);
+  say(fmt::format("measuring with {}", session.peer));
+
+  std::list<Guest> guests;
+  while (true) {
+    std::vector<pollfd> watched{{session.channel.fd(), POLLIN, 0}, {listener.get(), POLLIN, 0}};
+    for (const auto& guest : guests) {
+      watched.push_back({guest.channel.fd(), POLLRDHUP, 0});
+      watched.push_back({guest.process.lifeline(), POLLIN, 0});
+    }
+    checked(::poll(watched.data(), watched.size(), -1), "poll");
+    if (watched[0].revents != 0) {
+      return;
+    }
+    auto events = watched.begin() + 2;
+    for (auto guest = guests.begin(); guest != guests.end(); events += 2) {
+      if (events[1].revents != 0) {
+        // After a result or a failure of the rank's own, the coordinator does not read this.
+        const auto failure = guest->process.explain_exit();
+        guest->channel.send_failure(failure.status(), failure.what());
+      }
+      guest = events[0].revents != 0 || events[1].revents != 0 ? guests.erase(guest) : std::next(guest);
+    }
+    if (watched[1].revents != 0) {
+      admit(guests, accept_from(listener), session, cpus);
+    }
+  }
+}
+
+RemoteHost::RemoteHost(const std::string& address)
+    : RemoteHost(dial_patiently(Address::parse(address, default_port))) {}
+
+RemoteHost::RemoteHost(os::Descriptor session)
+    : listener_(Address::peer_of(session)), source_(Address::local_of(session).host), session_(std::move(session)) {
+  session_.send(Message::Kind::greeting, greeting());
+  const auto reply = session_.receive();
+  if (!reply || reply->kind != Message::Kind::greeting) {
+    throw std::runtime_error(fmt::format("{} is not a `weft bench --listen` that is free", listener_.text()));
+  }
+  if (reply->body != greeting()) {
+    throw std::runtime_error(fmt::format("{} runs {}, and this host {}", listener_.text(), reply->body, greeting()));
+  }
+}
+
+Channel RemoteHost::start(const Trial& trial, uint32_t rank) const {
+  Channel channel(dial(listener_));
+  channel.send(Message::Kind::order, pack(Order{trial, rank}));
+  return channel;
+}
+
+}  // namespace weft::cli::bench

@@ -24,8 +24,12 @@ class SharedLines final : public BareExercise {
         window_(window_of(seat.trial)),
         own_(seat.trial.size, 1),
         outgoing_(seat.trial.size + sizeof(uint64_t), ring_slots) {
-    const auto rings = team_.share(pack(&outgoing_));
-    incoming_ = unpack<const Slots*>(rings.at(1 - team_.rank()));
+    // Each thread has its own table of the slots, since the other's objects are in cache lines that it writes to.
+    Ring ring{};
+    for (size_t slot = 0; slot < ring_slots; ++slot) {
+      ring.at(slot) = outgoing_[slot];
+    }
+    incoming_ = unpack<Ring>(team_.share(pack(ring)).at(1 - team_.rank()));
   }
 
   Sample lead(Pass pass) override {
@@ -48,6 +52,7 @@ class SharedLines final : public BareExercise {
  private:
   /// Crossing time depends on a line's address, so even a ping-pong moves through many.
   static constexpr size_t ring_slots = rate_window;
+  using Ring = std::array<std::byte*, ring_slots>;
 
   static std::atomic_ref<uint64_t> flag_of(std::byte* slot) {
     return std::atomic_ref(*reinterpret_cast<uint64_t*>(slot));
@@ -75,7 +80,7 @@ class SharedLines final : public BareExercise {
 
   void take(size_t messages, bool with_payload) {
     for (; messages > 0; --messages) {
-      auto* const slot = (*incoming_)[++taken_ % ring_slots];
+      auto* const slot = incoming_[++taken_ % ring_slots];
       while (flag_of(slot).load(std::memory_order_acquire) != taken_) {
         if (seat_.crowded) {
           ::sched_yield();
@@ -93,7 +98,7 @@ class SharedLines final : public BareExercise {
   const size_t window_;
   const Slots own_;
   const Slots outgoing_;
-  const Slots* incoming_ = nullptr;
+  Ring incoming_{};
   uint64_t sent_ = 0;
   uint64_t taken_ = 0;
 };

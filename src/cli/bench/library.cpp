@@ -33,6 +33,13 @@ Library load() {
   for (const int signal : {SIGINT, SIGTERM, SIGSEGV, SIGBUS, SIGILL, SIGABRT}) {
     std::signal(signal, SIG_DFL);
   }
+  // The first query sets up every provider, which in libfabric 1.17 reads all of /proc/kallsyms twice.
+  // Making it here spares each forked run that time.
+  fi_param* parameters = nullptr;
+  int count = 0;
+  if (find<decltype(fi_getparams)>(handle, "fi_getparams")(&parameters, &count) == 0 && count > 0) {
+    find<decltype(fi_freeparams)>(handle, "fi_freeparams")(parameters);
+  }
   const auto version = find<decltype(fi_version)>(handle, "fi_version")();
   return {
       find<decltype(fi_getinfo)>(handle, "fi_getinfo"),   find<decltype(fi_dupinfo)>(handle, "fi_dupinfo"),

@@ -64,11 +64,11 @@ void add_bench_conditions(CLI::App& verb, bench::Conditions& conditions) {
   verb.add_flag("--rewrite", conditions.rewrite, "Write the whole send buffer before each send");
   verb.add_flag("--no-cross-memory", conditions.no_cross_memory, "Refuse process_vm_readv and writev, by seccomp");
   verb.add_option("--senders", conditions.senders, "Send to one receiver from this many processes")
-      ->check(CLI::Range(1U, bench::max_senders));
+      ->check(CLI::Range(1U, bench::max_senders).description(""));
   verb.add_option("--quiet-peers", conditions.quiet_peers, "Connect this many silent endpoints on the same node")
-      ->check(CLI::Range(0U, bench::max_bystanders));
+      ->check(CLI::Range(0U, bench::max_bystanders).description(""));
   verb.add_option("--idle-peers", conditions.idle_peers, "Connect this many silent endpoints on the other node")
-      ->check(CLI::Range(0U, bench::max_bystanders));
+      ->check(CLI::Range(0U, bench::max_bystanders).description(""));
   verb.add_flag("--auto-progress", conditions.auto_progress, "Ask for FI_PROGRESS_AUTO");
   verb.add_flag("--thread-safe", conditions.thread_safe, "Ask for FI_THREAD_SAFE");
 }
@@ -88,26 +88,32 @@ void add_bench(CLI::App& app, Action& action) {
   verb->add_option("--path", options->paths, "local (inside a node), network (between nodes)")->delimiter(',');
   verb->add_option("--size", options->sizes, "Message sizes, such as 8,64K,1MiB")
       ->delimiter(',')
-      ->transform(CLI::AsSizeValue(false).description(""));
+      ->transform(CLI::AsSizeValue(false).description(""))
+      ->type_name("SIZE");
   verb->add_flag("--sweep", options->sweep, "Every power of two from 1 byte to 64 MiB")->excludes("--size");
   verb->add_flag("--quick", options->quick, "A short comparison, in about 10 seconds");
   verb->add_flag("--no-limits", options->no_limits, "Leave out the bare limits");
-  verb->add_option("--rounds", options->rounds, "Runs of each provider (5)")->check(CLI::Range(1, 1000));
+  verb->add_option("--rounds", options->rounds, "Runs of each provider (5)")
+      ->check(CLI::Range(1, 1000).description(""));
   verb->add_option("--duration", options->duration_seconds, "Timed length of a run, in s or ms (50ms)")
-      ->transform(seconds);
+      ->transform(seconds.description(""))
+      ->type_name("TIME");
   verb->add_option("--timeout", options->timeout_seconds, "Further time until a run counts as hung (10s)")
-      ->transform(seconds);
+      ->transform(seconds.description(""))
+      ->type_name("TIME");
   verb->add_option("--cpus", options->cpus, "The CPU of each side, such as 2,6")->delimiter(',');
   verb->add_flag("--json", options->json, "Print JSON in place of the table");
   verb->add_option("--connect", options->connect, "Use the listener at HOST[:PORT] as the other node");
   auto* listen = verb->add_option("--listen", options->listen, "Be the other node, on this host's HOST[:PORT]");
   add_bench_conditions(*verb, options->conditions);
-  // The dialling side decides what is measured.
-  for (auto* option : verb->get_options()) {
-    if (option != listen && option != verb->get_help_ptr() && !option->check_lname("cpus")) {
-      listen->excludes(option);
+  // Not excludes(), which would repeat itself on every line of the help.
+  verb->parse_complete_callback([verb = verb, listen] {
+    for (const auto* option : verb->parse_order()) {
+      if (listen->count() > 0 && option != listen && !option->check_lname("cpus")) {
+        throw CLI::ValidationError(option->get_name() + " belongs on the side that has --connect");
+      }
     }
-  }
+  });
 }
 
 int parse_and_run(int argc, char** argv) {

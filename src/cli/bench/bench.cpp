@@ -26,22 +26,20 @@ std::string processor_name() {
   return "unknown processor";
 }
 
-/// One line that is written over on a terminal, and elsewhere one line for each cell.
+/// One line that is written over on a terminal, and elsewhere a line for each step.
 class Progress {
  public:
-  explicit Progress(size_t cells) : cells_(cells) {}
+  explicit Progress(size_t steps) : steps_(steps) {}
   ~Progress() { overwrite(""); }
 
-  void begin(const Cell& cell) {
-    cell_ = fmt::format("[{}/{}] {} {} {}", ++begun_, cells_, name_of(cell.path), name_of(cell.workload),
-                        size_text(cell.size));
-    if (!terminal_) {
-      fmt::print(stderr, "{}\n", cell_);
+  void begin(size_t round, const Cell& cell) {
+    const auto line = fmt::format("[{}/{}] round {}: {} {} {}", ++begun_, steps_, round + 1, name_of(cell.path),
+                                  name_of(cell.workload), size_text(cell.size));
+    if (terminal_) {
+      overwrite(line);
+    } else {
+      fmt::print(stderr, "{}\n", line);
     }
-  }
-
-  void show(int round, const Contender& contender) {
-    overwrite(fmt::format("{}, round {}: {}", cell_, round + 1, contender.name));
   }
 
  private:
@@ -52,26 +50,32 @@ class Progress {
   }
 
   const bool terminal_ = ::isatty(STDERR_FILENO) != 0;
-  const size_t cells_;
+  const size_t steps_;
   size_t begun_ = 0;
   size_t shown_ = 0;
-  std::string cell_;
 };
 
-/// The machine drifts, so the contenders take short turns, and a different one starts each round.
-void measure(Cell& cell, int rounds, const Testbed& testbed, Progress& progress) {
-  for (int round = 0; round < rounds; ++round) {
-    for (size_t turn = 0; turn < cell.contenders.size(); ++turn) {
-      auto& contender = cell.contenders[(turn + static_cast<size_t>(round)) % cell.contenders.size()];
-      if (contender.status != Status::ok) {
-        continue;
-      }
-      progress.show(round, contender);
-      try {
-        contender.figures.push_back(figure_of(contender.trial, testbed.run(contender.trial)));
-      } catch (const Failure& failure) {
-        contender.status = failure.status();
-        contender.cause = failure.what();
+void take_turn(Contender& contender, const Testbed& testbed) {
+  if (contender.status != Status::ok) {
+    return;
+  }
+  try {
+    contender.figures.push_back(figure_of(contender.trial, testbed.run(contender.trial)));
+  } catch (const Failure& failure) {
+    contender.status = failure.status();
+    contender.cause = failure.what();
+  }
+}
+
+/// The machine drifts. So a cell's contenders run back to back, a different one first in each round, and a round goes
+/// through all cells: otherwise a drift would show as a step between two sizes.
+void measure(std::vector<Cell>& cells, size_t rounds, const Testbed& testbed) {
+  Progress progress(rounds * cells.size());
+  for (size_t round = 0; round < rounds; ++round) {
+    for (auto& cell : cells) {
+      progress.begin(round, cell);
+      for (size_t turn = 0; turn < cell.contenders.size(); ++turn) {
+        take_turn(cell.contenders[(turn + round) % cell.contenders.size()], testbed);
       }
     }
   }
@@ -103,13 +107,7 @@ int run(const Options& options) {
   }
 
   Results results{plan, version, processor_name(), testbed.link(), plan.cells(installed)};
-  {
-    Progress progress(results.cells.size());
-    for (auto& cell : results.cells) {
-      progress.begin(cell);
-      measure(cell, plan.rounds, testbed, progress);
-    }
-  }
+  measure(results.cells, static_cast<size_t>(plan.rounds), testbed);
   const auto text = options.json ? as_json(results) : as_table(results);
   checked(std::fputs(text.c_str(), stdout) == EOF ? -1 : std::fflush(stdout), "cannot write the results");
   return std::any_of(results.cells.begin(), results.cells.end(), weft_failed) ? 1 : 0;

@@ -131,7 +131,7 @@ Plan::Plan(const Options& options)
     require(seconds > 0 && seconds <= max_seconds, "--duration and --timeout must be above 0 and at most an hour");
   }
   for (const auto size : options.sizes) {
-    require(size > 0 && size <= max_size, fmt::format("a --size of {} bytes is outside 1 byte to 1 GiB", size));
+    require(size > 0 && size <= max_size, "--size must be from 1 byte to 1 GiB");
     add_once<uint64_t>(sizes_, size);
   }
   for (uint64_t size = 1; options.sweep && size <= 64 * mebibyte; size *= 2) {

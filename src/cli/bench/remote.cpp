@@ -108,7 +108,7 @@ void admit(std::list<Guest>& guests, os::Descriptor socket, const Session& sessi
 
 void serve(const std::string& address, std::span<const int> cpus) {
   const auto listener = listen_on(Address::parse(address, default_port));
-  say(fmt::format("{} waits for `weft bench --connect` on {}", greeting(), Address::local_of(listener).text()));
+  say(fmt::format("waiting for `weft bench --connect` on {}", Address::local_of(listener).text()));
   const auto session = await_session(listener);
   say(fmt::format("measuring with {}", session.peer));
 

@@ -141,8 +141,7 @@ std::string as_table(const Results& results) {
     text += fmt::format("\n{}\n{}{}", title_of(first->path, results.link), aligned(rows), failures_in({first, last}));
     first = last;
   }
-  return text +
-         "\nFigures are medians. A ratio is weft against the best other in each round: median (least to most).\n";
+  return text + "\nFigures are medians. Ratios are taken round by round: median (least to most).\n";
 }
 
 }  // namespace weft::cli::bench

@@ -1,0 +1,147 @@
+// Senders that offer far more than their receiver asks for.
+#include "scenarios/job.hpp"
+
+namespace weft::test {
+namespace {
+
+constexpr size_t default_budget = 64 * MiB;
+constexpr size_t envelope_cap = 1'000'000;
+constexpr size_t envelope_bytes = 200;
+/// Rings, pools and socket buffers of a few peers, which a flood is the first to touch.
+constexpr size_t link_bytes = 8 * MiB;
+
+/// What each sender offers to rank 0. A message's tag is its place in the sender's order.
+struct Offer {
+  size_t count;
+  size_t size;
+  bool injected;
+  size_t allowed_growth;
+  /// Whether it exceeds a cap, so that a sender has to get -FI_EAGAIN until the receiver receives.
+  bool held_up;
+};
+
+class Flood {
+ public:
+  Flood(const Rank& rank, const Offer& offer) : rank_(rank), offer_(offer) {
+    rank.meet(endpoint_);
+    all_to_all(rank, endpoint_, KiB);
+  }
+
+  void send() const {
+    size_t completed = 0;
+    size_t sent = 0;
+    const auto advance = [&] {
+      while (sent < offer_.count && offer(sent)) {
+        ++sent;
+      }
+      for (std::optional<Completion> entry; (entry = endpoint_.tx.poll()); ++completed) {
+        EXPECT_EQ(entry->error, 0) << *entry;
+      }
+    };
+    rank_.barrier();
+    for (auto stalled = Clock::time_point::max(); sent < offer_.count && Clock::now() < stalled;) {
+      const size_t before = sent;
+      advance();
+      stalled = sent > before ? Clock::now() + slack / 2 : stalled;
+    }
+    rank_.gather(sent < offer_.count ? "held up" : "");
+    await([&] { return advance(), sent == offer_.count && (offer_.injected || completed == sent); }, "the flood to end",
+          6 * patience);
+    rank_.barrier();
+  }
+
+  void receive() const {
+    const size_t before = settled_resident_bytes();
+    rank_.barrier();
+    const bool held_up = !rank_.gather("").empty();
+    doze(100ms);
+    const size_t growth = resident_bytes() - before;
+    report("the receiver grew by", static_cast<double>(growth) / MiB, "MiB");
+    if (!sanitized) {
+      EXPECT_LE(growth, offer_.allowed_growth + link_bytes);
+      EXPECT_TRUE(held_up || !offer_.held_up);
+    }
+
+    Bytes received(offer_.size);
+    size_t left = offer_.count * (rank_.size - 1);
+    if (!offer_.held_up) {
+      expect_tagged(endpoint_, received, offer_.count - 1, 1);
+      endpoint_.rx.next();
+      ASSERT_TRUE(same_bytes(received, message(offer_.count - 1)));
+      --left;
+    }
+    for (std::vector<size_t> due(rank_.size); left > 0; --left) {
+      WEFT_POST(fi_trecv(endpoint_, received.data(), received.size(), nullptr, FI_ADDR_UNSPEC, 0, ~0ULL, nullptr));
+      const Completion entry = endpoint_.rx.next();
+      ASSERT_EQ(entry.tag, due.at(entry.source)++);
+      ASSERT_TRUE(same_bytes(received, message(entry.tag)));
+    }
+    rank_.barrier();
+  }
+
+  void run() const { rank_.index == 0 ? receive() : send(); }
+  void change_offer(const Offer& offer) { offer_ = offer; }
+
+ private:
+  std::span<const uint8_t> message(size_t index) const { return std::span(source_).subspan(index % 4099, offer_.size); }
+
+  bool offer(size_t index) const {
+    const uint8_t* bytes = message(index).data();
+    const ssize_t result = offer_.injected ? fi_tinject(endpoint_, bytes, offer_.size, 0, index)
+                                           : fi_tsend(endpoint_, bytes, offer_.size, nullptr, 0, index, nullptr);
+    return result != -FI_EAGAIN && check(result, "offering a message") == 0;
+  }
+
+  const Rank& rank_;
+  Offer offer_;
+  Bytes source_ = pattern(MiB);
+  Endpoint endpoint_;
+};
+
+class Floods : public OnBothPaths {
+ protected:
+  static void flood(const Offer& offer) {
+    run_job({"", node()}, [&](const Rank& rank) { Flood(rank, offer).run(); });
+  }
+};
+WEFT_ON_BOTH_PATHS(Floods);
+
+TEST_P(Floods, EightHundredMegabytesOfSendsCostTheBudgetAndTheLastCanBeReceivedFirst) {
+  constexpr size_t count = scaled(200'000);
+  flood({.count = count, .size = 4000, .allowed_growth = default_budget + count * envelope_bytes});
+}
+
+TEST_P(Floods, EightHundredMegabytesOfInjectsAreHeldUpAtTheBudget) {
+  flood({.count = scaled(800'000),
+         .size = 1000,
+         .injected = true,
+         .allowed_growth = default_budget + default_budget / 1000 * envelope_bytes,
+         .held_up = true});
+}
+
+TEST_P(Floods, ASmallerBudgetIsKeptTo) {
+  const Setting budget("FI_WEFT_UNEXPECTED_BUDGET", "1M");
+  constexpr size_t count = 10'000;
+  flood({.count = count, .size = 4000, .allowed_growth = MiB + count * envelope_bytes});
+}
+
+using TinyMessages = Scenario;
+
+TEST_F(TinyMessages, FromThreeSendersAreHeldUpAtTheEnvelopeCapAndLeaveNoDeadlockBehind) {
+  run_job({"", "", "n2", "n3"}, [](const Rank& rank) {
+    Offer offer{.count = scaled(400'000),
+                .size = 8,
+                .injected = true,
+                .allowed_growth = envelope_cap * envelope_bytes,
+                .held_up = true};
+    Flood flood(rank, offer);
+    flood.run();
+    offer.count = 10'000;
+    offer.held_up = false;
+    flood.change_offer(offer);
+    flood.run();
+  });
+}
+
+}  // namespace
+}  // namespace weft::test

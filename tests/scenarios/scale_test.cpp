@@ -1,0 +1,195 @@
+// Many endpoints, many peers and many addresses, and what each costs.
+#include <sys/resource.h>
+
+#include <deque>
+
+#include "scenarios/job.hpp"
+
+/// Leaves the test unless the soft limit allows `count` descriptors. Raising it is left to `weft exec`.
+#define WEFT_REQUIRE_DESCRIPTORS(count)                                       \
+  do {                                                                        \
+    if (descriptor_limit() < (count)) {                                       \
+      WEFT_SKIP("this test needs " + std::to_string(count) + " descriptors"); \
+    }                                                                         \
+  } while (false)
+
+namespace weft::test {
+namespace {
+
+rlim_t descriptor_limit() {
+  rlimit limits{};
+  require(getrlimit(RLIMIT_NOFILE, &limits), "getrlimit");
+  return limits.rlim_cur;
+}
+
+/// Endpoints that share a domain, an address vector and a completion queue.
+class Crowd {
+ public:
+  explicit Crowd(size_t count) {
+    for (size_t i = 0; i < count; ++i) {
+      Owned<fid_ep>& endpoint = endpoints.emplace_back();
+      WEFT_CHECK(fi_endpoint(domain, domain.info.get(), Out(endpoint), nullptr));
+      WEFT_CHECK(fi_ep_bind(endpoint.get(), &av->fid, 0));
+      WEFT_CHECK(fi_ep_bind(endpoint.get(), queue.id(), FI_TRANSMIT | FI_RECV));
+      WEFT_CHECK(fi_enable(endpoint.get()));
+      names += name_of(&endpoint->fid);
+    }
+  }
+
+  Domain domain;
+  Owned<fid_av> av = domain.open_av({.type = FI_AV_TABLE});
+  Queue queue{domain};
+  std::vector<Owned<fid_ep>> endpoints;
+  std::string names;
+};
+
+using Scale = Scenario;
+
+TEST_F(Scale, FiveHundredTwelveEndpointsOnEightNodesCompleteAnAllToAll) {
+  constexpr size_t processes = sanitized ? 8 : 32;
+  constexpr size_t each = sanitized ? 4 : 16;
+  constexpr size_t total = processes * each;
+  WEFT_REQUIRE_NODES(8);
+  WEFT_REQUIRE_DESCRIPTORS(each * total * 3 / 2);
+  const Setting usual_timeout("FI_WEFT_TIMEOUT", nullptr);
+  const Setting usual_linger("FI_WEFT_LINGER", nullptr);
+  std::vector<std::string> nodes;
+  for (size_t i = 0; i < processes; ++i) {
+    nodes.push_back("n" + std::to_string(1 + i % 8));
+  }
+  run_job(nodes, [](const Rank& rank) {
+    std::vector<uint64_t> received(each * total);
+    const Crowd crowd(each);
+    insert_all(crowd.av.get(), rank.gather(crowd.names), total);
+    const auto start = Clock::now();
+    // As MPI libraries do it: in step k, each endpoint sends to the one k ahead of it.
+    for (size_t step = 0; step < total; ++step) {
+      for (size_t i = 0; i < each; ++i) {
+        const size_t self = rank.index * each + i;
+        const size_t from = (self + total - step) % total;
+        const size_t to = (self + step) % total;
+        const uint64_t word = self * total + to;
+        fid_ep* const endpoint = crowd.endpoints[i].get();
+        WEFT_POST(fi_trecv(endpoint, &received[i * total + from], sizeof word, nullptr, from, 0, 0, nullptr));
+        WEFT_POST(fi_tinject(endpoint, &word, sizeof word, to, 0));
+      }
+      if (step % 32 == 31) {
+        for (size_t i = 0; i < 32 * each; ++i) {
+          const Completion entry = crowd.queue.any(6 * patience);
+          ASSERT_EQ(entry.error, 0) << entry;
+        }
+      }
+    }
+    for (size_t i = 0; i < received.size(); ++i) {
+      ASSERT_EQ(received[i], i % total * total + rank.index * each + i / total);
+    }
+    rank.barrier();
+    if (rank.index == 0) {
+      report("all-to-all of " + std::to_string(total) + " endpoints", seconds(Clock::now() - start), "s");
+    }
+  });
+}
+
+TEST_F(Scale, AnAddressVectorHoldsAMillionEntries) {
+  const Server server("n2");
+  const Endpoint endpoint;
+  // The bytes in which two addresses of one node differ are their secrets and ports; a counter there makes others.
+  std::string address = server.address;
+  const std::string sibling = Server("n2").address;
+  size_t secret = 0;
+  const auto differs = [&](size_t at) { return address.at(at) != sibling.at(at); };
+  while (differs(secret) + differs(secret + 1) + differs(secret + 2) + differs(secret + 3) + differs(secret + 4) < 5) {
+    ++secret;
+  }
+  constexpr uint32_t count = scaled(1'000'000);
+  constexpr uint32_t batch = 1000;
+  const size_t before = settled_resident_bytes();
+  for (uint32_t number = 0; number < count;) {
+    std::string addresses;
+    for (const uint32_t end = number + batch; number < end; ++number) {
+      memcpy(&address[secret + 4], &number, sizeof number);
+      addresses += address;
+    }
+    insert_all(endpoint.av.get(), addresses, batch);
+    if (number == count / 10 || number == count) {
+      const size_t growth = settled_resident_bytes() - before;
+      report("each of " + std::to_string(number) + " addresses", static_cast<double>(growth) / number, "bytes");
+      EXPECT_TRUE(sanitized || growth < 256 * number) << growth;
+    }
+  }
+
+  std::string found(address.size(), '\0');
+  size_t size = found.size();
+  WEFT_CHECK(fi_av_lookup(endpoint.av.get(), count - 1, found.data(), &size));
+  EXPECT_EQ(found, address);
+  Conversation conversation(endpoint, server);
+  EXPECT_EQ(conversation.peer, count);
+  conversation.round();
+}
+
+/// Rank 0 talks to each endpoint of the others, first with one small message and then with enough to wrap any ring.
+class ManyPeers : public OnBothPaths {
+ protected:
+  static constexpr size_t spoke_processes = 4;
+  static constexpr size_t busy_messages = 128;
+
+  static void spokes(const Rank& rank, size_t peers) {
+    const Crowd crowd(peers / spoke_processes);
+    const fi_addr_t hub = insert(crowd.av.get(), rank.gather(""));
+    rank.gather(crowd.names);
+    Bytes message(KiB);
+    for (const size_t count : {size_t{1}, busy_messages}) {
+      for (const auto& endpoint : crowd.endpoints) {
+        for (size_t i = 0; i < count; ++i) {
+          WEFT_POST(fi_trecv(endpoint.get(), message.data(), message.size(), nullptr, hub, 0, 0, nullptr));
+          const Completion entry = crowd.queue.any(6 * patience);
+          ASSERT_EQ(entry.error, 0) << entry;
+          WEFT_POST(fi_tinject(endpoint.get(), message.data(), entry.len, hub, 0));
+        }
+      }
+      rank.barrier();
+    }
+  }
+
+  static void hub(const Rank& rank, size_t peers) {
+    const Endpoint endpoint;
+    rank.gather(endpoint.name());
+    const std::string names = rank.gather("");
+    const size_t memory = settled_resident_bytes();
+    const size_t descriptors = open_descriptors();
+    insert_all(endpoint.av.get(), names, peers);
+    for (const size_t count : {size_t{1}, busy_messages}) {
+      for (fi_addr_t peer = 0; peer < peers; ++peer) {
+        const Bytes sent = pattern(count == 1 ? 8 : KiB, peer);
+        Bytes echo(sent.size());
+        for (size_t i = 0; i < count; ++i) {
+          WEFT_POST(fi_tinject(endpoint, sent.data(), sent.size(), peer, 0));
+          expect_tagged(endpoint, echo, 0, peer);
+        }
+        endpoint.rx.drain(count);
+        ASSERT_TRUE(same_bytes(echo, sent));
+      }
+      const auto each = [&](size_t amount) { return static_cast<double>(amount) / static_cast<double>(peers); };
+      const std::string what = "each of " + std::to_string(peers) + (count == 1 ? " quiet" : " busy") + " peers";
+      const double kibibytes = each(settled_resident_bytes() - memory) / KiB;
+      report(what, kibibytes, "KiB");
+      report(what, each(open_descriptors() - descriptors), "descriptors");
+      EXPECT_TRUE(sanitized || kibibytes < 160) << kibibytes;
+      EXPECT_LE(open_descriptors() - descriptors, peers + 8);
+      rank.barrier();
+    }
+  }
+};
+WEFT_ON_BOTH_PATHS(ManyPeers);
+
+TEST_P(ManyPeers, OneRankTalksToTwoThousandAtADescriptorEach) {
+  WEFT_REQUIRE_DESCRIPTORS(scaled(4000));
+  for (const size_t peers : {scaled(200), scaled(2000)}) {
+    std::vector<std::string> nodes(1 + spoke_processes, node());
+    nodes[0] = "";
+    run_job(nodes, [&](const Rank& rank) { rank.index == 0 ? hub(rank, peers) : spokes(rank, peers); });
+  }
+}
+
+}  // namespace
+}  // namespace weft::test

@@ -12,5 +12,7 @@ set(CPACK_VERBATIM_VARIABLES ON)
 set(CPACK_DEBIAN_FILE_NAME DEB-DEFAULT)
 set(CPACK_DEBIAN_PACKAGE_SECTION libs)
 set(CPACK_DEBIAN_PACKAGE_SHLIBDEPS ON)
+# The command loads libpmix under a PMIx launcher, and runs ip for its benchmark between nodes.
+set(CPACK_DEBIAN_PACKAGE_RECOMMENDS "libpmix2, iproute2")
 
 include(CPack)

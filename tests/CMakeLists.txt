@@ -13,7 +13,8 @@ if(NOT WEFT_CONDA_DIR)
 endif()
 
 # Runs a GoogleTest program as one test, on the first of NODES namespace nodes, with this build's provider. Where
-# namespaces are refused it runs as it is, and cases that need more nodes find no WEFT_NSH and skip.
+# namespaces are refused it runs as it is, and cases that need more nodes find no WEFT_NSH and skip. It runs alone, since
+# its processes spin while they wait.
 #   weft_add_test(NAME [NODES n] SOURCES file... [LIBRARIES library...])
 function(weft_add_test name)
   cmake_parse_arguments(PARSE_ARGV 1 arg "" "NODES" "SOURCES;LIBRARIES")
@@ -36,6 +37,7 @@ function(weft_add_test name)
   endif()
   set_tests_properties(${tests} PROPERTIES
     TIMEOUT 600
+    RUN_SERIAL ON
     SKIP_RETURN_CODE 77
     ENVIRONMENT "FI_PROVIDER_PATH=${PROJECT_BINARY_DIR}/${WEFT_PROVIDER_DIR};FI_PROVIDER=weft")
 endfunction()

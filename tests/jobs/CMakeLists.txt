@@ -6,5 +6,6 @@ foreach(file IN LISTS job_tests)
   set_tests_properties(${name} PROPERTIES
     TIMEOUT 900
     LABELS jobs
+    RUN_SERIAL ON
     ENVIRONMENT "WEFT_BUILD_DIR=${PROJECT_BINARY_DIR};WEFT_CONDA_DIR=${WEFT_CONDA_DIR}")
 endforeach()

@@ -1,6 +1,7 @@
 // The command line of every verb. CLI11 is slow to compile, so no other file includes it.
 
 #include <CLI/CLI.hpp>
+#include <climits>
 #include <cstdio>
 #include <exception>
 #include <functional>
@@ -9,6 +10,7 @@
 #include "cli/bench/bench.hpp"
 #include "cli/env.hpp"
 #include "cli/exec/exec.hpp"
+#include "cli/inspect/inspect.hpp"
 #include "cli/message.hpp"
 
 namespace weft::cli {
@@ -116,6 +118,25 @@ void add_bench(CLI::App& app, Action& action) {
   });
 }
 
+void add_diagnosis_options(CLI::App& verb, double& timeout_seconds, const char* timeout_help, bool& json) {
+  verb.add_option("--timeout", timeout_seconds, timeout_help)
+      ->transform(CLI::AsNumberWithUnit(std::map<std::string, double>{{"ms", 0.001}, {"s", 1}}).description(""))
+      ->check(CLI::Range(0.1, 3600.0).description(""));
+  verb.add_flag("--json", json, "Print JSON in place of text");
+}
+
+void add_inspect(CLI::App& app, Action& action) {
+  auto [verb, options] =
+      add_verb<inspect::Options>(app, action, "inspect", "Show what a running or stuck job on this node waits for",
+                                 "  weft inspect\n"
+                                 "  weft inspect --json 4711\n"
+                                 "  srun --jobid 1234 --overlap --ntasks-per-node 1 weft inspect");
+  add_diagnosis_options(*verb, options->timeout_seconds, "Time for processes to answer, in s or ms (2s)",
+                        options->json);
+  verb->add_option("PID", options->pid, "Only this process and its descendants")
+      ->check(CLI::Range(1, INT_MAX).description(""));
+}
+
 int parse_and_run(int argc, char** argv) {
   CLI::App app("weft carries MPI and OpenSHMEM traffic over shared memory and TCP, as a libfabric provider.", "weft");
   app.set_version_flag("--version", "weft " WEFT_VERSION);
@@ -124,6 +145,7 @@ int parse_and_run(int argc, char** argv) {
   Action action;
   add_exec(app, action);
   add_env(app, action);
+  add_inspect(app, action);
   add_bench(app, action);
   app.footer("Example:\n  mpirun -n 4 weft exec ./app\n\n`weft VERB --help` has the options and examples of a verb.");
 

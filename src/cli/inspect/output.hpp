@@ -1,0 +1,13 @@
+#pragma once
+
+#include <span>
+#include <string>
+
+#include "cli/inspect/collect.hpp"
+
+namespace weft::cli::inspect {
+
+std::string as_text(std::span<const Process> processes);
+std::string as_json(std::span<const Process> processes);
+
+}  // namespace weft::cli::inspect

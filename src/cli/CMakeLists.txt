@@ -35,3 +35,4 @@ add_subdirectory(doctor)
 add_subdirectory(inspect)
 
 install(TARGETS weft)
+install(FILES weft.bash DESTINATION ${CMAKE_INSTALL_DATADIR}/bash-completion/completions RENAME weft)

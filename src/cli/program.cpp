@@ -40,7 +40,7 @@ std::optional<fs::path> find_executable(const std::string& command) {
 }
 
 /// What the system's dynamic loader says it would load. Unlike ldd, --list hands control to nothing in the file.
-std::string list_libraries(const fs::path& file) {
+std::string list_libraries(const fs::path& file, const std::string& library_path) {
   Dl_info loader{};
   std::array<int, 2> ends{};
   if (dladdr(reinterpret_cast<void*>(getauxval(AT_BASE)), &loader) == 0 || pipe2(ends.data(), O_CLOEXEC) != 0) {
@@ -51,8 +51,9 @@ std::string list_libraries(const fs::path& file) {
   posix_spawn_file_actions_t actions;
   posix_spawn_file_actions_init(&actions);
   posix_spawn_file_actions_adddup2(&actions, writing.get(), STDOUT_FILENO);
-  posix_spawn_file_actions_addopen(&actions, STDERR_FILENO, "/dev/null", O_WRONLY, 0);
-  std::array<const char*, 4> words = {loader.dli_fname, "--list", file.c_str(), nullptr};
+  posix_spawn_file_actions_adddup2(&actions, writing.get(), STDERR_FILENO);
+  std::array<const char*, 6> words = {loader.dli_fname, "--library-path", library_path.c_str(),
+                                      "--list",         file.c_str(),     nullptr};
   pid_t child = 0;
   const int failure = posix_spawn(&child, words[0], &actions, nullptr, const_cast<char**>(words.data()), environ);
   posix_spawn_file_actions_destroy(&actions);
@@ -67,6 +68,19 @@ std::string list_libraries(const fs::path& file) {
     waitpid(child, nullptr, 0);
   }
   return listing;
+}
+
+// The loader also complains of a script or a static file, which are no fault.
+std::string find_load_error(std::string_view listing, const fs::path& file) {
+  const auto speaker = file.string() + ": ";
+  while (!listing.empty()) {
+    auto line = pmi::take_until(listing, '\n');
+    if (line.find("cannot open shared object file: No such") != std::string_view::npos ||
+        line.find("not found (required by") != std::string_view::npos) {
+      return std::string(line.substr(line.starts_with(speaker) ? speaker.size() : 0));
+    }
+  }
+  return {};
 }
 
 class Libraries {
@@ -174,7 +188,12 @@ std::optional<Program> Program::examine(const std::string& command) {
   // $ORIGIN is the folder of the file itself, not of a link to it.
   std::error_code ignored;
   if (const auto file = fs::canonical(*path, ignored); fs::is_regular_file(file, ignored)) {
-    identify(program, Libraries(list_libraries(file)));
+    const auto library_path = pmi::from_environment("LD_LIBRARY_PATH");
+    const auto listing = list_libraries(file, library_path);
+    identify(program, Libraries(listing));
+    program.load_error = find_load_error(listing, file);
+    program.may_differ_by_node = program.runtime == Runtime::open_mpi_5 && !library_path.empty() &&
+                                 Libraries(list_libraries(file, "")).has("libopen-rte.so");
   }
   return program;
 }
@@ -190,7 +209,7 @@ bool runs_directly(const Program& program, const pmi::Launcher& launcher) {
   if (launcher.kind == Kind::none || launcher.kind == Kind::weft) {
     return true;
   }
-  if (!launcher.offers(program.protocol)) {
+  if (!launcher.offers(program.protocol) || (launcher.kind == Kind::prrte && program.may_differ_by_node)) {
     return false;
   }
   switch (program.protocol) {

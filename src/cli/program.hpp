@@ -29,8 +29,12 @@ struct Program {
   std::optional<bool> has_libfabric;
   /// The library that `runtime` was told from.
   std::filesystem::path runtime_library;
+  /// Whether it would load Open MPI 4 but for LD_LIBRARY_PATH, which prterun sets on some nodes only.
+  bool may_differ_by_node = false;
   /// The libfabric that the program links, if it does so itself or through its runtime.
   std::filesystem::path libfabric;
+  /// The dynamic loader's words, if a library or a symbol version that the program needs is missing.
+  std::string load_error;
 
   /// Finds `command` as a shell would and examines it, without running it. Empty if there is no such file.
   static std::optional<Program> examine(const std::string& command);

@@ -1,7 +1,12 @@
 #include "pmi/job.hpp"
 
+#include <sys/ioctl.h>
+#include <sys/stat.h>
 #include <sys/utsname.h>
 #include <unistd.h>
+
+#include <chrono>
+#include <thread>
 
 namespace weft::pmi {
 namespace {
@@ -11,9 +16,15 @@ class LoneJob final : public Job {
   LoneJob() { place_.id = std::to_string(getpid()); }
 
   std::vector<std::string> allgather(std::string_view bytes) override { return {std::string(bytes)}; }
-  void abort(int /*status*/, const std::string& /*reason*/) override {}
+  void send_abort(int /*status*/, const std::string& /*reason*/) override {}
   void finalize() override {}
 };
+
+bool has_unread_output(int fd) {
+  struct stat status {};
+  int bytes = 0;
+  return fstat(fd, &status) == 0 && S_ISFIFO(status.st_mode) && ioctl(fd, FIONREAD, &bytes) == 0 && bytes > 0;
+}
 
 }  // namespace
 
@@ -34,6 +45,14 @@ std::string host_name() {
 }
 
 std::vector<std::string> Job::hosts() { return allgather(host_name()); }
+
+void Job::abort(int status, const std::string& reason) {
+  // Hydra drops what it has not yet read of a rank's output, which is where the cause is.
+  for (int tries = 0; tries < 200 && (has_unread_output(STDOUT_FILENO) || has_unread_output(STDERR_FILENO)); ++tries) {
+    std::this_thread::sleep_for(std::chrono::milliseconds(5));
+  }
+  send_abort(status, reason);
+}
 
 void Job::missing_contribution(int rank) {
   throw Error("rank " + std::to_string(rank) +

@@ -39,11 +39,12 @@ class Job {
   std::vector<std::string> hosts();
 
   /// Asks the launcher to end all ranks. Another thread may be waiting in allgather().
-  virtual void abort(int status, const std::string& reason) = 0;
-  /// Tells the launcher that this rank ends in good order. Without it, most launchers take the exit for a crash.
+  void abort(int status, const std::string& reason);
+  /// Collective: tells the launcher that this rank ends in good order, or it would take the exit for a crash.
   virtual void finalize() = 0;
 
  protected:
+  virtual void send_abort(int status, const std::string& reason) = 0;
   /// Throws the error for a rank that passed the barrier of an allgather without having added to it.
   [[noreturn]] static void missing_contribution(int rank);
 

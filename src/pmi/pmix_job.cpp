@@ -10,6 +10,8 @@
 namespace weft::pmi {
 namespace {
 
+constexpr int fetch_limit_seconds = 20;
+
 struct ReleaseValue {
   void operator()(pmix_value_t* value) const {
     if (value->type == PMIX_BYTE_OBJECT) {
@@ -46,9 +48,12 @@ class PmixJob final : public Job {
     const auto collect = make_flag(PMIX_COLLECT_DATA);
     pmix_.check(pmix_.fence(&everyone, 1, &collect, 1), "meet the other ranks");
 
+    // PRRTE 3 may collect nothing and fetch each value from its owner's
+    // node, so the get must be allowed to wait. It would wait for ever for a rank that put nothing.
+    const auto patience = make_attribute(PMIX_TIMEOUT, {PMIX_INT, {.integer = fetch_limit_seconds}});
     std::vector<std::string> all;
     for (int owner = 0; owner < size(); ++owner) {
-      const auto found = get(static_cast<pmix_rank_t>(owner), key.c_str());
+      const auto found = get(static_cast<pmix_rank_t>(owner), key.c_str(), patience);
       if (!found || found->type != PMIX_BYTE_OBJECT || found->data.bo.size == 0) {
         missing_contribution(owner);
       }
@@ -57,23 +62,27 @@ class PmixJob final : public Job {
     return all;
   }
 
-  void abort(int status, const std::string& reason) override { pmix_.abort(status, reason.c_str(), nullptr, 0); }
+  void send_abort(int status, const std::string& reason) override { pmix_.abort(status, reason.c_str(), nullptr, 0); }
 
-  void finalize() override { pmix_.finalize(nullptr, 0); }
+  // A node forgets its ranks' data when they have gone, and others may still be fetching it.
+  void finalize() override {
+    const auto everyone = make_process(place_.id, PMIX_RANK_WILDCARD);
+    pmix_.fence(&everyone, 1, nullptr, 0);
+    pmix_.finalize(nullptr, 0);
+  }
 
  private:
-  // Immediate, so that the server does not wait for a value that nobody will put.
-  std::unique_ptr<pmix_value_t, ReleaseValue> get(pmix_rank_t owner, const char* key) const {
+  std::unique_ptr<pmix_value_t, ReleaseValue> get(pmix_rank_t owner, const char* key,
+                                                  const pmix_info_t& directive) const {
     const auto process = make_process(place_.id, owner);
-    const auto immediate = make_flag(PMIX_IMMEDIATE);
     pmix_value_t* value = nullptr;
-    const auto status = pmix_.get(&process, key, &immediate, 1, &value);
+    const auto status = pmix_.get(&process, key, &directive, 1, &value);
     return std::unique_ptr<pmix_value_t, ReleaseValue>(status == PMIX_SUCCESS ? value : nullptr);
   }
 
   // Slurm gives as an int some of what the standard says is unsigned.
   std::optional<int> number(pmix_rank_t owner, const char* key) const {
-    const auto value = get(owner, key);
+    const auto value = get(owner, key, make_flag(PMIX_IMMEDIATE));
     if (value && value->type == PMIX_UINT32) {
       return static_cast<int>(value->data.uint32);
     }

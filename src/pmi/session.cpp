@@ -21,15 +21,15 @@ std::string left_early(int rank) {
 }
 
 // The job's values and the nodes' attributes share one table.
-std::string job_key(const std::string& key) { return ":" + key; }
+std::string job_key(const std::string& key) { return std::string(":").append(key); }
 
 }  // namespace
 
-Session::Session(Job& job, Hooks hooks)
+Session::Session(Job& job, Hooks hooks, const std::string& greeting)
     : job_(job),
       hooks_(std::move(hooks)),
       name_(std::to_string(std::hash<std::string>()(job.place().id) % INT32_MAX) + ".0"),
-      roll_(call_roll()),
+      roll_(call_roll(greeting)),
       nodes_(roll_.node_keys) {
   bus_.join(roll_.bus_addresses.at(static_cast<size_t>(local_ranks().front())), local_ranks().size());
   start_thread([this] {
@@ -44,14 +44,16 @@ Session::Session(Job& job, Hooks hooks)
 
 // Launchers' own node maps count unused hosts, or are missing or wrong for some clients, so the ranks compare names.
 // Ranks that share a name but no network namespace cannot reach one server, and are on separate nodes here.
-Session::Roll Session::call_roll() {
+Session::Roll Session::call_roll(const std::string& greeting) {
   std::error_code unreadable;
   const auto network = std::filesystem::read_symlink("/proc/self/ns/net", unreadable).string();
+  const auto answers = job_.allgather(bus_.address() + "\n" + host_name() + " " + network + "\n" +
+                                      (place().rank == 0 ? greeting : std::string()));
   Roll roll;
-  for (const auto& answer : job_.allgather(bus_.address() + "\n" + host_name() + "\n" + network)) {
-    std::string_view rest = answer;
-    roll.bus_addresses.emplace_back(take_until(rest, '\n'));
-    roll.node_keys.emplace_back(rest);
+  for (std::string_view answer : answers) {
+    roll.bus_addresses.emplace_back(take_until(answer, '\n'));
+    roll.node_keys.emplace_back(take_until(answer, '\n'));
+    roll.first_greeting += answer;
   }
   return roll;
 }
@@ -61,7 +63,7 @@ std::vector<std::string> Session::node_names() const {
   std::set<std::string> taken;
   for (int node = 0; node < nodes_.node_count(); ++node) {
     std::string_view key = roll_.node_keys.at(static_cast<size_t>(nodes_.ranks_on(node).front()));
-    const std::string host(take_until(key, '\n'));
+    const std::string host(take_until(key, ' '));
     // libpmix takes names that agree up to the first dot for one host.
     const bool fresh = taken.insert(host.substr(0, host.find('.'))).second;
     names.push_back(fresh ? host : "node" + std::to_string(node) + "-" + host);

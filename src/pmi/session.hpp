@@ -25,8 +25,9 @@ class Session {
     std::function<void()> on_init;
   };
 
-  /// Collective: finds out which ranks share a node.
-  Session(Job& job, Hooks hooks);
+  /// Collective: finds out which ranks share a node, and gives all of them the `greeting` of rank 0.
+  Session(Job& job, Hooks hooks, const std::string& greeting);
+  const std::string& first_greeting() const { return roll_.first_greeting; }
 
   const Job::Place& place() const { return job_.place(); }
   /// Looks like Slurm's "job.step", which some clients parse.
@@ -74,9 +75,10 @@ class Session {
   struct Roll {
     std::vector<std::string> node_keys;
     std::vector<std::string> bus_addresses;
+    std::string first_greeting;
   };
 
-  Roll call_roll();
+  Roll call_roll(const std::string& greeting);
   std::vector<std::string> exchange(std::string_view bytes);
   void announce(const char* event, int rank);
   void hear(const Message& message);

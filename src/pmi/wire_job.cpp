@@ -39,8 +39,7 @@ os::Descriptor launcher_socket() {
     fcntl(*fd, F_SETFD, FD_CLOEXEC);
     return os::Descriptor(*fd);
   }
-  const char* const address = std::getenv("PMI_PORT");
-  return dial(address != nullptr ? address : "");
+  return dial(from_environment("PMI_PORT"));
 }
 
 // Hydra 4 leaves rc out of some good replies.
@@ -85,7 +84,7 @@ class WireJob final : public Job {
     return all;
   }
 
-  void abort(int status, const std::string& reason) override {
+  void send_abort(int status, const std::string& reason) override {
     if (is_pmi1()) {
       server_.send({"abort", {{"exitcode", std::to_string(status)}}});
     } else {

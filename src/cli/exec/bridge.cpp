@@ -11,6 +11,7 @@
 #include "cli/exec/container.hpp"
 #include "cli/message.hpp"
 #include "pmi/servers.hpp"
+#include "pmi/text.hpp"
 
 namespace weft::cli::exec {
 namespace {
@@ -34,6 +35,23 @@ Bridge through_second_bridge(const Bridge& bridge) {
   outer.command.insert(outer.command.end(), bridge.command.begin(), bridge.command.end());
   setenv(library_variable, bridge.library.c_str(), 1);
   return outer;
+}
+
+// On every node but its own, prterun puts its library folder in LD_LIBRARY_PATH for the sake of its daemon, and the
+// ranks there inherit it. A program built for another Open MPI would then be half one version and half the other.
+void undo_daemon_library_path(const std::string& first_ranks_path) {
+  const auto path = pmi::from_environment("LD_LIBRARY_PATH");
+  std::string_view rest = path;
+  const auto added = pmi::take_until(rest, ':');
+  // It sets the variable of macOS alike, which tells its entry from a user's.
+  if (pmi::lists(pmi::from_environment("DYLD_LIBRARY_PATH"), ':', added) && !added.empty() &&
+      !pmi::lists(first_ranks_path, ':', added)) {
+    // It is there a second time where PMIx shares the prefix.
+    while (rest.substr(0, rest.find(':')) == added) {
+      pmi::take_until(rest, ':');
+    }
+    setenv("LD_LIBRARY_PATH", std::string(rest).c_str(), 1);
+  }
 }
 
 /// What clients need, beyond the servers' addresses, in order to use them.
@@ -61,6 +79,7 @@ class RunningBridge {
   [[noreturn]] void run() {
     try {
       join();
+      undo_daemon_library_path(session_->first_greeting());
       start_program();
       finish(child_.wait());
     } catch (const std::exception& error) {
@@ -88,12 +107,13 @@ class RunningBridge {
     }
     pmi::hide_launcher();
     auto meeting = std::async(std::launch::async, [this] {
-      session_.emplace(*job_, pmi::Session::Hooks{.say = say, .on_init = [this] { check_library(); }});
+      session_.emplace(*job_, pmi::Session::Hooks{.say = say, .on_init = [this] { check_library(); }},
+                       pmi::from_environment("LD_LIBRARY_PATH"));
     });
     if (const auto limit = start_limit(job_->size()); !completes(meeting, limit)) {
       give_up(
-          fmt::format("some ranks have not reached weft exec after {} s; start every rank through it, or give it "
-                      "--pmi none",
+          fmt::format("some ranks have not joined the bridge after {} s; start every rank with `weft exec --pmi all`, "
+                      "or every rank with `weft exec --pmi none`",
                       limit.count()));
     }
   }

@@ -14,11 +14,6 @@ namespace {
 
 namespace fs = std::filesystem;
 
-std::string search_path() {
-  const char* const path = std::getenv("FI_PROVIDER_PATH");
-  return path != nullptr ? path : "";
-}
-
 bool is_hidden_from(const fs::path& library, const fs::path& process) {
   std::error_code ignored;
   const auto root = process / "root";
@@ -26,7 +21,7 @@ bool is_hidden_from(const fs::path& library, const fs::path& process) {
   if (!fs::exists(root / ".", ignored)) {
     return false;
   }
-  const auto path = search_path();
+  const auto path = pmi::from_environment("FI_PROVIDER_PATH");
   for (auto rest = std::string_view(path).substr(path.starts_with('@') ? 1 : 0); !rest.empty();) {
     const fs::path folder = pmi::take_until(rest, ':');
     if (fs::exists(fs::symlink_status(root / folder.relative_path() / library.filename(), ignored))) {
@@ -44,7 +39,7 @@ bool is_container_runtime(const fs::path& program) {
 }
 
 void search_image_folders() {
-  auto path = search_path();
+  auto path = pmi::from_environment("FI_PROVIDER_PATH");
   for (const char* prefix : {"/usr/local", "/usr"}) {
     for (const char* libraries : {"lib/" WEFT_LIBRARY_ARCHITECTURE, "lib64", "lib"}) {
       path += fmt::format(":{}/{}/libfabric", prefix, libraries);

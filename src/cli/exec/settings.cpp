@@ -4,7 +4,6 @@
 
 #include <algorithm>
 #include <cctype>
-#include <cstdlib>
 #include <stdexcept>
 
 #include "cli/installation.hpp"
@@ -14,32 +13,18 @@
 namespace weft::cli {
 namespace {
 
-std::string variable(const std::string& name) {
-  const char* const value = std::getenv(name.c_str());
-  return value != nullptr ? value : "";
-}
-
-bool lists(std::string_view list, char separator, std::string_view item) {
-  while (!list.empty()) {
-    if (pmi::take_until(list, separator) == item) {
-      return true;
-    }
-  }
-  return false;
-}
-
-// libfabric and Open MPI both choose by "a,b" or "^a,b".
-bool admits(std::string_view filter, std::string_view name) {
-  return filter.empty() || (filter.starts_with('^') ? !lists(filter.substr(1), ',', name) : lists(filter, ',', name));
-}
+using pmi::from_environment;
+using pmi::lists;
 
 // MPICH reads each of its settings under three prefixes.
 bool user_told_mpich(const std::string& name) {
-  return !(variable("MPIR_CVAR_" + name) + variable("MPIR_PARAM_" + name) + variable("MPICH_" + name)).empty();
+  return !(from_environment("MPIR_CVAR_" + name) + from_environment("MPIR_PARAM_" + name) +
+           from_environment("MPICH_" + name))
+              .empty();
 }
 
 std::vector<Setting> without_users_own(std::vector<Setting> settings) {
-  std::erase_if(settings, [](const Setting& setting) { return !variable(setting.name).empty(); });
+  std::erase_if(settings, [](const Setting& setting) { return !from_environment(setting.name).empty(); });
   return settings;
 }
 
@@ -59,7 +44,7 @@ std::string provider_folder(const Selection& selection) {
 void add_open_mpi(std::vector<Setting>& settings, const std::string& provider) {
   settings.push_back({"OMPI_MCA_opal_common_ofi_provider_include", provider});
   // The rest hang together: under another pml or mtl they would leave it no way to the other ranks.
-  if (admits(variable("OMPI_MCA_pml"), "cm") && admits(variable("OMPI_MCA_mtl"), "ofi")) {
+  if (admits(from_environment("OMPI_MCA_pml"), "cm") && admits(from_environment("OMPI_MCA_mtl"), "ofi")) {
     settings.insert(settings.end(), {{"OMPI_MCA_pml", "cm"},
                                      {"OMPI_MCA_mtl", "ofi"},
                                      {"OMPI_MCA_btl", "self,ofi"},
@@ -68,27 +53,31 @@ void add_open_mpi(std::vector<Setting>& settings, const std::string& provider) {
   }
 }
 
+}  // namespace
+
+bool admits(std::string_view filter, std::string_view name) {
+  return filter.empty() || (filter.starts_with('^') ? !lists(filter.substr(1), ',', name) : lists(filter, ',', name));
+}
+
 bool user_admits(std::string_view provider) {
-  auto list = variable("FI_PROVIDER");
+  auto list = from_environment("FI_PROVIDER");
   std::transform(list.begin(), list.end(), list.begin(), [](unsigned char letter) { return std::tolower(letter); });
   return admits(list, provider);
 }
-
-}  // namespace
 
 std::filesystem::path Selection::library() const { return alias.empty() ? provider_library() : alias_library(alias); }
 
 void warn_if_ruled_out(const Selection& selection) {
   if (!user_admits(selection.provider())) {
     say(fmt::format("your FI_PROVIDER={} rules out {}, which will carry nothing; unset it to use weft",
-                    variable("FI_PROVIDER"), selection.provider()));
+                    from_environment("FI_PROVIDER"), selection.provider()));
   }
 }
 
 std::vector<Setting> libfabric_settings(const Selection& selection) {
   auto settings = without_users_own({{"FI_PROVIDER", selection.provider()}});
   const auto folder = provider_folder(selection);
-  const auto path = variable("FI_PROVIDER_PATH");
+  const auto path = from_environment("FI_PROVIDER_PATH");
   if (!lists(path.substr(path.starts_with('@') ? 1 : 0), ':', folder)) {
     settings.push_back({"FI_PROVIDER_PATH", path.empty() ? folder : path + ":" + folder});
   }

@@ -2,6 +2,7 @@
 
 #include <filesystem>
 #include <string>
+#include <string_view>
 #include <vector>
 
 namespace weft::cli {
@@ -27,6 +28,11 @@ std::vector<Setting> libfabric_settings(const Selection& selection);
 
 /// Likewise, those that make MPICH, Open MPI and Sandia OpenSHMEM use it. None if FI_PROVIDER rules it out.
 std::vector<Setting> runtime_settings(const Selection& selection);
+
+/// Whether a filter of the form "a,b" or "^a,b", by which libfabric and Open MPI both choose, lets `name` through.
+bool admits(std::string_view filter, std::string_view name);
+/// Whether the user's FI_PROVIDER, if there is one, lets libfabric offer `provider`.
+bool user_admits(std::string_view provider);
 
 /// Tells the user if their own FI_PROVIDER keeps libfabric from offering weft.
 void warn_if_ruled_out(const Selection& selection);

@@ -1,0 +1,114 @@
+"""Every program forms one job under every launcher, and knows its place in it."""
+
+import pytest
+
+from harness import WEFT, run
+from launchers import HYDRA, LAUNCHERS, MPIRUN4, PRTERUN, SRUN_PMI2, SRUN_PMIX, assert_one_job, client
+
+TWO_AND_TWO = ["n1", "n1", "n2", "n2"]
+
+
+def name_of(value):
+    return getattr(value, "name", None)
+
+
+@pytest.mark.parametrize("program", ["mpich5", "openmpi4", "openmpi5", "pmi2"])
+@pytest.mark.parametrize("launcher", LAUNCHERS, ids=name_of)
+def test_pair_is_one_job(launcher, program):
+    result = launcher.run(client(program))
+    assert_one_job(result, TWO_AND_TWO)
+    if program != "pmi2":
+        assert "tcp" in result.paths, result
+
+
+def test_pmix_program_under_hydra():
+    assert_one_job(HYDRA.run(client("pmix")), TWO_AND_TWO)
+
+
+def test_hydra_reached_by_port():
+    words = [*HYDRA.launch(), "-pmi-port", WEFT, "exec", client("pmix")]
+    assert_one_job(run(words, nodes=2), TWO_AND_TWO)
+
+
+@pytest.mark.parametrize("program", ["mpich5", "pmi2"])
+@pytest.mark.parametrize(
+    ("placement", "hosts"),
+    [
+        ({"slots": (1, 1, 1), "ranks": 2}, ["n1", "n2"]),
+        ({"slots": (3, 1)}, ["n1", "n1", "n1", "n2"]),
+        ({"cyclic": True}, ["n1", "n2", "n1", "n2"]),
+    ],
+    ids=["unused-host", "uneven", "cyclic"],
+)
+def test_placement_under_prterun(program, placement, hosts):
+    assert_one_job(PRTERUN.run(client(program), **placement), hosts)
+
+
+def test_cyclic_placement_served_by_pmix():
+    assert_one_job(HYDRA.run(client("pmix"), cyclic=True), ["n1", "n2", "n1", "n2"])
+
+
+@pytest.mark.parametrize(
+    ("launcher", "program"),
+    [(PRTERUN, "openmpi4"), (SRUN_PMIX, "mpich5"), (HYDRA, "openmpi5"), (MPIRUN4, "pmi2")],
+    ids=name_of,
+)
+def test_program_behind_a_script(launcher, program, tmp_path):
+    script = tmp_path / "run me"
+    script.write_text('#!/bin/sh\n"$1"\nexit $?\n')
+    script.chmod(0o755)
+    assert_one_job(launcher.run(script, client(program)), TWO_AND_TWO)
+
+
+def test_script_runs_programs_of_two_protocols_in_turn():
+    result = HYDRA.run("sh", "-ec", '"$0" >/dev/null; "$1"', client("pmix"), client("pmi2"))
+    assert_one_job(result, TWO_AND_TWO)
+
+
+def test_bridge_inside_a_bridge():
+    assert_one_job(SRUN_PMI2.run(WEFT, "exec", client("pmix")), TWO_AND_TWO)
+
+
+def test_keep_provider_leaves_open_mpi_its_shared_memory():
+    only_shared_memory = {"OMPI_MCA_pml": "ob1", "OMPI_MCA_btl": "self,sm"}
+    result = HYDRA.run("--keep-provider", client("openmpi5"), slots=(2,), env=only_shared_memory)
+    assert_one_job(result, ["n1", "n1"])
+    assert not result.reports, result
+
+
+def test_matching_pair_has_no_bridge():
+    """The program is the launcher's own child, which is what keeps spawn working."""
+    result = HYDRA.run(client("mpich5"), "spawn", slots=(1,), check=False)
+    assert "bridged" not in result.stderr, result
+
+
+def test_pmi_none_overrides_the_choice():
+    result = HYDRA.run("--pmi", "none", "sh", "-c", "cat /proc/$PPID/comm", slots=(1,))
+    assert result.stdout == "hydra_pmi_proxy\n"
+
+
+SLURM_STEP = {"SLURM_STEP_ID": 0, "SLURM_PROCID": 0, "SLURM_NTASKS": 4, "SLURM_STEP_NUM_TASKS": 4}
+
+
+def test_slurm_tasks_without_a_server_are_refused():
+    words = [word if word != "--mpi=pmi2" else "--mpi=none" for word in SRUN_PMI2.launch()]
+    result = run([*words, WEFT, "exec", client("openmpi5")], nodes=2, check=False)
+    assert (result.returncode, result.stdout) == (1, "")
+    assert result.stderr.count("srun started 4 tasks with no PMI server") == 1, result
+
+
+def test_script_without_a_server_runs_with_a_warning():
+    result = run([WEFT, "exec", "echo", "ran"], env=SLURM_STEP)
+    assert result.stdout == "ran\n"
+    assert "--mpi=pmi2" in result.stderr
+
+
+@pytest.mark.parametrize(
+    "variables",
+    [SLURM_STEP | {"SLURM_NTASKS": 1, "SLURM_STEP_NUM_TASKS": 1}, {"SLURM_PROCID": 0, "SLURM_NTASKS": 4}],
+    ids=["one-task", "batch-script"],
+)
+def test_lone_slurm_process_is_not_flagged(variables):
+    result = run([WEFT, "exec", client("mpich5")], env=variables)
+    assert result.stdout.startswith("rank 0 of 1")
+    assert "srun" not in result.stderr

@@ -1,0 +1,99 @@
+"""However a bridged rank ends, the job ends, with the right status and the cause."""
+
+import pytest
+
+from harness import WEFT, run
+from launchers import HYDRA, PRTERUN, SRUN_PMI2, SRUN_PMIX, client
+
+ABORT_STATUS = 42
+
+
+def name_of(value):
+    return getattr(value, "name", None)
+
+
+def failed_job(launcher, *arguments, **options):
+    result = launcher.run(*arguments, check=False, **options)
+    assert result.returncode != 0, result
+    return result
+
+
+@pytest.mark.parametrize(
+    ("launcher", "program", "status"),
+    [(PRTERUN, "mpich5", ABORT_STATUS), (HYDRA, "pmix", ABORT_STATUS), (PRTERUN, "pmi2", 1)],
+    ids=name_of,
+)
+def test_abort_ends_the_job_with_its_code(launcher, program, status):
+    result = failed_job(launcher, client(program), "abort", slots=(3, 1))
+    assert result.returncode == status, result
+
+
+@pytest.mark.parametrize(
+    ("launcher", "program", "deed", "cause"),
+    [
+        (SRUN_PMIX, "pmi2", "kill", "was killed by signal 9"),
+        (SRUN_PMIX, "pmix", "vanish", "exited with status 0"),
+        (SRUN_PMI2, "pmi2", "vanish", "exited with status 0"),
+        (PRTERUN, "pmi2", "vanish", "exited with status 0"),
+        (HYDRA, "pmix", "kill", "was killed by signal 9"),
+    ],
+    ids=name_of,
+)
+def test_rank_that_dies_ends_the_job(launcher, program, deed, cause):
+    assert f"weft: rank 3 {cause}" in failed_job(launcher, client(program), deed).stderr
+
+
+@pytest.mark.parametrize(
+    ("program", "slots"), [("pmi2", (3, 1)), ("pmix", (2, 2))], ids=["alone-on-its-node", "beside-a-waiting-rank"]
+)
+def test_rank_that_never_starts_its_program_ends_the_job(program, slots):
+    script = '[ "$PMI_RANK" = 3 ] || exec "$0"'
+    result = failed_job(HYDRA, "sh", "-c", script, client(program), slots=slots)
+    assert "rank 3 has exited while other ranks wait for it" in result.stderr, result
+
+
+def test_rank_that_fails_before_the_others_start_ends_the_job():
+    result = failed_job(SRUN_PMI2, "sh", "-c", '[ "$PMI_RANK" = 3 ] && exit 5; sleep 600')
+    assert "rank 3 exited with status 5; ending the job" in result.stderr, result
+
+
+@pytest.mark.parametrize(("launcher", "program"), [(PRTERUN, "mpich5"), (HYDRA, "openmpi5")], ids=name_of)
+def test_spawn_is_refused_by_name(launcher, program):
+    result = failed_job(launcher, client(program), "spawn", slots=(2,))
+    assert "spawn (MPI_Comm_spawn) cannot be bridged" in result.stderr, result
+
+
+def test_bridged_beside_direct_ranks_is_refused():
+    requests = "for line in 'init pmi_version=1 pmi_subversion=1' barrier_in; do echo cmd=$line; read -r; done"
+    direct = ["bash", "-c", requests + " <&$PMI_FD >&$PMI_FD; sleep 600"]
+    words = [*HYDRA.launch((2,), ranks=1), *direct, ":", "-n", "1", WEFT, "exec", client("pmi2")]
+    result = run(words, check=False)
+    assert result.returncode != 0
+    assert "rank 0 talks to the launcher directly while this rank is bridged" in result.stderr, result
+
+
+@pytest.mark.parametrize("launcher", [HYDRA, PRTERUN, SRUN_PMI2], ids=name_of)
+def test_program_without_pmi_keeps_its_input_output_and_status(launcher):
+    words = [*launcher.launch((1,)), WEFT, "exec", "sh", "-c", 'read -r line; echo "$line"; echo error >&2; exit 7']
+    result = run(["sh", "-c", 'echo input | "$@"', "sh", *words], check=False)
+    assert (result.returncode, result.stdout.partition("\n")[0]) == (7, "input"), result
+    assert "error\n" in result.stderr
+    assert "weft:" not in result.stderr
+
+
+COUNT_SIGNALS = """
+import os, pathlib, signal, sys
+signal.pthread_sigmask(signal.SIG_BLOCK, [signal.SIGUSR1])
+pathlib.Path(sys.argv[1]).write_text("ready")
+senders = [signal.sigwaitinfo([signal.SIGUSR1]).si_pid]
+print("from the bridge" if senders == [os.getppid()] else "from the launcher")
+print("again" if signal.sigtimedwait([signal.SIGUSR1], 0.5) else "once")
+"""
+
+
+@pytest.mark.parametrize("launcher", [HYDRA, PRTERUN], ids=name_of)
+def test_launchers_signal_arrives_once(launcher, tmp_path):
+    ready = tmp_path / "ready"
+    driver = '"$@" & for _ in $(seq 300); do [ -s "$0" ] && break; sleep 0.1; done; kill -USR1 $!; wait $!'
+    words = [*launcher.launch((1,)), WEFT, "exec", "/usr/bin/python3", "-c", COUNT_SIGNALS, ready]
+    assert "from the launcher\nonce\n" in run(["bash", "-c", driver, ready, *words]).stdout

@@ -8,6 +8,7 @@
 #include <memory>
 
 #include "cli/bench/bench.hpp"
+#include "cli/doctor/doctor.hpp"
 #include "cli/env.hpp"
 #include "cli/exec/exec.hpp"
 #include "cli/inspect/inspect.hpp"
@@ -121,8 +122,18 @@ void add_bench(CLI::App& app, Action& action) {
 void add_diagnosis_options(CLI::App& verb, double& timeout_seconds, const char* timeout_help, bool& json) {
   verb.add_option("--timeout", timeout_seconds, timeout_help)
       ->transform(CLI::AsNumberWithUnit(std::map<std::string, double>{{"ms", 0.001}, {"s", 1}}).description(""))
-      ->check(CLI::Range(0.1, 3600.0).description(""));
+      ->check(CLI::Range(0.1, 3600.0).description(""))
+      ->type_name("TIME");
   verb.add_flag("--json", json, "Print JSON in place of text");
+}
+
+void add_doctor(CLI::App& app, Action& action) {
+  auto [verb, options] =
+      add_verb<doctor::Options>(app, action, "doctor", "Say why a job will not start, and how to mend it",
+                                "  weft doctor ./app\n"
+                                "  srun --mpi=pmi2 -N 16 weft doctor ./app");
+  add_diagnosis_options(*verb, options->timeout_seconds, "Time for a peer to answer, in s or ms (5s)", options->json);
+  verb->add_option("PROGRAM", options->program, "A program to examine; it is never run");
 }
 
 void add_inspect(CLI::App& app, Action& action) {
@@ -145,6 +156,7 @@ int parse_and_run(int argc, char** argv) {
   Action action;
   add_exec(app, action);
   add_env(app, action);
+  add_doctor(app, action);
   add_inspect(app, action);
   add_bench(app, action);
   app.footer("Example:\n  mpirun -n 4 weft exec ./app\n\n`weft VERB --help` has the options and examples of a verb.");

@@ -1,0 +1,18 @@
+#pragma once
+
+#include <optional>
+#include <string>
+
+namespace weft::cli::doctor {
+
+struct Options {
+  std::optional<std::string> program;
+  /// How long a peer may take to answer. Every other wait is a multiple of it.
+  double timeout_seconds = 5;
+  bool json = false;
+};
+
+/// Examines this rank, and with the launcher's other ranks the job. Rank 0 prints, and returns 1 if there is a fault.
+int run(const Options& options);
+
+}  // namespace weft::cli::doctor

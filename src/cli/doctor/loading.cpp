@@ -1,0 +1,149 @@
+#include "cli/doctor/loading.hpp"
+
+#include <dlfcn.h>
+#include <fmt/core.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+#include <csignal>
+#include <cstdlib>
+
+#include "cli/doctor/words.hpp"
+#include "cli/exec/settings.hpp"
+#include "cli/installation.hpp"
+#include "pmi/text.hpp"
+
+namespace weft::cli::doctor {
+namespace {
+
+constexpr off_t log_tail_bytes = 16384;
+
+/// The other checks have judged the user's own choice of provider; this one goes on as if it were mended.
+void select_weft() {
+  unsetenv("FI_PROVIDER");
+  unsetenv("FI_WEFT_REPORT");
+  unsetenv("FI_LOG_SUBSYS");
+  setenv("FI_LOG_LEVEL", "warn", 1);
+  setenv("FI_LOG_PROV", "weft", 1);
+  for (const auto& setting : libfabric_settings({})) {
+    setenv(setting.name.c_str(), setting.value.c_str(), 1);
+  }
+}
+
+void check_settings(Survey& survey, const std::vector<std::string>& known) {
+  std::vector<std::string> unknown;
+  for (char** entry = environ; *entry != nullptr; ++entry) {
+    std::string_view value = *entry;
+    const std::string name(pmi::take_until(value, '='));
+    if (std::find(known.begin(), known.end(), name) != known.end()) {
+      survey.settings[name] = name == "FI_WEFT_KEY" ? "(hidden)" : value;
+    } else if (name.starts_with("FI_WEFT_")) {
+      unknown.push_back(name);  // Not its value, which may be a key under a misspelt name.
+    }
+  }
+  if (!unknown.empty()) {
+    survey.findings.push_back({Severity::warning, "unknown-setting",
+                               fmt::format("weft has no setting {}, and ignores it.", list_briefly(unknown)),
+                               fmt::format("Use one of {}.", list_briefly(known, known.size()))});
+  }
+}
+
+Finding explain_absence(const Library& libfabric) {
+  // libfabric 1.17 does not log why a provider failed to load.
+  const auto library = provider_library();
+  const bool loads = dlopen(library.c_str(), RTLD_NOW) != nullptr;
+  return {Severity::fault, "provider-unloadable",
+          fmt::format("weft does not load in libfabric {} ({}): {}.", libfabric.version, libfabric.path,
+                      loads ? "libfabric passed over " + library.string() : dlerror()),
+          loads ? "Use a libfabric that was built to load providers (no --with-dlopen=no, no --enable-direct)."
+                : "Install what is missing, or build weft on this system against the oldest libfabric in use."};
+}
+
+Finding explain_failure(const FabricError& error, const std::string& cause) {
+  if (cause.starts_with("FI_WEFT_")) {
+    const auto name = cause.substr(0, cause.find_first_of("= "));
+    return {Severity::fault, "bad-setting", fmt::format("weft refuses to start: {}.", cause),
+            fmt::format("Correct {}, or unset it.", name)};
+  }
+  return {Severity::fault, "endpoint-failed",
+          fmt::format("weft loads, but opens no endpoint: {}.", cause.empty() ? error.what() : cause),
+          "Raise the limit or correct the setting that is named here; fi_weft(7) describes the settings."};
+}
+
+bool is_too_old(const Library& libfabric) {
+  std::string_view rest = libfabric.version;
+  const auto major = pmi::to_number(pmi::take_until(rest, '.'));
+  return std::pair(major.value_or(0), pmi::to_number(rest).value_or(0)) < std::pair(1, 17);
+}
+
+bool prepare(Survey& survey, const std::string& libfabric) {
+  try {
+    survey.libfabric = load_libfabric(libfabric);
+  } catch (const std::runtime_error& error) {
+    survey.findings.push_back({Severity::fault, "libfabric-missing",
+                               fmt::format("libfabric does not load: {}.", error.what()),
+                               "Install libfabric 1.17 or later, load its module, or add it to LD_LIBRARY_PATH."});
+    return false;
+  }
+  // The PSM libraries, which libfabric may bring along, catch these and leave backtrace files in the working folder.
+  for (const int signal : {SIGABRT, SIGBUS, SIGILL, SIGINT, SIGSEGV, SIGTERM}) {
+    std::signal(signal, SIG_DFL);
+  }
+  if (is_too_old(survey.libfabric)) {
+    survey.findings.push_back(
+        {Severity::fault, "libfabric-old",
+         fmt::format("{} is libfabric {}, and weft needs 1.17.", survey.libfabric.path, survey.libfabric.version),
+         "Put a newer libfabric first in LD_LIBRARY_PATH; programs need no rebuilding for it."});
+    return false;
+  }
+  try {
+    select_weft();
+  } catch (const std::runtime_error& error) {
+    survey.findings.push_back({Severity::fault, "provider-missing", fmt::format("{}.", error.what()),
+                               "Install weft whole, at the same path on every node."});
+    return false;
+  }
+  return true;
+}
+
+}  // namespace
+
+std::string last_logged(int log, std::string_view mark) {
+  struct stat status {};
+  fstat(log, &status);
+  std::string tail(static_cast<size_t>(std::min(status.st_size, log_tail_bytes)), '\0');
+  if (pread(log, tail.data(), tail.size(), status.st_size - std::ssize(tail)) < 0) {
+    return {};
+  }
+  std::string_view last;
+  for (std::string_view rest = tail; !rest.empty();) {
+    const auto line = pmi::take_until(rest, '\n');
+    if (const size_t at = line.find(mark); at != std::string_view::npos && !line.empty()) {
+      last = line.substr(at + mark.size());
+    }
+  }
+  return std::string(last);
+}
+
+std::optional<Answerer> load_weft(Survey& survey, const std::string& libfabric, int log, Seconds timeout) {
+  if (!prepare(survey, libfabric)) {
+    return std::nullopt;
+  }
+  try {
+    // The provider defines its settings as it loads, whatever their values.
+    const auto known = known_settings();
+    if (known.empty()) {
+      survey.findings.push_back(explain_absence(survey.libfabric));
+      return std::nullopt;
+    }
+    check_settings(survey, known);
+    Answerer answerer(timeout);
+    survey.provider = answerer.endpoint().provider();
+    return answerer;
+  } catch (const FabricError& error) {
+    survey.findings.push_back(explain_failure(error, last_logged(log, "<warn> ")));
+    return std::nullopt;
+  }
+}
+
+}  // namespace weft::cli::doctor

@@ -1,0 +1,83 @@
+#include "cli/doctor/verdict.hpp"
+
+#include <fmt/core.h>
+
+#include <tuple>
+
+#include "cli/doctor/words.hpp"
+
+namespace weft::cli::doctor {
+namespace {
+
+// The MPI, the launcher, the program's files and an idle endpoint.
+constexpr uint64_t descriptors_besides_peers = 64;
+
+void judge_descriptors(Survey& survey, size_t ranks) {
+  const auto needed = ranks + descriptors_besides_peers;
+  if (survey.descriptors.soft >= needed) {
+    return;
+  }
+  const bool can_rise = survey.descriptors.hard >= needed;
+  survey.findings.push_back(
+      {can_rise ? Severity::warning : Severity::fault, "descriptors-low",
+       fmt::format("The limit on open files is {}, and a rank needs about {} to talk to all others in a job of {}.",
+                   describe_descriptors(survey.descriptors), needed, counted(ranks, "rank")),
+       can_rise ? "Start the program through weft exec, which raises the limit to the hard one."
+                : "Raise the hard limit for whatever starts the ranks: LimitNOFILE in the unit of slurmd or sshd, "
+                  "nofile in /etc/security/limits.conf, or docker run --ulimit nofile."});
+}
+
+void merge_findings(Report& report) {
+  std::map<std::tuple<std::string, std::string, std::string>, size_t> places;
+  for (const auto& survey : report.surveys) {
+    for (const auto& finding : survey.findings) {
+      const auto [place, is_new] = places.try_emplace({finding.id, finding.text, finding.fix}, report.findings.size());
+      auto& ranks = (is_new ? report.findings.emplace_back(finding) : report.findings[place->second]).ranks;
+      ranks.insert(ranks.end(), survey.ranks.begin(), survey.ranks.end());
+    }
+  }
+}
+
+void judge_sameness(Report& report, const char* id, std::string_view subject, const char* fix,
+                    std::string (*describe)(const Survey&)) {
+  const auto all = variants(report, describe);
+  if (all.size() < 2) {
+    return;
+  }
+  Finding finding{.severity = Severity::warning, .id = id, .fix = fix};
+  for (const auto& odd : std::span(all).subspan(1)) {
+    finding.text = fmt::format("{} differs between ranks: it is {} here, and {} in {}.", subject, odd.value,
+                               all.front().value, describe_ranks(report, all.front().ranks));
+    finding.ranks = odd.ranks;
+    report.findings.push_back(finding);
+  }
+}
+
+}  // namespace
+
+void judge(Report& report) {
+  for (auto& survey : report.surveys) {
+    judge_descriptors(survey, report.hosts.size());
+  }
+  merge_findings(report);
+  judge_exchanges(report);
+
+  constexpr const char* limit_fix =
+      "A rank inherits its limits from the daemon or login that starts it. Give that the same limits on every node, "
+      "and restart it.";
+  judge_sameness(report, "limits-differ", "The locked-memory limit", limit_fix,
+                 [](const Survey& survey) { return describe_locked_memory(survey.locked_memory_bytes); });
+  judge_sameness(report, "limits-differ", "The limit on open files", limit_fix,
+                 [](const Survey& survey) { return describe_descriptors(survey.descriptors); });
+  judge_sameness(report, "versions-differ", "The version of weft", "Install the same version on every node.",
+                 [](const Survey& survey) { return survey.provider.version; });
+
+  for (auto& finding : report.findings) {
+    std::sort(finding.ranks.begin(), finding.ranks.end());
+  }
+  std::stable_sort(report.findings.begin(), report.findings.end(), [](const auto& one, const auto& other) {
+    return std::tie(one.severity, one.id) < std::tie(other.severity, other.id);
+  });
+}
+
+}  // namespace weft::cli::doctor

@@ -38,17 +38,21 @@ struct Hub {
   std::deque<Connection> members;
   std::mutex order;
 
+  void send_to_all(const Message& message) {
+    const std::lock_guard lock(order);
+    for (auto& member : members) {
+      member.send(message);
+    }
+  }
+
   void relay(Connection& from) {
-    try {
-      while (const auto message = from.receive()) {
-        const std::lock_guard lock(order);
-        for (auto& member : members) {
-          member.send(*message);
-        }
-      }
-    } catch (const Error&) {
-      // Only a member that was killed in mid-message sends a broken one, and the launcher reports that.
-      return;
+    bool has_left = false;
+    while (const auto message = from.receive()) {
+      has_left = message->command == NodeBus::farewell;
+      send_to_all(*message);
+    }
+    if (!has_left) {
+      send_to_all({NodeBus::lost});
     }
   }
 };

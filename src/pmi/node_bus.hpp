@@ -20,6 +20,10 @@ class NodeBus {
   /// Connects to the hub. The process whose address that is relays for `members` members from then on.
   void join(const std::string& hub_address, size_t members);
 
+  /// The command of a member's last message. If it goes without one, the hub broadcasts `lost` in its place.
+  static constexpr const char* farewell = "left";
+  static constexpr const char* lost = "lost";
+
   void broadcast(const Message& message) { hub_->send(message); }
   /// Empty once the hub has gone.
   std::optional<Message> receive() { return hub_->receive(); }

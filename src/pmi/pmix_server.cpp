@@ -2,6 +2,7 @@
 
 #include <unistd.h>
 
+#include <algorithm>
 #include <array>
 #include <cstdlib>
 #include <deque>
@@ -29,27 +30,56 @@ std::string rank_list(const std::vector<int>& ranks) {
   return joined(numbers, ',');
 }
 
-/// libpmix derives each rank's host, node and local rank from the two maps.
+/// What a client may ask about one rank. It points into itself, so it stays where it was made.
+class RankDescription {
+ public:
+  RankDescription(const Session& session, int rank, uint16_t local_rank, const std::string& host)
+      : attributes_{make_attribute(PMIX_RANK, {PMIX_PROC_RANK, {.rank = static_cast<pmix_rank_t>(rank)}}),
+                    make_attribute(PMIX_LOCAL_RANK, {PMIX_UINT16, {.uint16 = local_rank}}),
+                    make_attribute(PMIX_NODE_RANK, {PMIX_UINT16, {.uint16 = local_rank}}),
+                    make_count(PMIX_APPNUM, session.application_of(rank)),
+                    make_count(PMIX_NODEID, session.nodes().node_of(rank)),
+                    make_text(PMIX_HOSTNAME, host.c_str())} {}
+  RankDescription(const RankDescription&) = delete;
+
+  pmix_info_t attribute() { return make_attribute(PMIX_PROC_DATA, {PMIX_DATA_ARRAY, {.darray = &array_}}); }
+
+ private:
+  std::array<pmix_info_t, 6> attributes_;
+  pmix_data_array_t array_{PMIX_INFO, attributes_.size(), attributes_.data()};
+};
+
 void register_job(const Pmix& pmix, const Session& session) {
   std::vector<std::string> ranks_by_node(static_cast<size_t>(session.nodes().node_count()));
   for (size_t node = 0; node < ranks_by_node.size(); ++node) {
     ranks_by_node[node] = rank_list(session.nodes().ranks_on(static_cast<int>(node)));
   }
+  const auto hosts = session.node_names();
   char* node_map = nullptr;
   char* process_map = nullptr;
-  pmix.check(pmix.generate_regex(joined(session.node_names(), ',').c_str(), &node_map), "describe the nodes");
+  pmix.check(pmix.generate_regex(joined(hosts, ',').c_str(), &node_map), "describe the nodes");
   pmix.check(pmix.generate_ppn(joined(ranks_by_node, ';').c_str(), &process_map), "describe the ranks");
 
   const auto& place = session.place();
   const auto peers = rank_list(session.local_ranks());
   const auto local_size = static_cast<int>(session.local_ranks().size());
   std::vector attributes = {
-      make_text(PMIX_JOBID, session.name().c_str()),   make_count(PMIX_JOB_SIZE, place.size),
-      make_count(PMIX_UNIV_SIZE, place.universe_size), make_count(PMIX_MAX_PROCS, place.universe_size),
-      make_count(PMIX_APPNUM, place.application),      make_count(PMIX_LOCAL_SIZE, local_size),
-      make_text(PMIX_LOCAL_PEERS, peers.c_str()),      make_text(PMIX_NODE_MAP, node_map),
+      make_text(PMIX_JOBID, session.name().c_str()),
+      make_count(PMIX_JOB_SIZE, place.size),
+      make_count(PMIX_UNIV_SIZE, place.universe_size),
+      make_count(PMIX_MAX_PROCS, place.universe_size),
+      make_count(PMIX_LOCAL_SIZE, local_size),
+      make_text(PMIX_LOCAL_PEERS, peers.c_str()),
+      make_text(PMIX_NODE_MAP, node_map),
       make_text(PMIX_PROC_MAP, process_map),
   };
+  std::deque<RankDescription> ranks;
+  for (size_t node = 0; node < hosts.size(); ++node) {
+    uint16_t local_rank = 0;
+    for (const int rank : session.nodes().ranks_on(static_cast<int>(node))) {
+      attributes.push_back(ranks.emplace_back(session, rank, local_rank++, hosts[node]).attribute());
+    }
+  }
   const auto job = make_process(session.name(), PMIX_RANK_WILDCARD);
   pmix.check(pmix.register_nspace(job.nspace, local_size, attributes.data(), attributes.size(), nullptr, nullptr),
              "describe the job");
@@ -84,6 +114,15 @@ std::string start_server(Session& session) {
 }
 
 }  // namespace
+
+bool can_serve_pmix() {
+  try {
+    Pmix::library();
+    return true;
+  } catch (const Error&) {
+    return false;
+  }
+}
 
 Environment serve_pmix(Session& session) {
   if (session.leads_node()) {

@@ -20,5 +20,7 @@ Environment serve_wire(Session& session, os::Descriptor& client_end);
 /// Serves PMIx, from the first rank of each node for all of its ranks, as launchers do: clients rely on sharing data
 /// and fences through their node's server. Every rank must call it, in a process that is no PMIx client.
 Environment serve_pmix(Session& session);
+/// Whether this system has the library that serve_pmix() needs.
+bool can_serve_pmix();
 
 }  // namespace weft::pmi

@@ -2,6 +2,8 @@
 
 #include <unistd.h>
 
+#include <algorithm>
+#include <chrono>
 #include <filesystem>
 #include <set>
 #include <thread>
@@ -32,14 +34,23 @@ Session::Session(Job& job, Hooks hooks, const std::string& greeting)
       roll_(call_roll(greeting)),
       nodes_(roll_.node_keys) {
   bus_.join(roll_.bus_addresses.at(static_cast<size_t>(local_ranks().front())), local_ranks().size());
-  start_thread([this] {
-    while (const auto message = bus_.receive()) {
-      hear(*message);
-    }
-    const std::lock_guard lock(mutex_);
-    hub_gone_ = true;
-    changed_.notify_all();
-  });
+  start_thread([this] { listen(); });
+}
+
+void Session::listen() {
+  auto message = bus_.receive();
+  for (; message && message->command != NodeBus::lost; message = bus_.receive()) {
+    hear(*message);
+  }
+  std::unique_lock lock(mutex_);
+  bus_ended_ = true;
+  changed_.notify_all();
+  if (message || std::find(departed_.begin(), departed_.end(), local_ranks().front()) == departed_.end()) {
+    lock.unlock();
+    // If the neighbour called abort, or the launcher noticed, the job ends before this with the better status.
+    std::this_thread::sleep_for(std::chrono::seconds(2));
+    fail("the weft exec of another rank on " + host_name() + " was killed; ending the job");
+  }
 }
 
 // Launchers' own node maps count unused hosts, or are missing or wrong for some clients, so the ranks compare names.
@@ -47,12 +58,14 @@ Session::Session(Job& job, Hooks hooks, const std::string& greeting)
 Session::Roll Session::call_roll(const std::string& greeting) {
   std::error_code unreadable;
   const auto network = std::filesystem::read_symlink("/proc/self/ns/net", unreadable).string();
-  const auto answers = job_.allgather(bus_.address() + "\n" + host_name() + " " + network + "\n" +
-                                      (place().rank == 0 ? greeting : std::string()));
+  const auto answers =
+      job_.allgather(bus_.address() + "\n" + host_name() + " " + network + "\n" + std::to_string(place().application) +
+                     "\n" + (place().rank == 0 ? greeting : std::string()));
   Roll roll;
   for (std::string_view answer : answers) {
     roll.bus_addresses.emplace_back(take_until(answer, '\n'));
     roll.node_keys.emplace_back(take_until(answer, '\n'));
+    roll.applications.push_back(to_number(take_until(answer, '\n')).value_or(0));
     roll.first_greeting += answer;
   }
   return roll;
@@ -83,7 +96,7 @@ std::optional<std::string> Session::get(const std::string& key) { return look_up
 
 std::optional<std::string> Session::look_up(const std::string& key, bool wait) {
   std::unique_lock lock(mutex_);
-  changed_.wait(lock, [&] { return !wait || hub_gone_ || values_.contains(key); });
+  changed_.wait(lock, [&] { return !wait || bus_ended_ || values_.contains(key); });
   const auto found = values_.find(key);
   return found != values_.end() ? std::optional(found->second) : std::nullopt;
 }
@@ -135,7 +148,14 @@ std::vector<std::string> Session::gather_nodes(std::string_view bytes) {
   return leaders;
 }
 
-void Session::announce(const char* event, int rank) { bus_.broadcast({event, {{"rank", std::to_string(rank)}}}); }
+// Once a rank has heard its own message, that message is ahead of any that another rank sends in response to it.
+void Session::announce(const char* event, int rank) {
+  const std::lock_guard turn(announcing_);
+  bus_.broadcast({event, {{"rank", std::to_string(rank)}, {"from", std::to_string(place().rank)}}});
+  std::unique_lock lock(mutex_);
+  changed_.wait(lock, [this] { return echoed_ || bus_ended_; });
+  echoed_ = false;
+}
 
 void Session::note_init(int rank) {
   if (rank == place().rank && hooks_.on_init) {
@@ -148,26 +168,25 @@ void Session::note_finalize(int rank) { announce("finalize", rank); }
 
 void Session::hear(const Message& message) {
   const auto& event = message.command;
-  if (event == "gather") {
-    if (!leads_node()) {
-      // Not on this thread, which has to go on hearing if the program dies in the meantime.
-      start_thread([this] { exchange({}); });
-    }
-    return;
-  }
   std::unique_lock lock(mutex_);
+  changed_.notify_all();
   if (event == "attribute") {
     values_[node_key(message.text("key"))] = message.text("value");
+    return;
+  }
+  echoed_ = echoed_ || message.number("from") == place().rank;
+  const int subject = message.number("rank");
+  if (event == "gather" && !leads_node()) {
+    // Not on this thread, which has to go on hearing if the program dies in the meantime.
+    start_thread([this] { exchange({}); });
   } else if (event == "init") {
-    ++runs_[message.number("rank")];
-  } else if (event == "left") {
-    departed_.push_back(message.number("rank"));
+    ++runs_[subject];
+    phase_ = subject == place().rank ? Phase::running : phase_;
+  } else if (event == "finalize" && subject == place().rank) {
+    phase_ = Phase::finalized;
+  } else if (event == NodeBus::farewell) {
+    departed_.push_back(subject);
   }
-  if (event != "attribute" && message.number("rank") == place().rank) {
-    phase_ = event == "init" ? Phase::running : event == "finalize" ? Phase::finalized : phase_;
-    caught_up_ = caught_up_ || event == "ended";
-  }
-  changed_.notify_all();
   // A program may wait for a neighbour in ways that reach no allgather: in a local fence, or for a node attribute.
   for (const int rank : departed_) {
     if (runs_[rank] < runs_[place().rank]) {
@@ -180,13 +199,12 @@ void Session::hear(const Message& message) {
 // Whatever the node's server noted before the program ended is on the bus ahead of this rank's own message.
 Session::Phase Session::final_phase() {
   announce("ended", place().rank);
-  std::unique_lock lock(mutex_);
-  changed_.wait(lock, [this] { return caught_up_ || hub_gone_; });
+  const std::lock_guard lock(mutex_);
   return phase_;
 }
 
 void Session::leave() {
-  announce("left", place().rank);
+  announce(NodeBus::farewell, place().rank);
   const std::lock_guard lock(collective_);
   job_.allgather(std::string(1, leaving));
   job_.finalize();

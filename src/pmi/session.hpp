@@ -32,6 +32,7 @@ class Session {
   const Job::Place& place() const { return job_.place(); }
   /// Looks like Slurm's "job.step", which some clients parse.
   const std::string& name() const { return name_; }
+  int application_of(int rank) const { return roll_.applications.at(static_cast<size_t>(rank)); }
   const NodeMap& nodes() const { return nodes_; }
   /// Distinct for distinct nodes.
   std::vector<std::string> node_names() const;
@@ -75,12 +76,14 @@ class Session {
   struct Roll {
     std::vector<std::string> node_keys;
     std::vector<std::string> bus_addresses;
+    std::vector<int> applications;
     std::string first_greeting;
   };
 
   Roll call_roll(const std::string& greeting);
   std::vector<std::string> exchange(std::string_view bytes);
   void announce(const char* event, int rank);
+  void listen();
   void hear(const Message& message);
   void store(const std::string& key, const std::string& value);
   std::optional<std::string> look_up(const std::string& key, bool wait);
@@ -94,6 +97,7 @@ class Session {
   const NodeMap nodes_;
 
   std::recursive_mutex ending_;
+  std::mutex announcing_;
   std::mutex collective_;  ///< Held through each allgather.
   std::mutex mutex_;       ///< Guards the rest.
   std::condition_variable changed_;
@@ -102,8 +106,8 @@ class Session {
   Phase phase_ = Phase::unstarted;
   std::map<int, int> runs_;    ///< How often each rank of this node has called init: a script may run several programs.
   std::vector<int> departed_;  ///< The ranks of this node that have left.
-  bool caught_up_ = false;
-  bool hub_gone_ = false;
+  bool echoed_ = false;
+  bool bus_ended_ = false;
 };
 
 }  // namespace weft::pmi

@@ -44,6 +44,21 @@ def test_placement_under_prterun(program, placement, hosts):
     assert_one_job(PRTERUN.run(client(program), **placement), hosts)
 
 
+@pytest.mark.parametrize(("launcher", "program"), [(HYDRA, "openmpi5"), (PRTERUN, "mpich5")], ids=name_of)
+def test_two_programs_in_one_job(launcher, program):
+    rank = [WEFT, "exec", client(program)]
+    output = run([*launcher.launch((2,), ranks=1), *rank, ":", "-n", "1", *rank]).stdout
+    assert sorted(line for line in output.splitlines() if line.startswith("program")) == [
+        "program 0 has rank 0",
+        "program 1 has rank 1",
+    ]
+
+
+@pytest.mark.parametrize("program", ["pmi2", "pmix"])
+def test_many_ranks_on_a_node(program):
+    assert_one_job(HYDRA.run(client(program), slots=(32, 32)), ["n1"] * 32 + ["n2"] * 32)
+
+
 def test_cyclic_placement_served_by_pmix():
     assert_one_job(HYDRA.run(client("pmix"), cyclic=True), ["n1", "n2", "n1", "n2"])
 
@@ -63,6 +78,13 @@ def test_program_behind_a_script(launcher, program, tmp_path):
 def test_script_runs_programs_of_two_protocols_in_turn():
     result = HYDRA.run("sh", "-ec", '"$0" >/dev/null; "$1"', client("pmix"), client("pmi2"))
     assert_one_job(result, TWO_AND_TWO)
+
+
+def test_script_runs_where_libpmix_is_missing(tmp_path):
+    (tmp_path / "libpmix.so.2").write_text("not a library")
+    result = HYDRA.run("env", client("pmi2"), env={"LD_LIBRARY_PATH": tmp_path})
+    assert_one_job(result, TWO_AND_TWO)
+    assert result.stderr.count("libpmix.so.2 is missing") == 1
 
 
 def test_bridge_inside_a_bridge():
@@ -110,5 +132,5 @@ def test_script_without_a_server_runs_with_a_warning():
 )
 def test_lone_slurm_process_is_not_flagged(variables):
     result = run([WEFT, "exec", client("mpich5")], env=variables)
-    assert result.stdout.startswith("rank 0 of 1")
+    assert "rank 0 of 1" in result.stdout
     assert "srun" not in result.stderr

@@ -53,8 +53,15 @@ def test_rank_that_never_starts_its_program_ends_the_job(program, slots):
 
 
 def test_rank_that_fails_before_the_others_start_ends_the_job():
-    result = failed_job(SRUN_PMI2, "sh", "-c", '[ "$PMI_RANK" = 3 ] && exit 5; sleep 600')
+    result = failed_job(SRUN_PMI2, "sh", "-c", '[ "$PMI_RANK" = 3 ] && exit 5; exec sleep 600')
     assert "rank 3 exited with status 5; ending the job" in result.stderr, result
+
+
+@pytest.mark.parametrize("victim", [2, 3], ids=["first-of-its-node", "second"])
+def test_killed_bridge_ends_the_job(victim):
+    script = f'[ "$PMI_RANK" = {victim} ] && kill -KILL $PPID; exec sleep 600'
+    result = failed_job(SRUN_PMI2, "--pmi", "pmi1", "sh", "-c", script)
+    assert "another rank on n2 was killed" in result.stderr, result
 
 
 @pytest.mark.parametrize(("launcher", "program"), [(PRTERUN, "mpich5"), (HYDRA, "openmpi5")], ids=name_of)

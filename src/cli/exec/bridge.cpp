@@ -119,6 +119,12 @@ class RunningBridge {
   }
 
   void start_program() {
+    if (bridge_.serves_wire && bridge_.serves_pmix && !pmi::can_serve_pmix()) {
+      bridge_.serves_pmix = false;
+      if (job_->rank() == 0 && job_->size() > 1) {
+        say("libpmix.so.2 is missing, so Open MPI would not find the job; install it, or give --pmi pmi1 for others");
+      }
+    }
     pmi::Environment environment = bridge_.serves_pmix ? pmi::serve_pmix(*session_) : pmi::Environment();
     os::Descriptor socket;
     if (bridge_.serves_wire) {
@@ -180,7 +186,7 @@ class RunningBridge {
     _exit(EXIT_FAILURE);
   }
 
-  const Bridge bridge_;
+  Bridge bridge_;
   const pmi::Launcher launcher_;
   const bool nested_;
   Child child_;

@@ -118,6 +118,9 @@ Ending Child::wait() {
     // A terminal, too, signals the whole group.
     if (info.si_code != SI_KERNEL && info.si_pid != group_signaller_) {
       kill(pid_, info.si_signo);
+    } else if (info.si_code == SI_KERNEL && (info.si_signo == SIGTSTP || info.si_signo == SIGTTIN)) {
+      // The shell waits for this process to stop before it takes the terminal back.
+      raise(SIGSTOP);
     }
   }
   if (WIFSIGNALED(status)) {

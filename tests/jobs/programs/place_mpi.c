@@ -49,6 +49,10 @@ int main(int argc, char** argv) {
     // Out of MPI's reach, so that nothing but the launcher can end this rank.
     sleep(600);
   }
+  int* application = NULL;
+  int known = 0;
+  MPI_Comm_get_attr(MPI_COMM_WORLD, MPI_APPNUM, &application, &known);
+  printf("program %d has rank %d\n", known ? *application : -1, rank);
   int sum = 0;
   MPI_Allreduce(&rank, &sum, 1, MPI_INT, MPI_SUM, MPI_COMM_WORLD);
   report_place(rank, size, count_neighbours(), sum);

@@ -4,7 +4,7 @@
 
 #include "place.h"
 
-enum { max_ranks = 16 };
+enum { max_ranks = 256 };
 
 // Launchers cut a value like this one short.
 #define AWKWARD " a;b c=$(d) "

@@ -54,6 +54,28 @@ TEST_P(Flow, TheBudgetIsReturnedAsMessagesAreReceived) {
   }
 }
 
+TEST_P(Flow, EndlessInjectsAreHeldBackUntilTheReceiverTakesThem) {
+  const Pair pair(GetParam());
+  std::array<uint64_t, 128> message{};
+  constexpr size_t too_many = 256 * MiB / sizeof message;
+  size_t count = 0;
+  // A refusal that outlasts this much progress is the cap, and not a full ring.
+  for (size_t refusals = 0; refusals < 2000 && count < too_many; progress()) {
+    message[0] = count;
+    const ssize_t result = fi_inject(pair.a, &message, sizeof message, pair.to_b);
+    ASSERT_TRUE(result == 0 || result == -FI_EAGAIN) << result;
+    refusals = result == 0 ? 0 : refusals + 1;
+    count += result == 0 ? 1 : 0;
+  }
+  ASSERT_LT(count, too_many);
+  for (size_t i = 0; i < count; ++i) {
+    post_receive(pair.b, {.buffer = bytes_of(message)});
+    pair.b.rx.next();
+    ASSERT_EQ(message[0], i);
+  }
+  deliver(pair.a, pair.to_b, pair.b);
+}
+
 TEST_P(Flow, ManyLargeTransfersShareTheWay) {
   const Pair pair(GetParam());
   constexpr size_t count = 40;

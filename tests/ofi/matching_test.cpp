@@ -258,5 +258,31 @@ TEST_P(Matching, ACancelledSendEndsOnceAndArrivesOnlyIfItSucceeded) {
   EXPECT_TRUE(a.tx.stays_empty());
 }
 
+TEST_P(Matching, AReceiveSurvivesTheCancellationOfTheSendThatItHadMatched) {
+  Bytes sent = pattern(8 * MiB);
+  Bytes received(sent.size());
+  post_send(a, {.buffer = sent, .peer = to_b, .tag = 3, .context = context(1)});
+  await_arrival(b, 3);
+  post_receive(b, {.buffer = received, .tag = 3});
+  fi_cancel(a.id(), context(1));
+  const bool cancelled = a.tx.any().error == FI_ECANCELED;
+  inject(3, 33);
+  EXPECT_EQ(b.rx.next().len, cancelled ? sizeof(uint64_t) : sent.size());
+}
+
+TEST_P(Matching, AClaimEndsInAnErrorIfItsSendIsCancelled) {
+  Bytes buffer(MiB);
+  fi_context claim{};
+  post_send(a, {.buffer = buffer, .peer = to_b, .tag = 3, .context = context(1)});
+  await_arrival(b, 3);
+  post_receive(b, {.tag = 3, .context = &claim, .flags = FI_PEEK | FI_CLAIM});
+  b.rx.next();
+  EXPECT_EQ(fi_cancel(a.id(), context(1)), 0);
+  EXPECT_EQ(a.tx.next_error().error, FI_ECANCELED);
+  post_receive(b, {.buffer = buffer, .tag = 3, .context = &claim, .flags = FI_CLAIM});
+  EXPECT_EQ(b.rx.next_error().error, FI_ECANCELED);
+  EXPECT_THROW(post_receive(b, {.tag = 3, .context = &claim, .flags = FI_CLAIM}), std::runtime_error);
+}
+
 }  // namespace
 }  // namespace weft::test

@@ -330,6 +330,30 @@ TEST_P(MultiReceive, AMessageLargerThanTheWholeBufferIsTruncated) {
   }
 }
 
+TEST_P(MultiReceive, AMessageThatDoesNotFitTheRestGoesWholeToTheNextBuffer) {
+  set_minimum(8);
+  Bytes sent = pattern(100);
+  for (const bool late : {false, true}) {
+    std::vector<Bytes> buffers(2, Bytes(150));
+    WEFT_POST(fi_inject(a, sent.data(), sent.size(), to_b));
+    WEFT_POST(fi_inject(a, sent.data(), sent.size(), to_b));
+    if (late) {
+      progress_for();
+    }
+    for (const size_t i : {0, 1}) {
+      post_receive(b, {.buffer = buffers[i], .context = context(i), .flags = FI_MULTI_RECV | FI_COMPLETION});
+    }
+    EXPECT_EQ(b.rx.next().buf, buffers[0].data());
+    const Completion release = b.rx.next();
+    EXPECT_EQ(release.flags, FI_MULTI_RECV);
+    EXPECT_EQ(release.op_context, context(0));
+    EXPECT_EQ(b.rx.next().buf, buffers[1].data());
+    EXPECT_TRUE(same_bytes(std::span(buffers[1]).first(sent.size()), sent));
+    WEFT_CHECK(fi_cancel(b.id(), context(1)));
+    b.rx.next_error();
+  }
+}
+
 TEST_P(MultiReceive, APartlyFilledBufferCanBeCancelled) {
   set_minimum(16);
   Bytes buffer(KiB);

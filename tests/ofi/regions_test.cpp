@@ -177,6 +177,35 @@ TEST_P(Regions, NoPeerTouchesARegionOnceItIsClosed) {
   }
 }
 
+TEST_P(Regions, AWriteUnderWayDoesNotSpillIntoANewRegionWithTheSameKey) {
+  const Pair pair(GetParam());
+  deliver(pair.a, pair.to_b, pair.b);
+  Bytes sent(32 * MiB, 1);
+  const Pages first(sent.size());
+  Bytes second(KiB);
+  auto region = pair.b.domain->expose(first, key);
+  post_write(pair.a, {.buffer = sent, .peer = pair.to_b, .key = key});
+  WEFT_AWAIT(first[0] == 1);
+  region.reset();
+  region = pair.b.domain->expose(second, key);
+  EXPECT_EQ(pair.a.tx.any().error, first.back() == 1 ? 0 : FI_EKEYREJECTED);
+  EXPECT_TRUE(same_bytes(second, Bytes(KiB)));
+}
+
+TEST_P(Regions, AnAtomicOperandMayNotStraddleTwoPieces) {
+  const Pair pair(GetParam());
+  std::array<uint64_t, 3> words{};
+  const std::array<iovec, 2> pieces{{{&words[2], 8}, {&words[0], 16}}};
+  Owned<fid_mr> region;
+  WEFT_CHECK(fi_mr_regv(*pair.b.domain, pieces.data(), 2, remote_access, 0, key, 0, Out(region), nullptr));
+  std::array<uint64_t, 2> operands{1, 2};
+  post_sum(pair.a, {.buffer = bytes_of(operands), .peer = pair.to_b, .address = 4, .key = key});
+  EXPECT_EQ(pair.a.tx.next_error().error, FI_EINVAL);
+  post_sum(pair.a, {.buffer = bytes_of(operands), .peer = pair.to_b, .key = key});
+  pair.a.tx.next();
+  EXPECT_EQ(words, (std::array<uint64_t, 3>{2, 0, 1}));
+}
+
 struct Offence {
   const char* name;
   uint64_t key;

@@ -1,0 +1,22 @@
+add_library(weft_core STATIC
+  address_table.cpp
+  atomics.cpp
+  completion_queue.cpp
+  crew.cpp
+  inbox.cpp
+  mailbox.cpp
+  matcher.cpp
+  origin_end.cpp
+  origin_send.cpp
+  outlet.cpp
+  peer.cpp
+  regions.cpp
+  replies.cpp
+  target.cpp
+  triggers.cpp
+  worker.cpp
+  worker_life.cpp
+  worker_view.cpp)
+# Only libfabric's constants are used here, and none of its code.
+target_include_directories(weft_core SYSTEM PUBLIC ${libfabric_INCLUDE_DIRS})
+target_link_libraries(weft_core PUBLIC weft_link)

@@ -1,0 +1,54 @@
+add_library(weft_ofi OBJECT
+  address_format.cpp
+  address_vector.cpp
+  atomic.cpp
+  completion_queue.cpp
+  connection.cpp
+  counter.cpp
+  domain.cpp
+  endpoint.cpp
+  endpoint_options.cpp
+  event_queue.cpp
+  fabric.cpp
+  getinfo.cpp
+  gni/extensions.cpp
+  memory_region.cpp
+  messages.cpp
+  object.cpp
+  offer.cpp
+  passive_endpoint.cpp
+  provider.cpp
+  registry.cpp
+  rma.cpp
+  setting_values.cpp
+  settings.cpp
+  sites.cpp
+  transfers.cpp
+  triggered.cpp
+  waitable.cpp
+  waiting.cpp)
+target_compile_definitions(weft_ofi PRIVATE
+  WEFT_VERSION="${PROJECT_VERSION}"
+  WEFT_VERSION_MAJOR=${PROJECT_VERSION_MAJOR}
+  WEFT_VERSION_MINOR=${PROJECT_VERSION_MINOR})
+target_link_libraries(weft_ofi PUBLIC weft_core PkgConfig::libfabric)
+
+# Each layer is compiled in a few large pieces: that takes a quarter of the time, and lets the data path be inlined.
+set_target_properties(weft_link weft_core weft_ofi PROPERTIES UNITY_BUILD ON UNITY_BUILD_BATCH_SIZE 0)
+
+# A library for libfabric to load. It stays loaded, since its thread and fork handlers may outlive libfabric's dlclose.
+function(add_provider name folder)
+  add_library(${name} MODULE ${ARGN})
+  set_target_properties(${name} PROPERTIES LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/${folder})
+  target_link_options(${name} PRIVATE LINKER:--version-script=${CMAKE_CURRENT_SOURCE_DIR}/exports.map LINKER:-z,nodelete)
+  install(TARGETS ${name} LIBRARY DESTINATION ${folder} COMPONENT provider)
+endfunction()
+
+add_provider(weft-fi ${WEFT_PROVIDER_DIR})
+target_link_libraries(weft-fi PRIVATE weft_ofi)
+
+add_provider(gni-fi ${WEFT_ALIAS_DIR}/gni gni/alias.cpp)
+target_include_directories(gni-fi SYSTEM PRIVATE ${libfabric_INCLUDE_DIRS})
+target_link_libraries(gni-fi PRIVATE ${CMAKE_DL_LIBS})
+add_dependencies(gni-fi weft-fi)
+install(FILES gni/fi_ext_gni.h DESTINATION ${CMAKE_INSTALL_INCLUDEDIR}/weft COMPONENT provider)

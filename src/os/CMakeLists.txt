@@ -1,4 +1,5 @@
 add_library(weft_os STATIC
+  alarm.cpp
   biased_lock.cpp
   descriptor.cpp
   error.cpp

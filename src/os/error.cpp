@@ -2,10 +2,20 @@
 
 #include <cerrno>
 #include <cstring>
+#include <new>
+#include <stdexcept>
 
 #include "os/process.hpp"
 
 namespace weft::os {
+
+int code_of(const std::exception& error) {
+  if (const auto* own = dynamic_cast<const Error*>(&error)) {
+    return own->code();
+  }
+  const bool is_size = dynamic_cast<const std::length_error*>(&error) != nullptr;
+  return is_size || dynamic_cast<const std::bad_alloc*>(&error) != nullptr ? ENOMEM : EINVAL;
+}
 
 Text describe_errno(int code) {
   if (code == EMFILE) {

@@ -20,6 +20,9 @@ class Error : public std::exception {
   Text text_;
 };
 
+/// The errno that stands for any exception.
+int code_of(const std::exception& error);
+
 /// What an errno means and, where it is a limit, how to raise it.
 Text describe_errno(int code);
 

@@ -55,12 +55,12 @@ size_t descriptors_left() {
   return descriptor_limit() - std::min(open, descriptor_limit());
 }
 
-void start_thread(const char* name, std::function<void()> body) {
+std::thread start_thread(const char* name, std::function<void()> body) {
   const SignalsBlocked blocked;
   try {
     std::thread thread(std::move(body));
     pthread_setname_np(thread.native_handle(), name);
-    thread.detach();
+    return thread;
   } catch (const std::system_error& error) {
     throw Error(ENOMEM, "cannot start a thread: ", error.what(), "; raise the limit with ulimit -u or ulimit -v");
   }

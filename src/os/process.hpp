@@ -3,6 +3,7 @@
 #include <cstddef>
 #include <functional>
 #include <string>
+#include <thread>
 
 namespace weft::os {
 
@@ -14,7 +15,7 @@ size_t descriptor_limit();
 /// How many more descriptors this process may open.
 size_t descriptors_left();
 
-/// Runs `body` on a detached thread that takes no signals.
-void start_thread(const char* name, std::function<void()> body);
+/// Runs `body` on a thread that takes no signals.
+std::thread start_thread(const char* name, std::function<void()> body);
 
 }  // namespace weft::os

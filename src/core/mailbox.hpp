@@ -1,0 +1,140 @@
+#pragma once
+
+#include <utility>
+
+#include "core/matcher.hpp"
+#include "core/request.hpp"
+#include "link/failure.hpp"
+#include "os/biased_lock.hpp"
+
+namespace weft::core {
+
+class Peer;
+class Worker;
+
+/// What a receiver learns of a message.
+struct Summary {
+  uint64_t data = 0;
+  uint64_t size = 0;
+  uint8_t flags = 0;  ///< As in wire::Header.
+
+  bool is_tagged() const { return (flags & wire::tagged) != 0; }
+};
+
+/// A posted buffer.
+struct Receive : Pattern {
+  Notice notice;
+  bool tagged = false;
+  bool multi = false;
+  bool posted = false;  ///< It is in the matcher.
+  bool spent = false;   ///< It takes no more messages.
+  uint32_t arriving = 0;
+  size_t used = 0;        ///< Of a multi-receive buffer.
+  link::Failure parting;  ///< Why a multi-receive buffer was given up, if it was not for being full.
+  link::Buffers buffers;
+};
+
+/// A message that came before its receive.
+struct Envelope : Label {
+  enum class State : uint8_t { stored, arriving, announced, offered, lost };
+
+  Summary summary;
+  Peer* peer = nullptr;
+  union {
+    uint64_t id;            ///< Announced or offered: the sender's name for it.
+    link::Failure failure;  ///< Lost.
+  };
+  const void* claimant = nullptr;
+  uint32_t session = 0;
+  State state = State::stored;
+  bool claimed = false;
+  Storage storage;  ///< The payload, or the offer.
+
+  Envelope() : id(0) {}
+};
+
+/// Receives and unexpected messages. Workers that share one share its lock, too.
+class Mailbox {
+ public:
+  Mailbox() = default;
+  Mailbox(const Mailbox&) = delete;
+  ~Mailbox();
+
+  os::BiasedLock& lock() { return lock_; }
+  Matcher& matcher(bool tagged) { return matchers_[tagged ? 1 : 0]; }
+
+  /// Posts a receive, or peeks. Entries that concern no peer go to `worker`. Returns 0 or a negative error.
+  int post(Worker& worker, const Posting& posting, Identity source);
+  /// Finds the receive for a message that has just come to `worker`.
+  Receive* match(Worker& worker, uint64_t tag, Identity source, const Summary& summary) {
+    auto* receive = static_cast<Receive*>(matcher(summary.is_tagged()).find_posted(tag, source));
+    return receive != nullptr && receive->multi ? match_multi(worker, tag, source, summary) : receive;
+  }
+  /// Commits a receive to a message of this size, and returns where in its buffers that goes.
+  size_t commit(Receive& receive, size_t size) {
+    const size_t offset = receive.used;
+    ++receive.arriving;
+    if (would_fill(receive, size)) {
+      close(receive);
+    }
+    receive.used += receive.multi ? std::min(size, receive.buffers.size() - offset) : 0;
+    return offset;
+  }
+  /// The message is in, or has failed. The receive may be gone afterwards.
+  void settle(Receive& receive) {
+    if (--receive.arriving == 0 && receive.spent) {
+      receives_.give(receive);
+    }
+  }
+  /// The message that a plain receive was committed to will not come, and none of it has.
+  void reopen(Worker& worker, Receive& receive);
+
+  bool cancel(Worker& worker, const void* context);
+  /// Fails the receives that wait for `source`.
+  void fail_receives(Worker& worker, Identity source, link::Failure failure);
+  void rename_source(Worker& worker, Identity before, Identity after);
+  /// Drops every posted receive, without a word.
+  void drop_receives();
+
+  /// Calls `visit` with each envelope, which it may remove; stops when `visit` returns true.
+  template <typename Visit>
+  void find_envelope(Visit visit) {
+    for (auto* list : {&matchers_[0].unexpected(), &matchers_[1].unexpected(), &claimed_}) {
+      for (auto next = list->begin(); next != list->end();) {
+        if (visit(static_cast<Envelope&>(*next++))) {
+          return;
+        }
+      }
+    }
+  }
+  void remove(Envelope& envelope);
+
+  Pool<Envelope> envelopes;
+  size_t min_multi_receive_bytes = 64;
+
+ private:
+  bool would_fill(const Receive& receive, size_t size) const {
+    const size_t left = receive.buffers.size() - receive.used;
+    return !receive.multi || left - std::min(left, size) < std::max<size_t>(min_multi_receive_bytes, 1);
+  }
+  void close(Receive& receive) {
+    receive.spent = true;
+    if (std::exchange(receive.posted, false)) {
+      matcher(receive.tagged).remove(receive);
+    }
+  }
+  Receive* match_multi(Worker& worker, uint64_t tag, Identity source, const Summary& summary);
+  bool take_unexpected(Worker& worker, Receive& receive);
+  void give_up(Worker& worker, Receive& receive, link::Failure failure);
+  void peek(Worker& worker, const Posting& posting, const Pattern& pattern);
+  int claim(const Posting& posting, Receive& receive);
+  template <typename Visit>
+  void for_each_receive(Visit visit);
+
+  os::BiasedLock lock_;
+  std::array<Matcher, 2> matchers_;
+  Pool<Receive> receives_;
+  List<Label, Queued> claimed_;
+};
+
+}  // namespace weft::core

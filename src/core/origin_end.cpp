@@ -1,0 +1,199 @@
+// How an origin's operations end: by the peer's answer, by cancellation, or with the session.
+#include "core/origin.hpp"
+#include "core/worker.hpp"
+
+namespace weft::core {
+namespace {
+
+using link::Failure;
+using Stage = Operation::Stage;
+
+// While the peer's budget is spent, asking again for each message would add a round trip to each.
+constexpr int announces_between_asks = 64;
+
+Failure failure_of(wire::Refusal refusal, const Operation& operation, const Peer& peer) {
+  const auto because = [&](int code, const char* reason) {
+    os::Text text(peer.name(), " refused ", operation.size, " bytes");
+    if (operation.segment_count == 1) {
+      text << " at address 0x" << os::Hex{operation.segments[0].address};
+    }
+    return Failure::of(code, text, ": ", reason);
+  };
+  switch (refusal) {
+    case wire::Refusal::no_such_key:
+      return because(FI_EKEYREJECTED, "no region has that key; the key is wrong, or the region was closed");
+    case wire::Refusal::out_of_bounds:
+      return because(FI_EINVAL, "the range is out of the region's bounds");
+    case wire::Refusal::no_access:
+      return because(FI_EACCES, "the region was not registered with that access right");
+    case wire::Refusal::wrong_auth_key:
+      return because(FI_EACCES, "the region has another authorization key than the endpoint, so access is denied");
+    case wire::Refusal::unmapped:
+      return because(FI_EFAULT, "a page there is not mapped, or is protected");
+    default:
+      return because(FI_EINVAL, "an operand straddles two parts of the region");
+  }
+}
+
+}  // namespace
+
+void Origin::end(Operation& operation, Failure failure) {
+  if (operation.stage <= Stage::awaiting_answer) {
+    --pending_;
+  }
+  if (operation.stage == Stage::awaiting_answer) {
+    --awaited_;
+    slow_reads_ -= operation.is_slow_read() ? 1 : 0;
+  }
+  if (operation.offer && peer_.link() != nullptr) {
+    peer_.link()->bulk()->retire(*operation.offer);
+  }
+  link::delist<Queued>(operation);
+  static_cast<ById&>(operation).unlink();
+  worker_.send_outlet().release();
+  worker_.report_request(operation.kind, operation.notice, operation.tag, failure);
+  worker_.operations().give(operation);
+}
+
+bool Origin::on_answer(const wire::Header& header, Bytes bytes) {
+  const auto is_answerable = [&] {
+    return !awaiting_.empty() && peer_.link()->has_returned(awaiting_.front().lent_until);
+  };
+  for (uint32_t count = 0; count < header.count; ++count) {
+    if (!is_answerable() || awaiting_.front().has_result()) {
+      return false;
+    }
+    end(awaiting_.front(), {});
+  }
+  if (header.kind == wire::Kind::acknowledge) {
+    return true;
+  }
+  if (!is_answerable()) {
+    return false;
+  }
+  Operation& operation = awaiting_.front();
+  if (header.kind == wire::Kind::refuse) {
+    end(operation, failure_of(static_cast<wire::Refusal>(header.detail), operation, peer_));
+    return true;
+  }
+  const size_t left = operation.size - operation.answered;
+  if (!operation.has_result() || bytes.size() > left) {
+    return false;
+  }
+  peer_.feed(*this, bytes, left);
+  return true;
+}
+
+void Origin::advance(size_t bytes) {
+  Operation& operation = awaiting_.front();
+  operation.answered += bytes;
+  if (operation.answered == operation.size) {
+    end(operation, {});
+  }
+}
+
+bool Origin::on_transfer(Bytes frame) {
+  wire::Transfer transfer{};
+  if (!wire::take(frame, transfer)) {
+    return false;
+  }
+  const auto found = announced_.find(transfer.id);
+  if (found == announced_.end()) {
+    return transfer.id <= last_id_;  // It was withdrawn while this frame was on its way.
+  }
+  Operation& operation = *found;
+  if (transfer.header.kind == wire::Kind::finish) {
+    if (!peer_.link()->has_returned(operation.lent_until)) {
+      return false;
+    }
+    end(operation, {});
+    return true;
+  }
+  const bool assists = transfer.header.kind == wire::Kind::assist;
+  if (transfer.size > operation.size || operation.sent != 0 ||
+      (assists && (!operation.offer || !wire::take(frame, operation.destination)))) {
+    return false;
+  }
+  if (assists) {
+    operation.destination.slot = operation.offer->slot;
+  }
+  operation.stage = Stage::copying;
+  operation.to_send = transfer.size;
+  link::delist<Queued>(operation);
+  (assists ? pushing_ : streaming_).push_back(operation);
+  peer_.mark_busy();
+  return true;
+}
+
+void Origin::on_flow_control(const wire::Header& header) {
+  if (header.kind != wire::Kind::credit) {
+    paused_ = header.kind == wire::Kind::pause;
+    return;
+  }
+  credit_ += header.count;
+  announces_until_asking_ = 0;
+  if ((header.flags & wire::is_reply) != 0) {
+    asked_for_credit_ = false;
+    announces_until_asking_ = !backlog_.empty() && backlog_.front().size > credit_ ? announces_between_asks : 0;
+  }
+}
+
+bool Origin::cancel(const void* context) {
+  for (Operation& operation : announced_) {
+    if (operation.notice.context == context && operation.stage == Stage::awaiting_match &&
+        (!operation.offer || peer_.link()->bulk()->withdraw(*operation.offer))) {
+      peer_.replies().send(link::bytes_of(wire::Transfer{{.kind = wire::Kind::withdraw}, operation.id}));
+      end(operation, Failure::plain(FI_ECANCELED));
+      return true;
+    }
+  }
+  for (Operation& operation : backlog_) {
+    if (operation.notice.context == context && operation.stage == Stage::queued) {
+      end(operation, Failure::plain(FI_ECANCELED));
+      return true;
+    }
+  }
+  return false;
+}
+
+void Origin::on_ended(Failure failure, bool orderly) {
+  while (!announced_.empty()) {
+    end(*announced_.begin(), failure);
+  }
+  for (auto* list : {&awaiting_, &backlog_}) {
+    while (!list->empty()) {
+      // An inject that a closing peer has no use for fares as one that was a moment earlier.
+      Operation& operation = list->front();
+      const bool is_inject = operation.is_message() && (operation.flags & FI_INJECT) != 0 && !operation.notice.entry;
+      end(operation, orderly && is_inject ? Failure() : failure);
+    }
+  }
+  credit_ = 0;
+  announces_until_asking_ = 0;
+  paused_ = asked_for_credit_ = false;
+}
+
+void Origin::take_over(Origin& other) {
+  backlog_.splice(backlog_.end(), other.backlog_);
+  pending_ += std::exchange(other.pending_, 0);
+}
+
+// Closing discards operations that have not completed, but for the small ones: many callers never wait for those.
+void Origin::wind_down() {
+  for (auto next = backlog_.begin(); next != backlog_.end();) {
+    Operation& operation = *next++;
+    if (operation.stage == Stage::queued &&
+        (operation.size > wire::inject_bytes_max || operation.kind == Request::Kind::read)) {
+      end(operation, {});
+    } else {
+      operation.result.clear();
+    }
+  }
+  for (Operation& operation : awaiting_) {
+    operation.result.clear();
+  }
+  streaming_.clear();
+  pushing_.clear();
+}
+
+}  // namespace weft::core

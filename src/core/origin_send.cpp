@@ -1,0 +1,276 @@
+// How an origin's operations get onto the link.
+#include "core/atomics.hpp"
+#include "core/origin.hpp"
+#include "core/worker.hpp"
+
+namespace weft::core {
+namespace {
+
+using Kind = Request::Kind;
+using Stage = Operation::Stage;
+
+constexpr uint64_t needs_answer = FI_TRANSMIT_COMPLETE | FI_DELIVERY_COMPLETE | FI_COMMIT_COMPLETE;
+// A system call costs more than copying this much twice.
+constexpr size_t bulk_bytes_min = 8192;
+// Bounds the time of one poll.
+constexpr int frames_a_pump = 256;
+
+uint8_t wire_flags(Kind kind, uint64_t flags) {
+  return (kind == Kind::tagged ? wire::tagged : 0) | ((flags & FI_REMOTE_CQ_DATA) != 0 ? wire::has_data : 0);
+}
+
+Room gather(std::span<const iovec> parts, Room to) {
+  for (const iovec& part : parts) {
+    link::copy_bytes(to.data(), static_cast<const std::byte*>(part.iov_base), part.iov_len);
+    to = to.subspan(part.iov_len);
+  }
+  return to;
+}
+
+}  // namespace
+
+Origin::Origin(Peer& peer) : peer_(peer), worker_(peer.worker()) {}
+
+bool Origin::try_send(const Request& request) {
+  link::Link* const link = peer_.link();
+  const bool injected = (request.flags & FI_INJECT) != 0;
+  if (request.size > wire::inject_bytes_max || (request.flags & (needs_answer | FI_MATCH_COMPLETE | FI_FENCE)) != 0 ||
+      link == nullptr || !backlog_.empty() || paused_ || slow_reads_ != 0 || (!injected && credit_ < request.size)) {
+    return false;
+  }
+  worker_.send_outlet().ensure();
+  const size_t bytes = sizeof(wire::Message) + request.size;
+  const Room room = link->reserve(bytes, bytes);
+  if (room.empty()) [[unlikely]] {
+    return false;
+  }
+  const wire::Header header{
+      .kind = wire::Kind::message,
+      .flags = static_cast<uint8_t>(wire_flags(request.kind, request.flags) | (injected ? wire::injected : 0)),
+      .count = static_cast<uint32_t>(request.size)};
+  gather(request.local, wire::put(room, wire::Message{header, request.tag, request.data}));
+  link->commit(bytes, {.tracked = !request.notice.entry, .more = (request.flags & FI_MORE) != 0});
+  credit_ -= injected ? 0 : request.size;
+  peer_.count_sent(request.size);
+  worker_.report_request(request.kind, request.notice, request.tag, {});
+  return true;
+}
+
+bool Origin::has_room(const Request& request) const {
+  return (request.flags & FI_TRIGGER) != 0 ||
+         (pending_ < worker_.config().queue_size && !(paused_ && request.is_message()));
+}
+
+void Origin::queue(const Request& request) {
+  auto operation = worker_.operations().lease();
+  operation->kind = request.kind;
+  operation->stage = Stage::queued;
+  operation->datatype = request.datatype;
+  operation->operation = request.operation;
+  operation->flags = request.flags;
+  operation->notice = request.notice;
+  operation->tag = request.tag;
+  operation->data = request.data;
+  operation->size = request.size;
+  operation->sent = operation->answered = operation->lent_until = 0;
+  operation->offer.reset();
+  operation->segment_count = static_cast<uint8_t>(request.remote.size());
+  std::copy(request.remote.begin(), request.remote.end(), operation->segments.begin());
+  operation->result.assign(request.kind == Kind::read ? request.local : request.result);
+  operation->payload.clear();
+  const bool is_atomic = request.kind >= Kind::atomic;
+  if (is_atomic || (request.kind != Kind::read && (request.flags & FI_INJECT) != 0)) {
+    const size_t parts =
+        !is_atomic ? 1 : size_t{atomics::has_operand(request.operation)} + atomics::has_compare(request.operation);
+    const Room copy = operation->storage.prepare(parts * request.size);
+    gather(request.compare, gather(request.local, copy));
+    operation->payload.append(copy.data(), copy.size());
+  } else if (request.kind != Kind::read) {
+    operation->payload.assign(request.local);
+  }
+  operation->to_send = operation->payload.size();
+  worker_.send_outlet().hold();
+  backlog_.push_back(*operation.release());
+  ++pending_;
+}
+
+bool Origin::pump() {
+  bool worked = pump_backlog();
+  if (!streaming_.empty() || !pushing_.empty()) {
+    worked |= pump_payloads();
+  }
+  return worked;
+}
+
+bool Origin::pump_backlog() {
+  int frames = 0;
+  for (; frames < frames_a_pump && !backlog_.empty(); ++frames) {
+    Operation& operation = backlog_.front();
+    if (operation.stage == Stage::queued ? !start(operation)
+                                         : !emit(operation, link::bytes_of(wire::Header{.kind = wire::Kind::more}))) {
+      break;
+    }
+    if (operation.stage == Stage::sending && operation.sent == operation.to_send) {
+      on_sent(operation);
+    }
+  }
+  return frames != 0;
+}
+
+bool Origin::may_start(const Operation& operation) const {
+  if (worker_.is_closing()) {
+    return true;
+  }
+  if ((operation.flags & FI_FENCE) != 0 && (!awaiting_.empty() || !announced_.empty())) {
+    return false;
+  }
+  if (operation.is_message()) {
+    return !paused_ && slow_reads_ == 0;
+  }
+  // Slow reads are carried out in turn; anything else takes effect when it arrives.
+  const bool would_overtake = slow_reads_ != 0 && !operation.is_slow_read();
+  return !(would_overtake && worker_.config().keep_reads_in_order) && awaited_ < wire::requests_max;
+}
+
+bool Origin::start(Operation& operation) {
+  return may_start(operation) && (operation.is_message() ? start_message(operation) : start_access(operation));
+}
+
+bool Origin::start_message(Operation& operation) {
+  const link::Link& link = *peer_.link();
+  wire::Message message{
+      {wire::Kind::message, wire_flags(operation.kind, operation.flags)}, operation.tag, operation.data};
+  // A worker that is closing cannot wait for credit or a match.
+  const bool injected = (operation.flags & FI_INJECT) != 0 || worker_.is_closing();
+  if (!worker_.is_closing() && ((operation.flags & FI_MATCH_COMPLETE) != 0 ||
+                                (!injected && operation.size > worker_.eager_bytes_max(*peer_.link())))) {
+    return announce(operation, message);
+  }
+  if (!injected && operation.size > credit_) {
+    if (announces_until_asking_ > 0) {
+      const bool announced = announce(operation, message);
+      announces_until_asking_ -= announced ? 1 : 0;
+      return announced;
+    }
+    if (!std::exchange(asked_for_credit_, true)) {
+      peer_.replies().send({.kind = wire::Kind::want_credit, .count = static_cast<uint32_t>(operation.size)});
+    }
+    return false;
+  }
+  operation.wants_answer = (operation.flags & needs_answer) != 0 || link.borrows(operation.size);
+  message.header.flags |= (injected ? wire::injected : 0) | (operation.wants_answer ? wire::wants_answer : 0);
+  message.header.count = static_cast<uint32_t>(operation.size);
+  if (!emit(operation, link::bytes_of(message))) {
+    return false;
+  }
+  credit_ -= injected ? 0 : operation.size;
+  peer_.count_sent(operation.size);
+  return true;
+}
+
+bool Origin::announce(Operation& operation, wire::Message message) {
+  link::Link& link = *peer_.link();
+  constexpr size_t bytes_max = sizeof(wire::Announce) + sizeof(link::Bulk::Offer);
+  const Room room = link.reserve(bytes_max, bytes_max);
+  if (room.empty()) {
+    return false;
+  }
+  operation.id = ++last_id_;
+  message.header.kind = wire::Kind::announce;
+  const Room rest = wire::put(room, wire::Announce{message, operation.id, operation.size});
+  if (link.bulk() != nullptr && operation.size > bulk_bytes_min &&
+      (operation.offer = link.bulk()->offer(operation.payload))) {
+    wire::put(rest, *operation.offer);
+  }
+  link.commit(operation.offer ? bytes_max : sizeof(wire::Announce), {.more = (operation.flags & FI_MORE) != 0});
+  link::delist<Queued>(operation);
+  --pending_;
+  operation.stage = Stage::awaiting_match;
+  announced_.push_back(operation);
+  peer_.count_sent(operation.size);
+  return true;
+}
+
+bool Origin::start_access(Operation& operation) {
+  const wire::Kind kind = operation.kind == Kind::write  ? wire::Kind::write
+                          : operation.kind == Kind::read ? wire::Kind::read
+                                                         : wire::Kind::atomic;
+  const auto flags = static_cast<uint8_t>(wire_flags(operation.kind, operation.flags) |
+                                          (operation.has_result() ? wire::wants_answer : 0));
+  std::array<std::byte, sizeof(wire::Access) + sizeof operation.segments> header;
+  Room rest = wire::put(
+      header,
+      wire::Access{{kind, flags, operation.segment_count, operation.datatype, operation.operation}, operation.data});
+  for (size_t index = 0; index < operation.segment_count; ++index) {
+    rest = wire::put(rest, operation.segments[index]);
+  }
+  operation.wants_answer = true;
+  if (!emit(operation, Bytes(header).first(header.size() - rest.size()))) {
+    return false;
+  }
+  peer_.count_one_sided(operation.size);
+  return true;
+}
+
+// Writes one frame: the header, and as much of the payload as the link takes.
+bool Origin::emit(Operation& operation, Bytes header) {
+  link::Link& link = *peer_.link();
+  const size_t left = operation.to_send - operation.sent;
+  const Room next = operation.payload.at(operation.sent);
+  const Bytes run = next.first(std::min(next.size(), left));
+  const bool lends = link.borrows(run.size());
+  const size_t most = header.size() + (lends ? 0 : left);
+  const Room room = link.reserve(std::min(most, link::Link::whole_frame_bytes), most);
+  if (room.empty()) {
+    return false;
+  }
+  std::memcpy(room.data(), header.data(), header.size());
+  if (lends) {
+    operation.sent += link.commit_lending(header.size(), run);
+    operation.lent_until = link.mark();
+  } else {
+    operation.payload.gather(operation.sent, room.subspan(header.size()));
+    operation.sent += room.size() - header.size();
+    const bool is_last = operation.sent == operation.to_send;
+    const bool is_unwatched = operation.stage <= Stage::sending && !operation.wants_answer && !operation.notice.entry;
+    link.commit(room.size(),
+                {.tracked = is_last && is_unwatched, .more = !is_last || (operation.flags & FI_MORE) != 0});
+  }
+  operation.stage = std::max(operation.stage, Stage::sending);
+  return true;
+}
+
+void Origin::on_sent(Operation& operation) {
+  if (!operation.wants_answer) {
+    end(operation, {});
+    return;
+  }
+  link::delist<Queued>(operation);
+  operation.stage = Stage::awaiting_answer;
+  awaiting_.push_back(operation);
+  ++awaited_;
+  slow_reads_ += operation.is_slow_read() ? 1 : 0;
+}
+
+bool Origin::pump_payloads() {
+  int frames = 0;
+  for (; frames < frames_a_pump && !streaming_.empty(); ++frames) {
+    Operation& operation = streaming_.front();
+    if (!emit(operation, link::bytes_of(wire::Transfer{{.kind = wire::Kind::payload}, operation.id}))) {
+      break;
+    }
+    if (operation.sent == operation.to_send) {
+      streaming_.pop_front();
+    }
+  }
+  // The receiver works from the oldest transfer, so starting at the newest keeps the two out of each other's way.
+  for (; !pushing_.empty(); pushing_.pop_back()) {
+    const Operation& operation = pushing_.back();
+    if (peer_.link()->bulk()->push({operation.destination, operation.payload, operation.to_send})) {
+      return true;
+    }
+  }
+  return frames != 0;
+}
+
+}  // namespace weft::core

@@ -1,0 +1,67 @@
+#pragma once
+
+#include <memory>
+
+#include "core/completion_queue.hpp"
+#include "core/counter.hpp"
+#include "core/request.hpp"
+
+namespace weft::core {
+
+/// Where one direction of a worker reports. It keeps a stock of reserved entries, so that reporting cannot fail.
+class Outlet {
+ public:
+  Outlet() = default;
+  Outlet(const Outlet&) = delete;
+  ~Outlet() { bind(nullptr); }
+
+  void bind(std::shared_ptr<CompletionQueue> queue);
+  const std::shared_ptr<CompletionQueue>& queue() const { return queue_; }
+
+  /// Makes sure of an entry for the next report, or throws.
+  void ensure() {
+    if (stock_ <= held_) [[unlikely]] {
+      restock();
+    }
+  }
+  /// Sets an entry aside for a later report, or throws.
+  void hold() {
+    ensure();
+    ++held_;
+  }
+  /// Comes just before that report.
+  void release() { --held_; }
+
+  /// Ends an operation: its entry, if it gets one, and then its counts.
+  void report(const Notice& notice, const Completion& completion, Counter* endpoint_counter) {
+    const bool failed = static_cast<bool>(completion.failure);
+    if (notice.entry || failed) {
+      push(completion);
+    }
+    // A message from a stranger has arrived all the same.
+    const bool counts_as_error = failed && completion.failure.code != FI_EADDRNOTAVAIL;
+    if (endpoint_counter != nullptr && notice.counted && endpoint_counter != notice.counter) {
+      endpoint_counter->add(1, counts_as_error);
+    }
+    if (notice.counter != nullptr) [[unlikely]] {
+      notice.counter->add(1, counts_as_error);
+    }
+  }
+
+  void push(const Completion& completion) {
+    if (queue_ && (stock_ > held_ || make_up_for(completion))) [[likely]] {
+      --stock_;
+      queue_->push(completion);
+    }
+  }
+
+ private:
+  void restock();
+  bool make_up_for(const Completion& completion);
+
+  std::shared_ptr<CompletionQueue> queue_;
+  size_t stock_ = 0;
+  size_t held_ = 0;
+};
+
+}  // namespace weft::core

@@ -1,0 +1,155 @@
+#include "core/peer.hpp"
+
+#include "core/worker.hpp"
+
+namespace weft::core {
+
+using link::Failure;
+
+
+Traffic& Traffic::operator+=(const Traffic& other) {
+  sent_messages += other.sent_messages;
+  sent_bytes += other.sent_bytes;
+  received_messages += other.received_messages;
+  received_bytes += other.received_bytes;
+  one_sided += other.one_sided;
+  one_sided_bytes += other.one_sided_bytes;
+  return *this;
+}
+
+bool Peer::on_frame(Bytes frame, size_t body_bytes) {
+  try {
+    if (!dispatch(frame, body_bytes)) [[unlikely]] {
+      violation("it sent a frame that breaks the protocol");
+    }
+    return true;
+  } catch (const std::bad_alloc&) {
+    return false;
+  }
+}
+
+bool Peer::dispatch(Bytes frame, size_t body_bytes) {
+  wire::Header header{};
+  Bytes rest = frame;
+  if (!wire::take(rest, header)) [[unlikely]] {
+    return false;
+  }
+  const bool between_requests = inbox_.unfinished() == nullptr && target_.left() == 0;
+  if (header.kind == wire::Kind::message) [[likely]] {
+    return between_requests && inbox_.on_message(frame, body_bytes);
+  }
+  switch (header.kind) {
+    case wire::Kind::write:
+    case wire::Kind::read:
+    case wire::Kind::atomic:
+      return between_requests && target_.on_access(frame, body_bytes);
+    case wire::Kind::more:
+      return on_more(rest, body_bytes);
+    case wire::Kind::payload:
+      return inbox_.on_payload(frame, body_bytes);
+    default:
+      break;
+  }
+  if (body_bytes != 0) {
+    return false;
+  }
+  switch (header.kind) {
+    case wire::Kind::announce:
+      return between_requests && inbox_.on_announce(frame);
+    case wire::Kind::withdraw:
+      return inbox_.on_withdraw(frame);
+    case wire::Kind::fetch:
+    case wire::Kind::assist:
+    case wire::Kind::finish:
+      return worker_.is_closing() || origin_.on_transfer(frame);
+    case wire::Kind::acknowledge:
+    case wire::Kind::result:
+    case wire::Kind::refuse:
+      return origin_.on_answer(header, rest);
+    case wire::Kind::credit:
+    case wire::Kind::pause:
+    case wire::Kind::proceed:
+      origin_.on_flow_control(header);
+      return true;
+    case wire::Kind::want_credit:
+      inbox_.on_want_credit(header.count);
+      return true;
+    default:
+      return false;
+  }
+}
+
+bool Peer::on_more(Bytes bytes, size_t body_bytes) {
+  Arrival* const arrival = inbox_.unfinished();
+  const size_t left = arrival != nullptr ? arrival->left() : target_.left();
+  if (left == 0 || bytes.size() + body_bytes > left) {
+    return false;
+  }
+  feed(arrival != nullptr ? static_cast<link::Sink&>(*arrival) : target_, bytes, left);
+  return true;
+}
+
+void Peer::violation(const char* what) { link()->end(Failure::of(FI_EREMOTEIO, what)); }
+
+void Peer::mark_busy() {
+  if (!static_cast<Hook<Busy>&>(*this).is_linked()) {
+    worker_.mark_busy(*this);
+  }
+}
+
+bool Peer::pump() {
+  if (link() == nullptr || link()->state() == link::Link::State::ended) {
+    return false;
+  }
+  bool worked = inbox_.is_busy() && inbox_.pump();
+  worked |= replies_.is_busy() && replies_.pump();
+  worked |= origin_.is_busy() && !said_goodbye_ && origin_.pump();
+  if (wants_goodbye_ && !replies_.is_busy() && !origin_.has_backlog()) [[unlikely]] {
+    wants_goodbye_ = false;
+    said_goodbye_ = true;
+    link()->close();
+  }
+  return worked;
+}
+
+void Peer::hang_up() {
+  if (link() != nullptr && !said_goodbye_) {
+    wants_goodbye_ = true;
+    mark_busy();
+  }
+}
+
+void Peer::on_connected(Bytes data) {
+  path_ = link()->path();
+  inbox_.on_connected();
+  mark_busy();
+  worker_.on_connected(*this, data);
+}
+
+void Peer::on_ended(Failure failure, size_t lost_frames, Bytes data) {
+  const bool orderly = !failure;
+  const bool by_own_wish = is_hanging_up();
+  const Failure cause = !orderly      ? failure
+                        : by_own_wish ? Failure::plain(FI_ECANCELED)
+                                      : Failure::of(FI_ECONNRESET, name(), " has closed its endpoint");
+  for (size_t frame = 0; frame < lost_frames; ++frame) {
+    worker_.report_request(Request::Kind::message, {}, 0, cause);
+  }
+  origin_.on_ended(cause, orderly);
+  inbox_.on_ended(cause, orderly);
+  target_.on_ended();
+  replies_.clear();
+  wants_goodbye_ = said_goodbye_ = false;
+  link::delist<Busy>(*this);
+  link::delist<Paused>(*this);
+  worker_.on_ended(*this, std::exchange(path_, std::nullopt), failure, data);
+  traffic_ = {};
+}
+
+void Peer::take_over(Contact& other) {
+  origin_.take_over(static_cast<Peer&>(other).origin_);
+  worker_.on_taken_over(static_cast<Peer&>(other), *this);
+  mark_busy();
+}
+
+}  // namespace weft::core

@@ -1,0 +1,102 @@
+#pragma once
+
+#include "core/inbox.hpp"
+#include "core/origin.hpp"
+#include "core/replies.hpp"
+#include "core/target.hpp"
+#include "link/contact.hpp"
+
+namespace weft::core {
+
+struct Traffic {
+  uint64_t sent_messages = 0;
+  uint64_t sent_bytes = 0;
+  uint64_t received_messages = 0;
+  uint64_t received_bytes = 0;
+  uint64_t one_sided = 0;  ///< In either direction.
+  uint64_t one_sided_bytes = 0;
+
+  bool is_empty() const { return sent_messages + received_messages + one_sided == 0; }
+  Traffic& operator+=(const Traffic& other);
+};
+
+struct Busy;
+struct Paused;
+
+/// A worker's dealings with one other worker: hands each frame to the part that it concerns.
+class Peer final : public link::Contact, public Hook<Busy>, public Hook<Paused> {
+ public:
+  Peer(Worker& worker, link::PeerKey key) : Contact(key), worker_(worker) {}
+
+  Worker& worker() const { return worker_; }
+  Origin& origin() { return origin_; }
+  const Origin& origin() const { return origin_; }
+  Inbox& inbox() { return inbox_; }
+  Replies& replies() { return replies_; }
+
+  /// Does what waited for room on the link. True if anything moved.
+  bool pump();
+  bool is_busy() const {
+    return link() != nullptr && (replies_.is_busy() || origin_.is_busy() || inbox_.is_busy() || wants_goodbye_);
+  }
+  void mark_busy();
+  bool can_write() const { return link() != nullptr && !said_goodbye_; }
+
+  /// Gives a sink that expects `expected` more bytes those of this frame, and makes it the place for the frame's body.
+  void feed(link::Sink& sink, Bytes bytes, size_t expected) {
+    body_ = &sink;
+    if (expected == 0) {
+      sink.advance(0);
+    }
+    sink.absorb(bytes);
+  }
+  /// Ends the session, because the peer has broken the protocol.
+  void violation(const char* what);
+  /// Ends the session in good order, once what is queued has gone.
+  void hang_up();
+  bool is_hanging_up() const { return wants_goodbye_ || said_goodbye_; }
+
+  void count_sent(size_t bytes) {
+    ++traffic_.sent_messages;
+    traffic_.sent_bytes += bytes;
+  }
+  void count_received(size_t bytes) {
+    ++traffic_.received_messages;
+    traffic_.received_bytes += bytes;
+  }
+  void count_one_sided(size_t bytes) {
+    ++traffic_.one_sided;
+    traffic_.one_sided_bytes += bytes;
+  }
+  /// Of the current session.
+  const Traffic& traffic() const { return traffic_; }
+
+  void on_ended(link::Failure failure, size_t lost_frames, Bytes data) override;
+
+  bool routed = false;  ///< The worker's routes point here.
+  /// What the address vector calls this peer, as of that version of it.
+  fi_addr_t address = FI_ADDR_NOTAVAIL;
+  uint64_t address_version = 0;
+
+ private:
+  bool on_frame(Bytes frame, size_t body_bytes) override;
+  bool dispatch(Bytes frame, size_t body_bytes);
+  bool on_more(Bytes bytes, size_t body_bytes);
+  link::Sink& body() override { return *body_; }
+  void on_connected(Bytes data) override;
+  void take_over(Contact& other) override;
+  bool is_needed() const override { return routed || inbox_.holds_envelopes(); }
+
+  Worker& worker_;
+  link::Sink* body_ = nullptr;
+  Traffic traffic_;
+  std::optional<link::Path> path_;  ///< Of the current session.
+  bool wants_goodbye_ = false;
+  bool said_goodbye_ = false;
+  Origin origin_{*this};
+  Inbox inbox_{*this};
+  Replies replies_{*this};
+  Target target_{*this};
+};
+
+}  // namespace weft::core

@@ -1,0 +1,87 @@
+#pragma once
+
+#include <array>
+#include <cstdint>
+#include <memory>
+
+#include "link/buffers.hpp"
+#include "link/list.hpp"
+
+namespace weft::core {
+
+using link::Bytes;
+using link::Hook;
+using link::List;
+using link::Room;
+
+/// The list on which an object waits its turn, or lies in its pool.
+struct Queued;
+
+/// Keeps spent objects for the next use, so that the steady state allocates nothing. They come back as they were left.
+template <typename T>
+class Pool {
+ public:
+  Pool() = default;
+  Pool(const Pool&) = delete;
+  ~Pool() { spare_.clear_and_dispose(std::default_delete<T>()); }
+
+  T& take() {
+    if (count_ == 0) [[unlikely]] {
+      return *new T;
+    }
+    --count_;
+    return *link::take_first(spare_);
+  }
+
+  /// The object must be on no list.
+  void give(T& object) {
+    if (count_ == spare_max) [[unlikely]] {
+      delete &object;
+      return;
+    }
+    ++count_;
+    spare_.push_front(object);
+  }
+
+  /// An object that goes back to the pool unless it is released.
+  auto lease() {
+    const auto give_back = [this](T* object) { give(*object); };
+    return std::unique_ptr<T, decltype(give_back)>(&take(), give_back);
+  }
+
+ private:
+  static constexpr size_t spare_max = 16384;
+
+  List<T, Queued> spare_;
+  size_t count_ = 0;
+};
+
+/// A copy of some bytes, for a pooled object. It keeps a small allocation from one use to the next.
+class Storage {
+ public:
+  /// Makes room for `size` bytes, whose values are not kept.
+  Room prepare(size_t size) {
+    if (size > inline_.size() && size > capacity_) {
+      heap_ = std::make_unique_for_overwrite<std::byte[]>(size);
+      capacity_ = static_cast<uint32_t>(size);
+    }
+    return view(size);
+  }
+  Room view(size_t size) { return {size <= inline_.size() ? inline_.data() : heap_.get(), size}; }
+
+  void trim() {
+    if (capacity_ > kept_bytes_max) {
+      heap_.reset();
+      capacity_ = 0;
+    }
+  }
+
+ private:
+  static constexpr size_t kept_bytes_max = 4096;
+
+  std::unique_ptr<std::byte[]> heap_;
+  uint32_t capacity_ = 0;
+  std::array<std::byte, 20> inline_;
+};
+
+}  // namespace weft::core

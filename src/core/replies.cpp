@@ -1,0 +1,137 @@
+#include "core/replies.hpp"
+
+#include "core/worker.hpp"
+
+namespace weft::core {
+namespace {
+
+constexpr int replies_a_pump = 256;
+
+}  // namespace
+
+Room Replies::begin(size_t size) {
+  if (queue_.empty() && peer_.can_write()) [[likely]] {
+    if (const Room room = peer_.link()->reserve(size, size); !room.empty()) [[likely]] {
+      direct_bytes_ = size;
+      return room;
+    }
+  }
+  auto reply = peer_.worker().spare_replies().lease();
+  const Room room = reply->frame.prepare(size);
+  reply->is_read = false;
+  reply->size = size;
+  queue_.push_back(*reply.release());
+  ++queued_;
+  peer_.mark_busy();
+  return room;
+}
+
+void Replies::end() {
+  if (direct_bytes_ != 0) {
+    peer_.link()->commit(std::exchange(direct_bytes_, 0), {});
+  }
+}
+
+void Replies::send(Bytes frame, Bytes rest) {
+  if (!peer_.can_write()) {
+    return;
+  }
+  try {
+    const Room room = begin(frame.size() + rest.size());
+    std::copy(rest.begin(), rest.end(), std::copy(frame.begin(), frame.end(), room.begin()));
+    end();
+  } catch (const std::bad_alloc&) {
+    peer_.link()->end(link::Failure::of(FI_ENOMEM, "this process has no memory left to answer it"));
+  }
+}
+
+void Replies::acknowledge() {
+  ++acknowledgements_;
+  peer_.mark_busy();
+}
+
+void Replies::refuse(wire::Refusal refusal) {
+  wire::Header header = answer(wire::Kind::refuse);
+  header.detail = static_cast<uint8_t>(refusal);
+  send(header);
+}
+
+Room Replies::begin_result(size_t size) {
+  const Room room = begin(sizeof(wire::Header) + size);
+  return wire::put(room, answer(wire::Kind::result));
+}
+
+void Replies::answer_read(const Reach& reach) {
+  Reply& reply = peer_.worker().spare_replies().take();
+  reply.is_read = true;
+  reply.acknowledgements = std::exchange(acknowledgements_, 0);
+  reply.reach = reach;
+  reply.size = reach.size();
+  reply.sent = 0;
+  queue_.push_back(reply);
+  ++queued_;
+  peer_.mark_busy();
+}
+
+bool Replies::pump() {
+  if (!peer_.can_write()) {
+    clear();
+    return false;
+  }
+  int frames = 0;
+  if (acknowledgements_ != 0) {
+    send(answer(wire::Kind::acknowledge));
+  }
+  while (frames < replies_a_pump && !queue_.empty() && write(queue_.front())) {
+    ++frames;
+  }
+  return frames != 0;
+}
+
+bool Replies::write(Reply& reply) {
+  link::Link& link = *peer_.link();
+  const size_t most = reply.is_read ? sizeof(wire::Header) + reply.size - reply.sent : reply.size;
+  const Room room = link.reserve(std::min(most, link::Link::whole_frame_bytes), most);
+  if (room.empty()) {
+    return false;
+  }
+  if (!reply.is_read) {
+    std::memcpy(room.data(), reply.frame.view(most).data(), most);
+    link.commit(most, {});
+    pop();
+    return true;
+  }
+  Worker& worker = peer_.worker();
+  wire::Header header{.kind = wire::Kind::result, .count = std::exchange(reply.acknowledgements, 0)};
+  const Room bytes = room.subspan(sizeof header);
+  const bool is_open = !worker.is_closing() && reply.reach.gather(worker.regions(), reply.sent, bytes);
+  if (!is_open) {
+    header.kind = wire::Kind::refuse;
+    header.detail = static_cast<uint8_t>(wire::Refusal::no_such_key);
+  }
+  wire::put(room, header);
+  reply.sent += bytes.size();
+  const bool is_done = is_open && reply.sent == reply.size;
+  if (is_done) {
+    reply.reach.count(worker.regions(), false, worker.counter(Worker::Event::remote_read));
+  }
+  link.commit(is_open ? room.size() : sizeof header, {.more = is_open && !is_done});
+  if (is_done || !is_open) {
+    pop();
+  }
+  return true;
+}
+
+void Replies::pop() {
+  --queued_;
+  peer_.worker().spare_replies().give(*link::take_first(queue_));
+}
+
+void Replies::clear() {
+  acknowledgements_ = 0;
+  while (!queue_.empty()) {
+    pop();
+  }
+}
+
+}  // namespace weft::core

@@ -1,0 +1,198 @@
+#pragma once
+
+#include <functional>
+#include <memory>
+#include <string>
+#include <unordered_map>
+#include <vector>
+
+#include "core/address_table.hpp"
+#include "core/budget.hpp"
+#include "core/crew.hpp"
+#include "core/outlet.hpp"
+#include "core/peer.hpp"
+#include "link/hub.hpp"
+
+namespace weft::core {
+
+/// One context, with its peers and its lock: the centre of weft. An RDM endpoint is a worker, a scalable endpoint is
+/// several, and a connected endpoint is a worker with one fixed peer.
+///
+/// The calls down to the line take the lock; those below it are for the worker's parts, which run under it.
+class Worker final : private link::Hub::Owner {
+ public:
+  struct Config {
+    link::Options link;
+    Limits limits;
+    link::Digest auth{};
+    size_t queue_size = 1024;  ///< Operations that may wait for one peer.
+    size_t eager_bytes_max = SIZE_MAX;
+    bool connected = false;
+    bool keep_reads_in_order = true;  ///< Nothing may overtake a read.
+    bool directed_receives = false;
+    bool sources = false;
+    bool source_errors = false;
+    bool is_target = true;
+  };
+  enum class Event : uint8_t { send, receive, write, read, remote_write, remote_read };
+  /// Tells a connected endpoint that it is up, or that it is down and whether it ever was up.
+  struct Change {
+    bool up;
+    bool was_up;
+    link::Failure failure;
+    Bytes data;
+  };
+
+  /// The largest message that goes through shared memory unasked, where a larger one is copied only once.
+  static constexpr size_t local_eager_bytes = size_t{32} << 10;
+
+  Worker(Domain& domain, const Config& config);
+  ~Worker();
+
+  // Setting up. The first three come before start().
+  void share_mailbox(const Worker& other) { mailbox_ = other.mailbox_; }
+  void bind(std::shared_ptr<AddressTable> addresses);
+  void on_change(std::function<void(const Change&)> listener) { listener_ = std::move(listener); }
+  void bind(bool sending, std::shared_ptr<CompletionQueue> queue);
+  void bind(Event event, std::shared_ptr<Counter> counter);
+  /// For a worker that only holds a shared mailbox: whichever of it and its user has no queue takes the other's.
+  void adopt_bindings(Worker& user);
+  /// A context closes: one direction reports to nobody any more, and posted receives are dropped.
+  void detach(bool sending);
+  /// Keeps a counter alive that some Notice points to.
+  void retain(const std::shared_ptr<Counter>& counter);
+  void start(const std::shared_ptr<link::Port>& port, uint8_t context);
+  void connect(const link::Address& address, Bytes data);
+  /// Takes the connection that `peer` has asked the port for.
+  bool accept(Identity peer, Bytes data);
+  void disconnect();
+
+  /// These return 0 or a negative error. -FI_EAGAIN comes after a round of progress.
+  ssize_t transmit(const Request& request);
+  ssize_t receive(const Posting& posting);
+  void cancel(const void* context);
+  /// Ends an operation that never started.
+  void fail(const Request& request, link::Failure failure);
+  void fail(const Posting& posting, link::Failure failure);
+
+  /// Does what can be done now, unless another thread is at it. True if anything happened.
+  bool progress();
+  /// The application is not going to poll for a while.
+  void hand_over();
+  void forget(const Region& region);
+  /// Counts calls of progress(), for other threads to see.
+  uint64_t polls() const { return polls_.load(std::memory_order_relaxed); }
+  size_t min_multi_receive_bytes(std::optional<size_t> change);
+
+  /// Closing: nothing is reported any more, and what peers are owed goes out.
+  enum class Debt { none, goodbyes, messages };
+  void begin_closing();
+  Debt debt();
+  /// Drops whatever is left. The worker is of no use afterwards.
+  void stop();
+
+  /// For FI_WEFT_REPORT, after stop(): one line a path.
+  std::vector<os::Text> report() const;
+  /// For `weft inspect`, under the service's mutex: appends the worker's records, after what `heading` begins with.
+  void inspect(std::string& out, const os::Text& heading);
+
+  // ------------------------------------------------------------------------------------------------------------------
+
+  const Config& config() const { return config_; }
+  link::Hub* hub() const { return hub_.get(); }
+  Mailbox& mailbox() const { return *mailbox_; }
+  Budget& budget() { return budget_; }
+  RegionCache& regions() { return regions_; }
+  Outlet& send_outlet() { return send_outlet_; }
+  Outlet& receive_outlet() { return receive_outlet_; }
+  Counter* counter(Event event) const { return counters_[static_cast<size_t>(event)].get(); }
+  Pool<Operation>& operations() { return operations_; }
+  Pool<Arrival>& arrivals() { return arrivals_; }
+  Pool<Reply>& spare_replies() { return replies_; }
+  bool is_closing() const { return closing_; }
+  /// The largest message that goes out before it is asked for.
+  size_t eager_bytes_max(link::Link& link) const;
+
+  void report_request(Request::Kind kind, const Notice& notice, uint64_t tag, link::Failure failure);
+  void report_receive(Peer& peer, Receive& receive, size_t place, uint64_t tag, const Summary& summary,
+                      link::Failure failure);
+  /// A receive ends without a message.
+  void report_return(const Receive& receive);
+  Completion describe(Peer& peer, uint64_t tag, const Summary& summary);
+  fi_addr_t source_of(Peer& peer) { return config_.sources && addresses_ ? look_up(peer) : FI_ADDR_NOTAVAIL; }
+
+  void mark_busy(Peer& peer);
+  void pause(Peer& peer);
+  /// One of the peer's envelopes has gone, and this many are left.
+  void consider_paused(Peer& peer, size_t envelopes) {
+    if (!paused_.empty()) [[unlikely]] {
+      resume_paused(peer, envelopes);
+    }
+  }
+
+  void on_connected(Peer& peer, Bytes data);
+  void on_ended(Peer& peer, std::optional<link::Path> path, link::Failure failure, Bytes data);
+  void on_taken_over(Peer& old, Peer& heir);
+
+ private:
+  struct PathTotal {
+    Traffic traffic;
+    std::vector<std::string> names;
+    size_t peer_count = 0;
+  };
+
+  std::unique_ptr<link::Contact> make_contact(link::PeerKey key) override;
+  void on_renamed(Identity before, Identity after) override;
+  bool turn() override;
+  bool owes() const override { return !busy_.empty(); }
+
+  bool poll();
+  bool pump();
+  bool is_inherited() const { return generation_ != os::Descriptor::generation(); }
+  Peer* route(fi_addr_t address) {
+    return address < routes_.size() && routes_[address] != nullptr && routes_version_ == addresses_->version()
+               ? routes_[address]
+               : find_route(address);
+  }
+  Peer* find_route(fi_addr_t address);
+  void clear_routes();
+  ssize_t transmit_later(Peer& peer, const Request& request);
+  fi_addr_t look_up(Peer& peer);
+  link::Failure introduce(Peer& peer);
+  void resume_paused(Peer& peer, size_t envelopes);
+  template <typename Visit>
+  void for_each_peer(Visit visit) const {
+    for (const auto& entry : hub_->contacts()) {
+      visit(static_cast<Peer&>(*entry.second));
+    }
+  }
+
+  std::shared_ptr<Mailbox> mailbox_ = std::make_shared<Mailbox>();
+  uint32_t generation_ = os::Descriptor::generation();
+  bool closing_ = false;
+  bool turning_ = false;
+  std::atomic<uint64_t> polls_ = 0;
+  List<Peer, Busy> busy_;
+  std::shared_ptr<AddressTable> addresses_;
+  std::vector<Peer*> routes_;
+  uint64_t routes_version_ = 0;
+  Outlet send_outlet_;
+  Outlet receive_outlet_;
+  std::array<std::shared_ptr<Counter>, 6> counters_;
+  std::vector<std::shared_ptr<Counter>> retained_;
+  Config config_;
+  Budget budget_;
+  List<Peer, Paused> paused_;
+  std::unordered_map<fi_addr_t, Peer*> far_routes_;  ///< To contexts other than the first.
+  Peer* fixed_peer_ = nullptr;
+  std::function<void(const Change&)> listener_;
+  Domain& domain_;
+  RegionCache regions_;
+  Pool<Operation> operations_;
+  Pool<Arrival> arrivals_;
+  Pool<Reply> replies_;
+  std::array<PathTotal, link::path_count> totals_;
+  std::unique_ptr<link::Hub> hub_;
+};
+
+}  // namespace weft::core

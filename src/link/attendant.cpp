@@ -1,0 +1,109 @@
+#include "link/attendant.hpp"
+
+#include "link/hub.hpp"
+
+namespace weft::link {
+namespace {
+
+// Held bytes leave within two ticks. After the service has found work, it looks sooner for a while.
+constexpr Duration tick_max = 1ms;
+constexpr Duration tick_min = 125us;
+// Starting the ticks costs the application a system call, so they outlast a short pause.
+constexpr int quiet_ticks_max = 8;
+// Output that waits for memory has no event to wake it.
+constexpr Duration retry_interval = 100ms;
+constexpr int turns_a_visit = 32;
+
+}  // namespace
+
+void Attendant::watch(Poller& poller) { watch_ = Task::watch(poller.handle(), EPOLLIN | EPOLLONESHOT); }
+
+void Attendant::start_ticking() {
+  ticking_.store(true);
+  post();
+}
+
+bool Attendant::do_chores(Time now) {
+  const bool warm = hub_.rota().tick(now);
+  hub_.forget_unused();
+  deadline_.store(hub_.rota().deadline());
+  quiet_ticks_ = warm ? 0 : std::min(quiet_ticks_ + 1, quiet_ticks_max);
+  return quiet_ticks_ < quiet_ticks_max;
+}
+
+void Attendant::relieve() {
+  hub_.rota().disarm();
+  hub_.rota().suspect_sockets();
+  if (do_chores(service().network().now()) || in_charge_ || hub_.owner().owes()) {
+    if (!ticking_.load(std::memory_order_relaxed)) {
+      start_ticking();
+    }
+  } else {
+    ticking_.store(false);
+  }
+  flag_.store(false);
+}
+
+void Attendant::take_charge() {
+  in_charge_ = true;
+  const bool busy = stand_in(service().network().now());
+  want_ticks();
+  if (busy) {
+    post();
+  }
+}
+
+// Works until there is nothing to do, and leaves the links armed. True if there is more.
+bool Attendant::stand_in(Time now) {
+  Rota& rota = hub_.rota();
+  Hub::Owner& owner = hub_.owner();
+  flag_.store(true);
+  rota.disarm();
+  for (int turns = 0; turns < turns_a_visit; ++turns) {
+    rota.suspect_sockets();
+    if (owner.turn()) {
+      quiet_ticks_ = 0;
+      continue;
+    }
+    if (in_charge_ || owner.owes()) {
+      quiet_ticks_ = rota.arm(now) ? 0 : quiet_ticks_;
+      if (owner.turn()) {
+        continue;
+      }
+    }
+    watch_.change(EPOLLIN | EPOLLONESHOT);
+    return false;
+  }
+  return true;
+}
+
+void Attendant::run(Time now) {
+  if (!flag_.load()) {
+    // The application polls.
+    checking_ = ticking_.load() || !checking_;
+    if (checking_) {
+      flag_.store(true);
+      tick_ = std::min(2 * tick_, tick_max);
+    } else {
+      watch_.change(EPOLLIN | EPOLLONESHOT);
+    }
+    run_at(checking_ ? now + tick_ : deadline_.load());
+    return;
+  }
+  const std::unique_lock lock(hub_.lock(), std::try_to_lock);
+  if (!lock) {
+    run_at(now + tick_);
+    return;
+  }
+  checking_ = true;
+  ticking_.store(true);  // This visit will see to the next one.
+  do_chores(now);
+  const bool busy = stand_in(now);
+  const bool warm = quiet_ticks_ < quiet_ticks_max;
+  ticking_.store(busy || warm);
+  tick_ = in_charge_ && quiet_ticks_ == 0 ? tick_min : tick_max;
+  const Time idle_until = std::min(hub_.rota().deadline(), hub_.owner().owes() ? now + retry_interval : os::never);
+  run_at(busy ? now : warm ? now + tick_max : idle_until);
+}
+
+}  // namespace weft::link

@@ -1,0 +1,50 @@
+#include "link/failure.hpp"
+
+#include <mutex>
+#include <optional>
+
+#include "os/descriptor.hpp"
+
+namespace weft::link {
+namespace {
+
+constexpr int code_bits = 10;
+constexpr int serial_max = (1 << 20) - 1;
+
+struct Sentence {
+  int detail = 0;
+  std::optional<os::Text> text;
+};
+
+// Failures are rare, so they borrow the one process-wide lock that is already safe across fork.
+std::recursive_mutex& mutex() { return os::Descriptor::registry_mutex(); }
+
+std::array<Sentence, 256> sentences;
+int last_serial = 0;
+
+Sentence& sentence_of(int detail) { return sentences[static_cast<size_t>(detail >> code_bits) % sentences.size()]; }
+
+}  // namespace
+
+Failure Failure::record(int code, const os::Text& text) {
+  const std::lock_guard lock(mutex());
+  // A run of like failures must not push out the others.
+  if (const Sentence& last = sentence_of(last_serial << code_bits);
+      last.text && code_of(last.detail) == code && last.text->view() == text.view()) {
+    return {code, last.detail};
+  }
+  last_serial = last_serial % serial_max + 1;
+  const int detail = (last_serial << code_bits) | code;
+  sentence_of(detail) = {detail, text};
+  return {code, detail};
+}
+
+os::Text Failure::explain(int detail) {
+  const std::lock_guard lock(mutex());
+  const Sentence& sentence = sentence_of(detail);
+  return sentence.detail == detail ? sentence.text.value_or(os::Text()) : os::Text();
+}
+
+int Failure::code_of(int detail) { return detail & ((1 << code_bits) - 1); }
+
+}  // namespace weft::link

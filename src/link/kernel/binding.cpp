@@ -1,0 +1,138 @@
+#include "link/kernel/binding.hpp"
+
+#include <sodium.h>
+#include <strings.h>
+
+#include <charconv>
+#include <tuple>
+
+#include "link/kernel/kernel_network.hpp"
+#include "os/error.hpp"
+#include "os/process.hpp"
+
+namespace weft::link::kernel {
+namespace {
+
+// These lead to a machine's own guests, and often have the same address on every node.
+bool is_guest_bridge(std::string_view name) {
+  constexpr std::array prefixes{"docker", "virbr", "br-", "cni", "lxcbr", "lxdbr", "podman", "vboxnet", "vmnet"};
+  return std::any_of(prefixes.begin(), prefixes.end(), [&](const char* prefix) { return name.starts_with(prefix); });
+}
+
+auto rank_of(const os::Interface& one) {
+  return std::tuple(one.ip.is_loopback(), one.ip.is_link_local(), !one.running,
+                    is_guest_bridge(one.name) || one.point_to_point, -int64_t{one.megabits_per_second}, -one.mtu_bytes,
+                    one.ip.v6, std::string_view(one.name), one.ip);
+}
+
+bool matches(const os::Interface& interface, const std::string& wanted) {
+  const size_t slash = wanted.find('/');
+  const std::optional<os::Ip> network = os::Ip::parse(wanted.substr(0, slash));
+  if (!network) {
+    return strcasecmp(interface.name.c_str(), wanted.c_str()) == 0;
+  }
+  const auto bits_max = static_cast<unsigned>(8 * network->used().size());
+  unsigned bits = bits_max;
+  if (slash != std::string::npos) {
+    const char* const end = wanted.data() + wanted.size();
+    if (const auto parsed = std::from_chars(wanted.data() + slash + 1, end, bits);
+        parsed.ec != std::errc() || parsed.ptr != end || bits > bits_max) {
+      return false;
+    }
+  }
+  return interface.ip.is_within(*network, bits);
+}
+
+os::Socket listen_in_range(os::SocketAddress place, PortRange range) {
+  if (place.port != 0 || range.first == 0) {
+    range = {place.port, place.port};
+  }
+  // Ranks that start together should not all walk the range from the same end.
+  const uint32_t count = uint32_t{range.last} - range.first + 1;
+  const uint32_t start = randombytes_uniform(count);
+  const bool is_named = place.port != 0 || range.first == 0;
+  for (uint32_t step = 0; step < count; ++step) {
+    place.port = static_cast<uint16_t>(range.first + (start + step) % count);
+    if (os::Socket socket = os::Socket::listen_tcp(place)) {
+      return socket;
+    }
+  }
+  if (is_named) {
+    throw place.port != 0 ? os::Error(EADDRINUSE, "cannot listen on ", place.text(), ": the port is in use")
+                          : os::Error(EADDRINUSE, "no TCP port is free; widen net.ipv4.ip_local_port_range");
+  }
+  throw os::Error(EADDRINUSE, "all ", count, " ports of FI_WEFT_PORT_RANGE=", range.first, "-", range.last,
+                  " are in use; each endpoint needs one, so widen the range");
+}
+
+}  // namespace
+
+std::vector<os::Ip> choose_addresses(std::vector<os::Interface> interfaces, const std::vector<std::string>& wanted) {
+  std::sort(interfaces.begin(), interfaces.end(),
+            [](const os::Interface& one, const os::Interface& other) { return rank_of(one) < rank_of(other); });
+  std::vector<os::Ip> chosen;
+  const auto choose = [&](const auto& is_wanted) {
+    // Link-local and loopback addresses serve only where there is nothing better.
+    const os::Interface* best = nullptr;
+    for (const os::Interface& interface : interfaces) {
+      if (!is_wanted(interface)) {
+        continue;
+      }
+      best = best != nullptr ? best : &interface;
+      const bool is_peer_of_best =
+          interface.ip.is_loopback() == best->ip.is_loopback() &&
+          (!interface.ip.is_link_local() || best->ip.is_link_local() || is_guest_bridge(best->name));
+      if (is_peer_of_best && std::count(chosen.begin(), chosen.end(), interface.ip) == 0) {
+        chosen.push_back(interface.ip);
+      }
+    }
+    return best != nullptr;
+  };
+  if (wanted.empty() && !choose([](const os::Interface& /*any*/) { return true; })) {
+    chosen.push_back(os::Ip::loopback());
+  }
+  for (const std::string& one : wanted) {
+    if (!choose([&](const os::Interface& interface) { return matches(interface, one); })) {
+      os::Text choices;
+      for (const os::Interface& interface : interfaces) {
+        choices << (choices.empty() ? "" : ", ") << interface.name << " (" << interface.ip.text() << ")";
+      }
+      throw os::Error(ENODEV, "has \"", one, "\", which is no interface, address or subnet here; the choices are ",
+                      choices.empty() ? os::Text("none, as no interface is up") : choices);
+    }
+  }
+  return chosen;
+}
+
+Address complete(const Binding& binding) {
+  Address address = binding.wish;
+  if (address.candidate_count == 0) {
+    for (const os::Ip& ip : choose_addresses(os::list_interfaces(), binding.interfaces)) {
+      if (binding.family == AF_UNSPEC || ip.v6 == (binding.family == AF_INET6)) {
+        address.add_candidate(ip, binding.address_bytes);
+      }
+    }
+  }
+  if (address.candidate_count == 0) {
+    address.add_candidate(binding.family == AF_INET6 ? *os::Ip::parse("::1") : os::Ip::loopback());
+  }
+  return address;
+}
+
+std::shared_ptr<Port> open_port(const Binding& binding, Port::Role role, const Digest& auth, const Options& options) {
+  const std::shared_ptr<Service> own_service = service();
+  Address address = complete(binding);
+  os::SocketAddress place{.port = address.port};
+  // A link-local address cannot be bound without its interface, which a weft address does not carry.
+  if (binding.wish.candidate_count == 1 && !address.candidates().front().needs_scope()) {
+    place.ip = address.candidates().front();
+  }
+  os::Socket socket = listen_in_range(place, binding.ports);
+  address.port = socket.local_address().port;
+  Credentials credentials = Credentials::draw(address, auth, os::process_name());
+  Port::Listeners listeners{listen_on(std::move(socket), options),
+                            options.shared_memory ? listen_local(credentials.identity) : nullptr};
+  return Port::make(own_service, role, std::move(credentials), std::move(listeners));
+}
+
+}  // namespace weft::link::kernel

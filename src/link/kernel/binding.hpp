@@ -1,0 +1,36 @@
+#pragma once
+
+#include <memory>
+#include <string>
+#include <vector>
+
+#include "link/setup/port.hpp"
+#include "os/interfaces.hpp"
+
+/// Where on this machine an endpoint listens, and which addresses it tells its peers.
+namespace weft::link::kernel {
+
+struct PortRange {
+  uint16_t first = 0;  ///< 0 lets the kernel choose.
+  uint16_t last = 0;
+};
+
+struct Binding {
+  Address wish;  ///< The kind and context count, and any IP address or port that the application asked for.
+  std::vector<std::string> interfaces;  ///< Names, addresses and subnets, best first; empty for all.
+  PortRange ports;
+  size_t address_bytes = sizeof(Address);
+  int family = AF_UNSPEC;  ///< Of the addresses to tell.
+};
+
+/// The addresses worth telling, best first, in an order that depends on nothing but the interfaces. Throws, naming
+/// the valid choices, if one of `wanted` matches none.
+std::vector<os::Ip> choose_addresses(std::vector<os::Interface> interfaces, const std::vector<std::string>& wanted);
+
+/// The wish, with this machine's addresses filled in.
+Address complete(const Binding& binding);
+
+/// Listens, and draws the endpoint's secret.
+std::shared_ptr<Port> open_port(const Binding& binding, Port::Role role, const Digest& auth, const Options& options);
+
+}  // namespace weft::link::kernel

@@ -1,0 +1,197 @@
+#include "link/kernel/kernel_network.hpp"
+
+#include <pthread.h>
+
+#include <optional>
+
+#include "os/biased_lock.hpp"
+#include "os/error.hpp"
+#include "os/interfaces.hpp"
+#include "os/polling.hpp"
+#include "os/process.hpp"
+
+namespace weft::link::kernel {
+namespace {
+
+os::Text local_name(Identity identity) { return os::Text("weft-", os::Hex{identity}); }
+
+class KernelStream final : public Stream {
+ public:
+  explicit KernelStream(os::Socket socket) : socket_(std::move(socket)) {}
+
+  os::Io read(std::span<const iovec> parts) override { return socket_.read(parts); }
+  os::Io write(std::span<const iovec> parts) override { return socket_.write(parts); }
+  os::Io read(Room bytes, std::vector<os::Descriptor>& passed) override { return socket_.read(bytes, passed); }
+  os::Io write(Bytes bytes, std::span<const int> passed) override { return socket_.write(bytes, passed); }
+  void reset_on_close() override { socket_.reset_on_close(); }
+  os::Health health() const override { return socket_.health(); }
+  os::Neighbour neighbour() const override { return socket_.neighbour(); }
+  os::SocketAddress remote_address() const override { return socket_.remote_address(); }
+  int handle() const override { return socket_.get(); }
+
+ private:
+  os::Socket socket_;
+};
+
+class KernelPoller final : public Poller {
+ public:
+  void add(int handle, uint32_t events, uint64_t key) override { epoll.add(handle, events, key); }
+  void change(int handle, uint32_t events, uint64_t key) override { epoll.change(handle, events, key); }
+  void remove(int handle) override { epoll.remove(handle); }
+  size_t poll(std::span<epoll_event> events) override { return epoll.poll(events); }
+  int handle() const override { return epoll.get(); }
+
+  os::Epoll epoll;
+};
+
+class KernelNetwork final : public Network {
+ public:
+  Time now() const override { return os::Clock::now(); }
+
+  std::unique_ptr<Stream> connect(const os::SocketAddress& address, const Options& options) override {
+    os::Socket socket = os::Socket::connect_tcp(address);
+    socket.tune_tcp(options.keepalive());
+    return std::make_unique<KernelStream>(std::move(socket));
+  }
+
+  std::unique_ptr<Stream> connect_local(Identity identity) override {
+    return std::make_unique<KernelStream>(os::Socket::connect_local(local_name(identity).view()));
+  }
+
+  std::unique_ptr<Poller> make_poller() override { return std::make_unique<KernelPoller>(); }
+
+  std::vector<uint32_t> link_scopes() const override {
+    std::vector<uint32_t> scopes;
+    for (const os::Interface& interface : os::list_interfaces()) {
+      if (interface.ip.needs_scope()) {
+        scopes.push_back(interface.index);
+      }
+    }
+    return scopes;
+  }
+};
+
+class ServiceThread {
+ public:
+  ServiceThread() : ServiceThread(std::make_unique<KernelPoller>()) {}
+
+  ServiceThread(const ServiceThread&) = delete;
+  ~ServiceThread() {
+    stopping_ = true;
+    wake_.raise();
+    thread_.join();
+  }
+
+  Service& service() { return service_; }
+
+  /// Lends a descriptor to `use` when the process has none left.
+  template <typename Use>
+  bool with_spare(Use use) {
+    spare_.reset();
+    const bool result = use();
+    spare_.emplace();
+    return result;
+  }
+
+ private:
+  explicit ServiceThread(std::unique_ptr<KernelPoller> poller)
+      : epoll_(poller->epoll), service_(network_, std::move(poller), [this] { wake_.raise(); }) {
+    epoll_.add(wake_.get(), EPOLLIN | EPOLLET, 0);
+    os::BiasedLock::prepare();
+    thread_ = os::start_thread("weft", [this] {
+      os::BiasedLock::never_favour_this_thread();
+      for (Time next = service_.turn(); !stopping_; next = service_.turn()) {
+        epoll_.sleep_until(next);
+      }
+    });
+  }
+
+  KernelNetwork network_;
+  const os::Epoll& epoll_;
+  os::Event wake_;  ///< Edge-triggered, so it never has to be cleared.
+  std::optional<os::Event> spare_{std::in_place};
+  Service service_;
+  std::atomic<bool> stopping_ = false;
+  std::thread thread_;
+};
+
+std::mutex instance_mutex;
+// Never destroyed: endpoints may be closed while the process runs its destructors.
+auto& instance = *new std::weak_ptr<ServiceThread>;
+auto& forking = *new std::shared_ptr<ServiceThread>;
+
+std::shared_ptr<ServiceThread> service_thread() {
+  const std::lock_guard lock(instance_mutex);
+  auto thread = instance.lock();
+  if (!thread) {
+    instance = thread = std::make_shared<ServiceThread>();
+  }
+  return thread;
+}
+
+// The service is kept out of every lock while the process is copied, since its thread is not.
+void before_fork() {
+  instance_mutex.lock();
+  if ((forking = instance.lock())) {
+    forking->service().mutex().lock();
+  }
+  os::Descriptor::registry_mutex().lock();
+}
+
+void in_parent() {
+  os::Descriptor::registry_mutex().unlock();
+  if (const auto thread = std::move(forking)) {
+    thread->service().mutex().unlock();
+  }
+  instance_mutex.unlock();
+}
+
+void in_child() {
+  os::Descriptor::close_inherited();
+  std::construct_at(&forking);  // Abandons the parent's service, which has no thread here to stop.
+  instance.reset();
+  instance_mutex.unlock();
+}
+
+[[maybe_unused]] const int fork_handlers = pthread_atfork(before_fork, in_parent, in_child);
+
+class KernelListener final : public Listener {
+ public:
+  explicit KernelListener(os::Socket socket) : socket_(std::move(socket)) {}
+
+  std::unique_ptr<Stream> accept() override {
+    os::Socket accepted = socket_.accept();
+    return accepted ? std::make_unique<KernelStream>(std::move(accepted)) : nullptr;
+  }
+
+  bool turn_away(Bytes farewell) override {
+    return thread_.with_spare([&] {
+      const os::Socket accepted = socket_.accept();
+      return accepted && accepted.write(farewell, {}).error != EAGAIN;
+    });
+  }
+
+  int handle() const override { return socket_.get(); }
+
+ private:
+  os::Socket socket_;
+  ServiceThread& thread_ = *service_thread();  ///< The listener's port keeps it alive.
+};
+
+}  // namespace
+
+std::shared_ptr<Service> service() {
+  const auto thread = service_thread();
+  return {thread, &thread->service()};
+}
+
+std::unique_ptr<Listener> listen_local(Identity identity) {
+  return std::make_unique<KernelListener>(os::Socket::listen_local(local_name(identity).view()));
+}
+
+std::unique_ptr<Listener> listen_on(os::Socket socket, const Options& options) {
+  socket.tune_tcp(options.keepalive());  // Accepted sockets inherit this.
+  return std::make_unique<KernelListener>(std::move(socket));
+}
+
+}  // namespace weft::link::kernel

@@ -1,0 +1,18 @@
+#pragma once
+
+#include <memory>
+
+#include "link/network.hpp"
+#include "link/service.hpp"
+
+/// The real world behind the seam.
+namespace weft::link::kernel {
+
+/// This process's service, whose thread runs for as long as anybody holds it. A forked child gets its own.
+std::shared_ptr<Service> service();
+
+/// Listens for the endpoint with this identity on this node.
+std::unique_ptr<Listener> listen_local(Identity identity);
+std::unique_ptr<Listener> listen_on(os::Socket socket, const Options& options);
+
+}  // namespace weft::link::kernel

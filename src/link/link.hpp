@@ -1,0 +1,139 @@
+#pragma once
+
+#include <cstdint>
+#include <memory>
+
+#include "link/buffers.hpp"
+#include "link/bulk.hpp"
+#include "link/failure.hpp"
+#include "link/list.hpp"
+#include "link/network.hpp"
+
+namespace weft::link {
+
+class Rota;
+
+enum class Path : uint8_t { self, shm, tcp };
+inline constexpr size_t path_count = 3;
+
+constexpr const char* name_of(Path path) { return std::array{"self", "shm", "tcp"}[static_cast<size_t>(path)]; }
+
+/// Where arriving bytes go. It is asked afresh for each piece, so the destination may change in between.
+class Sink {
+ public:
+  /// The next contiguous destination. Empty means that the bytes are to be dropped.
+  virtual Room room() = 0;
+  virtual void advance(size_t bytes) = 0;
+
+  void absorb(Bytes bytes) {
+    while (!bytes.empty()) {
+      const Room to = room();
+      const size_t size = to.empty() ? bytes.size() : std::min(to.size(), bytes.size());
+      copy_bytes(to.data(), bytes.data(), to.empty() ? 0 : size);
+      advance(size);
+      bytes = bytes.subspan(size);
+    }
+  }
+
+ protected:
+  ~Sink() = default;
+};
+
+/// Takes what a link delivers.
+class Receiver {
+ public:
+  /// One frame, which may lie in memory that the peer can still change. The `body_bytes` that follow it go to body().
+  /// False means "not now": the same frame is offered again later.
+  virtual bool on_frame(Bytes frame, size_t body_bytes) = 0;
+  virtual Sink& body() = 0;
+
+ protected:
+  ~Receiver() = default;
+};
+
+struct Known;
+struct Active;
+struct Held;
+struct Warm;
+struct Troubled;
+
+/// An ordered, reliable stream of frames to and from one peer.
+class Link : public Hook<Known>, public Hook<Active>, public Hook<Held>, public Hook<Warm>, public Hook<Troubled> {
+ public:
+  enum class State : uint8_t {
+    open,
+    broken,  ///< The session has lost its socket, and takes frames all the same.
+    ended,
+  };
+  struct Commit {
+    bool tracked = false;  ///< Nothing else would report this frame's loss: count it in lost_frames().
+    bool more = false;     ///< Another frame follows at once.
+  };
+
+  /// A frame of up to this size always gets its room in one piece.
+  static constexpr size_t whole_frame_bytes = 2296;
+
+  Link(const Link&) = delete;
+  virtual ~Link();
+
+  /// Room for a frame of `least` (at most whole_frame_bytes) to `most` bytes, or none if the writer has to wait.
+  virtual Room reserve(size_t least, size_t most) = 0;
+  virtual void commit(size_t bytes, Commit how) = 0;
+  /// Whether a payload of this size is better lent than copied.
+  bool borrows(size_t bytes) const { return bytes >= borrow_bytes_; }
+  /// Commits a frame, followed by the front of `body`, and returns how much of that it took. Those bytes must stay as
+  /// they are until the peer has answered them or the link is gone.
+  virtual size_t commit_lending(size_t /*bytes*/, Bytes /*body*/) { return 0; }
+  /// Whether every byte that was lent, up to a mark(), has come back.
+  virtual bool has_returned(uint64_t /*mark*/) const { return true; }
+  virtual uint64_t mark() const { return 0; }
+  /// Null where the peers cannot copy each other's memory.
+  virtual Bulk* bulk() { return nullptr; }
+
+  /// Gives the link its socket, after a handshake in which the peer said how many of the session's bytes it has.
+  void take_stream(std::unique_ptr<Stream> stream, uint64_t peer_received);
+  /// Says goodbye after the frames so far. The link ends once they are safe with the peer.
+  virtual void close() = 0;
+  /// Whether any frame but the goodbye would be lost if the link were destroyed now.
+  virtual bool has_undelivered() const { return false; }
+  virtual size_t lost_frames() const { return 0; }
+  /// Ends the session. No failure means that it ended in good order. Only the first call counts.
+  void end(Failure failure);
+
+  Path path() const { return path_; }
+  State state() const { return state_; }
+  Failure failure() const { return failure_; }
+  Receiver& receiver() const { return receiver_; }
+
+ protected:
+  Link(Rota& rota, Receiver& receiver, Path path, size_t borrow_bytes);
+
+  // The rest is the rota's.
+  friend class Rota;
+  virtual void on_stream(uint64_t /*peer_received*/) {}
+  /// Delivers what has arrived. True if there was anything.
+  virtual bool poll() = 0;
+  virtual bool on_event(uint32_t /*events*/) { return false; }
+  virtual void flush() {}
+  /// Runs each millisecond or so while it returns true, after Rota::keep_warm.
+  virtual bool tick(Time /*now*/) { return false; }
+  virtual void check_health(Time /*now*/) {}
+  /// Asks the peer to ring before its next frame. True if that is news.
+  virtual bool doze() { return false; }
+  /// Whether the link can go unpolled.
+  virtual bool is_dozing() const { return true; }
+
+  Rota& rota_;
+  Receiver& receiver_;
+  State state_ = State::open;
+  std::unique_ptr<Stream> stream_;
+  Watch watch_;
+
+ private:
+  Path path_;
+  bool idle_ = false;
+  size_t borrow_bytes_;
+  Failure failure_;
+};
+
+}  // namespace weft::link

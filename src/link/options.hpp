@@ -1,0 +1,35 @@
+#pragma once
+
+#include <algorithm>
+#include <chrono>
+#include <cstddef>
+#include <cstdint>
+
+#include "os/clock.hpp"
+
+namespace weft::link {
+
+using namespace std::chrono_literals;
+using os::Duration;
+using os::Time;
+
+/// How an endpoint reaches its peers. The sizes have no setting: only tests make them smaller.
+struct Options {
+  Duration timeout = 30s;
+  bool shared_memory = true;
+  bool cross_memory = true;
+
+  uint32_t ring_slots = 256;  ///< A power of two, from 64 to 256.
+  uint32_t pool_blocks = 32;
+  size_t tcp_unsent_bytes = size_t{256} << 10;
+  size_t tcp_copied_bytes = size_t{8} << 20;
+
+  /// How long a TCP connection is quiet before its kernel asks the other one for a sign of life.
+  std::chrono::seconds keepalive() const {
+    return std::clamp<std::chrono::seconds>(std::chrono::duration_cast<std::chrono::seconds>(timeout / 15), 1s, 60s);
+  }
+  /// How much silence makes a connection doubtful, so that a fresh one is tried.
+  Duration doubt() const { return std::max<Duration>(timeout / 4, 400ms); }
+};
+
+}  // namespace weft::link

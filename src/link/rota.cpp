@@ -1,0 +1,183 @@
+#include "link/rota.hpp"
+
+namespace weft::link {
+namespace {
+
+// An empty poll takes 10 to 20 ns and an empty epoll_wait about 200, so at this distance idle sockets cost about 2%.
+constexpr int chore_interval_max = 512;
+// A poll that reads a socket is as slow as this many that do not.
+constexpr int hot_poll_weight = 16;
+constexpr int quiet_epolls_a_step = 16;
+// A ring dozes after two sweeps without a frame, and is no longer polled after three.
+constexpr int polls_a_sweep = 4096;
+constexpr int empty_reads_until_cold = 2000;
+constexpr size_t staging_bytes = size_t{128} << 10;
+// A store waits in the processor's buffer for well under a microsecond.
+constexpr Duration store_delay_max = 200us;
+
+}  // namespace
+
+bool Rota::poll_hot() {
+  polls_until_chores_ -= hot_poll_weight;
+  if (hot_->poll()) {
+    empty_hot_reads_ = 0;
+    return true;
+  }
+  if (++empty_hot_reads_ > empty_reads_until_cold) {
+    hot_ = nullptr;
+    quiet_epolls_ = 0;
+  }
+  return false;
+}
+
+bool Rota::do_chores() {
+  bool worked = false;
+  // Rings' sockets only tell of death, and the keeper hears of that.
+  if (poller_ && (std::exchange(epoll_wanted_, false) || socket_count_ != 0)) {
+    worked = poll_sockets();
+  }
+  if ((polls_until_sweep_ -= chore_interval_) <= 0) {
+    polls_until_sweep_ = polls_a_sweep;
+    worked |= poll_one_dozing();
+    retire_dozing();
+    for (Link& link : active_) {
+      if (std::exchange(link.idle_, true)) {
+        link.doze();
+      }
+    }
+  }
+  chore_interval_ = socket_count_ != 0 ? 1 + quiet_epolls_ / quiet_epolls_a_step : chore_interval_max;
+  polls_until_chores_ = chore_interval_;
+  return worked;
+}
+
+bool Rota::poll_sockets() {
+  std::array<epoll_event, 64> events;
+  const size_t count = poller_->poll(events);
+  quiet_epolls_ = std::min(quiet_epolls_ + 1, chore_interval_max * quiet_epolls_a_step);
+  epoll_wanted_ = count == events.size();
+  bool worked = false;
+  for (const epoll_event& event : std::span(events).first(count)) {
+    Link& link = *reinterpret_cast<Link*>(event.data.u64);
+    if (&link != hot_ && link.path() == Path::tcp) {
+      quiet_epolls_ = 0;
+    }
+    worked |= link.on_event(event.events);
+  }
+  return worked;
+}
+
+// A peer can clear other peers' bells by mistake; this makes that cost only time.
+bool Rota::poll_one_dozing() {
+  if (known_.empty()) {
+    return false;
+  }
+  Link& link = known_.front();
+  known_.shift_forward();
+  if (link.path() != Path::shm || !link.poll()) {
+    return false;
+  }
+  activate(link);
+  return true;
+}
+
+void Rota::retire_dozing() {
+  active_.remove_if([](const Link& link) { return link.idle_ && link.is_dozing(); });
+}
+
+bool Rota::tick(Time now) {
+  for (auto link = warm_.begin(); link != warm_.end();) {
+    link = link->tick(now) ? std::next(link) : warm_.erase(link);
+  }
+  if (now >= deadline()) {
+    next_health_check_ = now + options_.doubt() / 2;
+    for (Link& link : known_) {
+      link.check_health(now);
+    }
+  }
+  return !warm_.empty();
+}
+
+// A writer stores its frame and then loads the doze word with no fence between, so a frame can miss a doze that begins
+// at that moment. Instead of a barrier on every core, a dozing ring stays on the active list for one more look.
+bool Rota::arm(Time now) {
+  if (now - armed_at_ > store_delay_max) {
+    retire_dozing();
+  }
+  for (Link& link : active_) {
+    link.idle_ = true;
+    if (link.doze()) {
+      armed_at_ = now;
+    }
+  }
+  if (commons_) {
+    commons_->set_asleep(true);
+  }
+  return !active_.empty();
+}
+
+void Rota::disarm() {
+  if (commons_) {
+    commons_->set_asleep(false);
+  }
+}
+
+void Rota::add(Link& link) {
+  known_.push_back(link);
+  socket_count_ += link.path() == Path::tcp ? 1 : 0;
+  expect_events();
+}
+
+void Rota::remove(Link& link) {
+  socket_count_ -= link.path() == Path::tcp ? 1 : 0;
+  if (hot_ == &link) {
+    hot_ = nullptr;
+  }
+}
+
+void Rota::activate(Link& link) {
+  link.idle_ = false;
+  enlist<Active>(active_, link);
+}
+
+void Rota::heat(Link& link) {
+  if (std::exchange(hot_, &link) != &link) {
+    quiet_epolls_ = 0;  // The socket that was hot may well speak again.
+  }
+  empty_hot_reads_ = 0;
+}
+
+void Rota::keep_warm(Link& link) {
+  enlist<Warm>(warm_, link);
+  keeper_.want_ticks();
+}
+
+void Rota::report(Link& link) {
+  enlist<Troubled>(troubled_, link);
+  keeper_.want_ticks();
+}
+
+Poller& Rota::poller() {
+  if (!poller_) {
+    auto poller = network_.make_poller();
+    keeper_.watch(*poller);
+    poller_ = std::move(poller);
+  }
+  return *poller_;
+}
+
+shm::Commons& Rota::commons() {
+  if (!commons_) {
+    commons_ = std::make_unique<shm::Commons>(options_.pool_blocks);
+  }
+  return *commons_;
+}
+
+Room Rota::staging() {
+  if (!staging_) {
+    staging_ = std::make_unique_for_overwrite<std::byte[]>(staging_bytes);
+  }
+  return {staging_.get(), staging_bytes};
+}
+
+}  // namespace weft::link

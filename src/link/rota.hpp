@@ -1,0 +1,125 @@
+#pragma once
+
+#include <memory>
+
+#include "link/link.hpp"
+#include "link/network.hpp"
+#include "link/shm/commons.hpp"
+
+namespace weft::link {
+
+/// Decides which of a worker's links to look at, so that a poll costs the same with two peers or two thousand.
+///
+/// Busy rings are polled each time, and quiet ones doze behind a doorbell. The socket that was used last is read
+/// directly, and epoll is asked about the others less and less often while it has nothing to tell.
+class Rota {
+ public:
+  /// Makes sure that the links are looked after even if the application never calls again.
+  class Keeper {
+   public:
+    virtual void want_ticks() = 0;
+    virtual void watch(Poller& poller) = 0;
+
+   protected:
+    ~Keeper() = default;
+  };
+
+  Rota(Network& network, const Options& options, Keeper& keeper)
+      : network_(network), options_(options), keeper_(keeper) {}
+
+  /// Delivers what has arrived. True if there was anything.
+  bool poll() {
+    bool worked = false;
+    if (commons_ && commons_->is_rung()) [[unlikely]] {
+      commons_->answer([this](Link& link) { activate(link); });
+    }
+    for (Link& link : active_) {
+      if (link.poll()) {
+        link.idle_ = false;
+        worked = true;
+      }
+    }
+    if (hot_ != nullptr) {
+      worked |= poll_hot();
+    }
+    if (--polls_until_chores_ <= 0) [[unlikely]] {
+      worked |= do_chores();
+    }
+    return worked;
+  }
+
+  /// Sends what the links have held back.
+  void flush() {
+    while (Link* link = take_first(held_)) {
+      link->flush();
+    }
+  }
+
+  /// The next link that has broken or ended, or null.
+  Link* take_troubled() { return take_first(troubled_); }
+
+  /// Has the next poll ask about every socket.
+  void suspect_sockets() {
+    epoll_wanted_ = true;
+    polls_until_chores_ = 0;
+  }
+  /// Runs the timers. True while some link wants to run again in a millisecond.
+  bool tick(Time now);
+  /// When tick() is needed next, otherwise.
+  Time deadline() const { return socket_count_ != 0 ? next_health_check_ : os::never; }
+
+  /// Prepares for nobody polling: any arrival now makes the poller readable. True if a frame may have slipped past, in
+  /// which case the caller has to poll again a little later.
+  bool arm(Time now);
+  void disarm();
+
+  // For links.
+  void add(Link& link);
+  void remove(Link& link);
+  void activate(Link& link);
+  void heat(Link& link);
+  void hold(Link& link) { enlist<Held>(held_, link); }
+  void keep_warm(Link& link);
+  void report(Link& link);
+  /// Socket readiness is about to matter.
+  void expect_events() { quiet_epolls_ = polls_until_chores_ = 0; }
+
+  const Options& options() const { return options_; }
+  /// These are made on first use, and throw if they cannot be.
+  Poller& poller();
+  shm::Commons& commons();
+  Room staging();
+
+ private:
+  bool poll_hot();
+  bool do_chores();
+  bool poll_sockets();
+  bool poll_one_dozing();
+  void retire_dozing();
+
+  List<Link, Active> active_;
+  std::unique_ptr<shm::Commons> commons_;
+  Link* hot_ = nullptr;
+  int polls_until_chores_ = 0;
+  List<Link, Held> held_;
+  List<Link, Troubled> troubled_;
+
+  int polls_until_sweep_ = 0;
+  int chore_interval_ = 0;
+  int quiet_epolls_ = 0;
+  int empty_hot_reads_ = 0;
+  size_t socket_count_ = 0;
+  bool epoll_wanted_ = false;
+  List<Link, Known> known_;
+  List<Link, Warm> warm_;
+  Time next_health_check_{};
+  Time armed_at_{};
+
+  Network& network_;
+  const Options& options_;
+  Keeper& keeper_;
+  std::unique_ptr<Poller> poller_;
+  std::unique_ptr<std::byte[]> staging_;
+};
+
+}  // namespace weft::link

@@ -1,0 +1,71 @@
+#pragma once
+
+#include <functional>
+#include <map>
+#include <memory>
+
+#include "link/service.hpp"
+#include "link/setup/handshake.hpp"
+
+namespace weft::link {
+
+class Switchboard;
+
+/// Where an endpoint is dialled: its listeners, and the handshakes that have not reached a worker yet.
+/// All of it belongs to the service's mutex.
+class Port final : public Task {
+ public:
+  enum class Role {
+    connectionless,  ///< Takes sessions, and hands each to the worker with the context that it names.
+    passive,         ///< Takes connection requests, and holds each until the application answers.
+    active,          ///< Only dials.
+  };
+  struct Listeners {
+    std::unique_ptr<Listener> tcp;
+    std::unique_ptr<Listener> local;
+  };
+  /// Tells a passive endpoint's application who asks, and with what data.
+  using RequestHandler = std::function<void(Identity, const Address& name, Bytes data)>;
+
+  static std::shared_ptr<Port> make(const std::shared_ptr<Service>& service, Role role, Credentials credentials,
+                                    Listeners listeners);
+  ~Port() override;
+
+  /// Begins to answer. Until then diallers wait in the kernel's queue.
+  void start();
+  /// A null handler refuses new requests.
+  void on_request(RequestHandler handler);
+  /// Answers a request. False if there is none from that peer.
+  bool accept(Identity peer, Switchboard& worker, Bytes data);
+  bool reject(Identity peer, Bytes data);
+
+  /// A worker is known by its context, or on a passive endpoint by its peer.
+  void join(uint64_t key, Switchboard& worker) { workers_[key] = &worker; }
+  void leave(const Switchboard& worker);
+
+  Role role() const { return role_; }
+  Credentials& credentials() { return credentials_; }
+
+ private:
+  class Greeting;
+
+  Port(Service& service, Role role, Credentials credentials, Listeners listeners);
+  void run(Time now) override;
+  void accept_from(Listener& listener, Path path, Time now);
+  Status judge(Handshake& handshake, Path path);
+  void admit(std::unique_ptr<Handshake> handshake);
+  Switchboard* worker_for(const Hello& hello) const;
+
+  Role role_;
+  Credentials credentials_;
+  Listeners listeners_;
+  std::array<Watch, 2> watches_;
+  std::map<uint64_t, Switchboard*> workers_;
+  std::map<uint64_t, std::unique_ptr<Greeting>> greetings_;  ///< Oldest first.
+  uint64_t last_greeting_ = 0;
+  bool warned_ = false;
+  RequestHandler request_handler_;
+  std::map<Identity, std::unique_ptr<Handshake>> requests_;
+};
+
+}  // namespace weft::link

@@ -1,0 +1,96 @@
+#pragma once
+
+#include <atomic>
+#include <bit>
+#include <vector>
+
+#include "link/shm/ring.hpp"
+#include "os/shared_memory.hpp"
+
+namespace weft::link {
+class Link;
+}
+
+namespace weft::link::shm {
+
+/// The memory that a worker shares with all of its neighbours: its doorbells, and its pool for frames too large for a
+/// ring. Pages that are never used cost nothing.
+struct CommonsMemory {
+  static constexpr uint32_t bell_count = 64 * 64;
+  static constexpr uint32_t block_bytes = 64 << 10;
+  static constexpr uint32_t blocks_max = 32;
+
+  alignas(os::cache_line_bytes) std::atomic<uint64_t> rung_words;  ///< Bit n: look at bells[n].
+  std::atomic<uint32_t> asleep;                                    ///< Nobody polls: write to the socket as well.
+  alignas(os::cache_line_bytes) std::array<std::atomic<uint64_t>, 64> bells;
+  alignas(4096) std::array<std::byte, size_t{block_bytes} * blocks_max> pool;
+
+  /// Rings a bell. True if the owner also has to be woken.
+  bool ring(uint32_t bell) {
+    bells[bell % bell_count / 64].fetch_or(uint64_t{1} << (bell % 64));
+    rung_words.fetch_or(uint64_t{1} << (bell % bell_count / 64));
+    return asleep.load() != 0 && asleep.exchange(0) != 0;  // Sequentially consistent, against set_asleep().
+  }
+};
+
+/// One ring's place in its worker's pool: frames are packed into a block, which comes free once the reader is past the
+/// last of them.
+struct Lease {
+  static constexpr uint32_t no_block = UINT32_MAX;
+
+  const RingWriter* ring;
+  uint32_t block = no_block;
+  uint32_t used_bytes = 0;
+  uint32_t blocks_held = 0;
+};
+
+/// The owner's side of its CommonsMemory.
+class Commons {
+ public:
+  explicit Commons(uint32_t block_count);
+
+  int descriptor() const { return descriptor_.get(); }
+
+  uint32_t assign_bell(Link& link);
+  void release_bell(uint32_t bell) { bell_owners_[bell] = nullptr; }
+  bool is_rung() const { return memory_.rung_words.load() != 0; }
+  /// Calls `visit` with each link whose bell has rung.
+  template <typename Visit>
+  void answer(Visit visit) {
+    for (uint64_t words = memory_.rung_words.exchange(0); words != 0; words &= words - 1) {
+      const auto word = static_cast<size_t>(std::countr_zero(words));
+      for (uint64_t bits = memory_.bells[word].exchange(0); bits != 0; bits &= bits - 1) {
+        for (size_t bell = word * 64 + static_cast<size_t>(std::countr_zero(bits)); bell < bell_owners_.size();
+             bell += CommonsMemory::bell_count) {
+          if (bell_owners_[bell] != nullptr) {
+            visit(*bell_owners_[bell]);
+          }
+        }
+      }
+    }
+  }
+  void set_asleep(bool asleep);
+
+  /// Room for a frame of this size, or null if the lease has had its share or the pool is empty.
+  std::byte* reserve(Lease& lease, size_t bytes);
+  /// Keeps that room until the ring's next frame is consumed. Returns its offset.
+  uint32_t commit(Lease& lease, size_t bytes);
+  /// Ends a lease. Blocks that a reader may still look at are never used again.
+  void release(Lease& lease, bool reader_gone);
+
+ private:
+  struct Block {
+    Lease* lease = nullptr;
+    uint64_t busy_until = 0;  ///< A ring position.
+  };
+
+  bool take_block(Lease& lease);
+
+  os::Descriptor descriptor_;
+  os::Mapping mapping_;
+  CommonsMemory& memory_;
+  std::vector<Link*> bell_owners_;
+  std::vector<Block> blocks_;
+};
+
+}  // namespace weft::link::shm

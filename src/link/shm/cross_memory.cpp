@@ -1,0 +1,177 @@
+#include "link/shm/cross_memory.hpp"
+
+#include <bit>
+#include <cerrno>
+
+#include "os/error.hpp"
+#include "os/log.hpp"
+#include "os/memory_access.hpp"
+
+namespace weft::link::shm {
+namespace {
+
+static_assert(Side::transfer_count == 64, "free_slots_ is one word");
+
+// Each chunk costs a system call of about a microsecond, and the last one leaves a side idle.
+constexpr size_t chunk_bytes_min = size_t{16} << 10;
+constexpr size_t chunk_bytes_max = size_t{512} << 10;
+// Far less than it takes for a pid to be used again.
+constexpr Duration proof_lifetime = 1ms;
+
+enum class Phase : uint64_t { over, offered, taken };
+
+uint64_t state_of(const Bulk::Offer& offer, Phase phase) {
+  return uint64_t{offer.serial} << 2 | static_cast<uint64_t>(phase);
+}
+
+size_t chunk_bytes(size_t size) {
+  return std::clamp((size / 2 + 4095) & ~size_t{4095}, chunk_bytes_min, chunk_bytes_max);
+}
+
+uint32_t chunk_count(size_t size) { return static_cast<uint32_t>((size + chunk_bytes(size) - 1) / chunk_bytes(size)); }
+
+Side::Transfer& transfer_of(Side& sender, const Bulk::Offer& offer) {
+  return sender.transfers[offer.slot % Side::transfer_count];
+}
+
+std::optional<uint32_t> claim(Side::Transfer& transfer, uint32_t chunks) {
+  uint32_t chunk = transfer.claimed_chunks.load(std::memory_order_relaxed);
+  while (chunk < chunks) {
+    if (transfer.claimed_chunks.compare_exchange_weak(chunk, chunk + 1)) {
+      return chunk;
+    }
+  }
+  return std::nullopt;
+}
+
+}  // namespace
+
+CrossMemory::CrossMemory(PairMemory& pair, size_t side, pid_t pid, const Network& network, Notifier& notifier)
+    : pair_(pair),
+      mine_(pair.sides[side]),
+      theirs_(pair.sides[1 - side]),
+      pid_(pid),
+      network_(network),
+      notifier_(notifier),
+      can_pull_(pid != 0),
+      can_push_(pid != 0) {
+  mine_.refuses_bulk.store(can_pull_ ? 0 : 1);
+  mine_.cookie_address.store(reinterpret_cast<uintptr_t>(&pair.cookie));
+}
+
+std::optional<Bulk::Offer> CrossMemory::offer(const Buffers& buffers) {
+  if (free_slots_ == 0 || theirs_.refuses_bulk.load(std::memory_order_relaxed) != 0) {
+    return std::nullopt;
+  }
+  const Offer offer = Offer::of(buffers, static_cast<uint32_t>(std::countr_zero(free_slots_)), ++last_serial_);
+  free_slots_ &= free_slots_ - 1;
+  // The frame that carries the offer publishes these.
+  Side::Transfer& transfer = transfer_of(mine_, offer);
+  transfer.claimed_chunks.store(0, std::memory_order_relaxed);
+  transfer.finished_chunks.store(0, std::memory_order_relaxed);
+  transfer.failed.store(0, std::memory_order_relaxed);
+  transfer.state.store(state_of(offer, Phase::offered), std::memory_order_relaxed);
+  return offer;
+}
+
+bool CrossMemory::withdraw(const Offer& offer) {
+  uint64_t expected = state_of(offer, Phase::offered);
+  return transfer_of(mine_, offer).state.compare_exchange_strong(expected, state_of(offer, Phase::over));
+}
+
+void CrossMemory::retire(const Offer& offer) { free_slots_ |= uint64_t{1} << offer.slot; }
+
+bool CrossMemory::push(const Copy& copy) {
+  Side::Transfer& transfer = transfer_of(mine_, copy.offer);
+  const uint32_t chunks = chunk_count(copy.size);
+  if (!can_push_ || transfer.claimed_chunks.load(std::memory_order_relaxed) >= chunks || !is_peer_there()) {
+    return false;
+  }
+  mine_.pushing.store(1);  // Sequentially consistent, against shut().
+  const auto chunk = theirs_.gone.load() == 0 ? claim(transfer, chunks) : std::nullopt;
+  if (chunk) {
+    if (!copy_chunk(copy, *chunk, false)) {
+      transfer.failed.store(1);
+    }
+    transfer.finished_chunks.fetch_add(1);
+    notifier_.notify();
+  }
+  mine_.pushing.store(0, std::memory_order_release);
+  return chunk.has_value();
+}
+
+bool CrossMemory::take(const Offer& offer) {
+  uint64_t expected = state_of(offer, Phase::offered);
+  return transfer_of(theirs_, offer).state.compare_exchange_strong(expected, state_of(offer, Phase::taken));
+}
+
+bool CrossMemory::wants_help(size_t size) const { return can_pull_ && chunk_count(size) > 1; }
+
+Bulk::Step CrossMemory::pull(const Copy& copy) {
+  Side::Transfer& transfer = transfer_of(theirs_, copy.offer);
+  const uint32_t chunks = chunk_count(copy.size);
+  const auto chunk = claim(transfer, chunks);
+  if (chunk) {
+    if (transfer.failed.load() != 0 || !can_pull_ || !is_peer_there() || !copy_chunk(copy, *chunk, true)) {
+      transfer.failed.store(1);
+    }
+    transfer.finished_chunks.fetch_add(1);
+  }
+  if (transfer.finished_chunks.load() < chunks) {
+    return chunk ? Step::copied : Step::waiting;
+  }
+  // A sender that closed meanwhile may have reused its buffer under the copy.
+  const bool intact = transfer.failed.load() == 0 && transfer.state.load() == state_of(copy.offer, Phase::taken);
+  return intact ? Step::done : Step::failed;
+}
+
+void CrossMemory::abort(const Copy& copy) { transfer_of(theirs_, copy.offer).failed.store(1); }
+
+void CrossMemory::shut() {
+  for (Side::Transfer& transfer : mine_.transfers) {
+    transfer.state.store(0);
+  }
+  mine_.gone.store(1);
+}
+
+bool CrossMemory::is_peer_there() {
+  const Time now = network_.now();
+  if (pid_ == 0 || now < proved_until_) {
+    return pid_ != 0;
+  }
+  uint64_t cookie = 0;
+  const iovec local{&cookie, sizeof cookie};
+  const iovec remote{reinterpret_cast<void*>(theirs_.cookie_address.load()), sizeof cookie};
+  if (const int error = os::read_process(pid_, {&local, 1}, {&remote, 1}); error != 0 || cookie != pair_.cookie) {
+    give_up(true, error != 0 ? error : ESRCH);
+    can_push_ = false;
+    return false;
+  }
+  proved_until_ = now + proof_lifetime;
+  return true;
+}
+
+bool CrossMemory::copy_chunk(const Copy& copy, uint32_t chunk, bool pulling) {
+  const size_t offset = chunk * chunk_bytes(copy.size);
+  const size_t size = std::min(chunk_bytes(copy.size), copy.size - offset);
+  const Buffers local = copy.local.slice(offset, size);
+  const Buffers remote = copy.offer.buffers().slice(offset, size);
+  const int error = (pulling ? os::read_process : os::write_process)(pid_, local.parts(), remote.parts());
+  // A fault belongs to one buffer, such as a device's mapping, and not to the peer.
+  if (error != 0 && error != EFAULT) {
+    give_up(pulling, error);
+  }
+  return error == 0;
+}
+
+void CrossMemory::give_up(bool pulling, int error) {
+  (pulling ? can_pull_ : can_push_) = false;
+  mine_.refuses_bulk.store(can_pull_ ? 0 : 1);
+  static std::atomic_flag told;
+  if (error != ESRCH && error != EFAULT && !told.test_and_set()) {
+    os::inform("cross-memory copies are refused (", os::describe_errno(error),
+               "), so large messages go through shared memory");
+  }
+}
+
+}  // namespace weft::link::shm

@@ -1,0 +1,61 @@
+#pragma once
+
+#include <sys/types.h>
+
+#include "link/bulk.hpp"
+#include "link/network.hpp"
+#include "link/shm/pair.hpp"
+
+namespace weft::link::shm {
+
+/// Bulk transfers with process_vm_readv and process_vm_writev. Both sides claim chunks from one shared counter.
+class CrossMemory final : public Bulk {
+ public:
+  class Notifier {
+   public:
+    /// Wakes the peer if it dozes.
+    virtual void notify() = 0;
+
+   protected:
+    ~Notifier() = default;
+  };
+
+  /// A `pid` of 0 means that the peer's memory is out of reach.
+  CrossMemory(PairMemory& pair, size_t side, pid_t pid, const Network& network, Notifier& notifier);
+
+  std::optional<Offer> offer(const Buffers& buffers) override;
+  bool withdraw(const Offer& offer) override;
+  void retire(const Offer& offer) override;
+  bool push(const Copy& copy) override;
+  bool take(const Offer& offer) override;
+  bool wants_help(size_t size) const override;
+  Step pull(const Copy& copy) override;
+  void abort(const Copy& copy) override;
+  bool works() const override { return can_pull_; }
+
+  /// Withdraws every offer and bars the peer from this process's buffers.
+  void shut();
+  /// After shut(): whether the peer is still in the middle of a chunk.
+  bool is_peer_pushing() const { return theirs_.pushing.load() != 0; }
+  /// The peer's process has gone, and its pid may soon be another's.
+  void forget_process() { pid_ = 0; }
+
+ private:
+  bool is_peer_there();
+  bool copy_chunk(const Copy& copy, uint32_t chunk, bool pulling);
+  void give_up(bool pulling, int error);
+
+  PairMemory& pair_;
+  Side& mine_;
+  Side& theirs_;
+  pid_t pid_;
+  const Network& network_;
+  Notifier& notifier_;
+  uint64_t free_slots_ = UINT64_MAX;
+  uint32_t last_serial_ = 0;
+  bool can_pull_;
+  bool can_push_;
+  Time proved_until_{};
+};
+
+}  // namespace weft::link::shm

@@ -1,0 +1,127 @@
+#pragma once
+
+#include <array>
+#include <atomic>
+#include <bit>
+#include <cstdint>
+
+#include "link/buffers.hpp"
+#include "os/cpu.hpp"
+
+/// A ring of frames with one writer and one reader, in different processes.
+///
+/// A frame takes one or more cache lines and starts with a commit word, which is stored last. The reader polls that
+/// word, so a small frame costs one line to send and nothing else. The word holds the frame's position, which tells it
+/// from last lap's.
+namespace weft::link::shm {
+
+struct RingMemory {
+  static constexpr uint32_t slots_max = 256;
+  static constexpr uint32_t frame_slots_max = 36;
+
+  struct alignas(os::cache_line_bytes) Slot {
+    std::atomic<uint64_t> word;
+    std::array<std::byte, os::cache_line_bytes - sizeof(uint64_t)> bytes;
+  };
+
+  /// Slots that the reader has finished with. The writer looks only when the ring seems full.
+  alignas(2 * os::cache_line_bytes) std::atomic<uint64_t> consumed;
+  /// A frame never wraps: one that starts near the end runs on into the spare slots.
+  alignas(2 * os::cache_line_bytes) std::array<Slot, slots_max + frame_slots_max> slots;
+
+  std::byte* frame_at(uint64_t index) { return reinterpret_cast<std::byte*>(&slots) + index * sizeof(Slot) + 8; }
+};
+
+/// What a commit word says.
+struct Stamp {
+  static constexpr uint16_t present = 1;
+  static constexpr uint16_t pooled = 2;  ///< The slot holds only the frame's offset in the writer's pool.
+  static constexpr uint16_t tracked = 4;
+  static constexpr size_t inline_bytes_max = RingMemory::frame_slots_max * sizeof(RingMemory::Slot) - 8;
+
+  uint32_t position;
+  uint16_t bytes;
+  uint16_t flags;
+
+  static constexpr uint32_t slots_for(size_t bytes) {
+    return static_cast<uint32_t>((bytes + 8 + sizeof(RingMemory::Slot) - 1) / sizeof(RingMemory::Slot));
+  }
+  uint32_t slots() const { return (flags & pooled) != 0 ? 1 : slots_for(bytes); }
+};
+
+class RingWriter {
+ public:
+  RingWriter(RingMemory& memory, uint32_t slots) : memory_(memory), mask_(slots - 1), limit_(slots) {}
+
+  /// Where a frame of this many slots goes, or null if the ring is too full.
+  std::byte* reserve(uint32_t slots) {
+    // One slot stays free, so that commit() may clear the word after its frame.
+    if (position_ + slots >= limit_) [[unlikely]] {
+      limit_ = consumed() + mask_ + 1;
+      if (position_ + slots >= limit_) {
+        return nullptr;
+      }
+    }
+    return memory_.frame_at(position_ & mask_);
+  }
+
+  void commit(size_t bytes, uint16_t flags) {
+    const Stamp stamp{static_cast<uint32_t>(position_), static_cast<uint16_t>(bytes),
+                      static_cast<uint16_t>(flags | Stamp::present)};
+    const uint64_t index = position_ & mask_;
+    for (uint32_t slot = 1; slot < stamp.slots(); ++slot) {
+      holds_payload_[index + slot] = true;
+    }
+    position_ += stamp.slots();
+    // Old payload where the reader looks next could pass for a commit word.
+    if (const uint64_t next = position_ & mask_; holds_payload_[next]) [[unlikely]] {
+      holds_payload_[next] = false;
+      memory_.slots[next].word.store(0, std::memory_order_relaxed);
+    }
+    memory_.slots[index].word.store(std::bit_cast<uint64_t>(stamp), std::memory_order_release);  // Pairs with peek().
+  }
+
+  uint64_t position() const { return position_; }
+  /// Never past position(), whatever the reader claims. Pairs with RingReader::publish().
+  uint64_t consumed() const { return std::min(memory_.consumed.load(std::memory_order_acquire), position_); }
+
+  /// How many tracked frames the reader has not finished with.
+  size_t count_tracked() const {
+    size_t count = 0;
+    for (uint64_t at = std::max(consumed(), position_ - std::min(position_, mask_)); at < position_;) {
+      const auto stamp = std::bit_cast<Stamp>(memory_.slots[at & mask_].word.load(std::memory_order_relaxed));
+      count += (stamp.flags & Stamp::tracked) != 0 ? 1 : 0;
+      at += stamp.slots();
+    }
+    return count;
+  }
+
+ private:
+  RingMemory& memory_;
+  uint64_t mask_;
+  uint64_t position_ = 0;
+  uint64_t limit_;
+  std::array<bool, RingMemory::slots_max + RingMemory::frame_slots_max> holds_payload_{};
+};
+
+class RingReader {
+ public:
+  RingReader(RingMemory& memory, uint32_t slots) : memory_(memory), mask_(slots - 1) {}
+
+  /// Whether the next frame is there. Its stamp comes from the peer, unchecked.
+  bool peek(Stamp& stamp) const {
+    stamp = std::bit_cast<Stamp>(memory_.slots[position_ & mask_].word.load(std::memory_order_acquire));
+    return stamp.position == static_cast<uint32_t>(position_) && (stamp.flags & Stamp::present) != 0;
+  }
+  const std::byte* frame() const { return memory_.frame_at(position_ & mask_); }
+  void advance(const Stamp& stamp) { position_ += stamp.slots(); }
+  /// Hands the slots so far back to the writer.
+  void publish() { memory_.consumed.store(position_, std::memory_order_release); }
+
+ private:
+  RingMemory& memory_;
+  uint64_t mask_;
+  uint64_t position_ = 0;
+};
+
+}  // namespace weft::link::shm

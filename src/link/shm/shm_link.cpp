@@ -1,0 +1,208 @@
+#include "link/shm/shm_link.hpp"
+
+#include <sodium.h>
+
+#include <cerrno>
+#include <thread>
+
+#include "link/rota.hpp"
+
+namespace weft::link::shm {
+namespace {
+
+static_assert(Link::whole_frame_bytes <= Stamp::inline_bytes_max, "any transfer can finish through the ring alone");
+
+// Four lines: a window of 64 such frames fits the ring.
+constexpr size_t ring_frame_bytes = 248;
+// The reader copies one piece out while the writer copies the next one in.
+constexpr size_t pool_frame_bytes = size_t{16} << 10;
+constexpr int frames_a_poll = 64;
+
+}  // namespace
+
+os::Descriptor ShmLink::create_pair() {
+  os::Descriptor memory = os::create_memory("weft-pair", sizeof(PairMemory));
+  const os::Mapping mapping(memory, sizeof(PairMemory));
+  randombytes_buf(mapping.data(), sizeof PairMemory::cookie);
+  return memory;
+}
+
+ShmLink::ShmLink(Rota& rota, Receiver& receiver, const Stream& stream, const Memory& memory, const Network& network)
+    : Link(rota, receiver, Path::shm, SIZE_MAX),
+      pair_mapping_(memory.pair, sizeof(PairMemory)),
+      commons_mapping_(memory.peer_commons, sizeof(CommonsMemory)),
+      mine_(pair().sides[memory.dialled ? 1 : 0]),
+      theirs_(pair().sides[memory.dialled ? 0 : 1]),
+      reader_(theirs_.ring, rota.options().ring_slots),
+      writer_(mine_.ring, rota.options().ring_slots),
+      commons_(rota.commons()),
+      bulk_(pair(), memory.dialled ? 1 : 0, rota.options().cross_memory ? stream.neighbour().pid : 0, network, *this),
+      bell_(commons_.assign_bell(*this)) {}
+
+void ShmLink::on_stream(uint64_t /*peer_received*/) {
+  rota_.activate(*this);
+  rota_.keep_warm(*this);
+}
+
+ShmLink::~ShmLink() {
+  bulk_.shut();
+  // The one wait without a bound: a peer that was stopped in the middle of a chunk will still write it.
+  while (bulk_.is_peer_pushing() && stream_ && drain_socket()) {
+    std::this_thread::sleep_for(50us);
+  }
+  commons_.release(lease_, hung_up_);
+  commons_.release_bell(bell_);
+}
+
+Room ShmLink::reserve(size_t least, size_t most) {
+  pooled_slot_ = nullptr;
+  if (most > ring_frame_bytes) [[unlikely]] {
+    return reserve_large(least, most);
+  }
+  std::byte* const frame = writer_.reserve(Stamp::slots_for(most));
+  return frame != nullptr ? Room(frame, most) : starve();
+}
+
+Room ShmLink::reserve_large(size_t least, size_t most) {
+  std::byte* const slot = writer_.reserve(1);
+  if (slot == nullptr) {
+    return starve();
+  }
+  // A short last piece is not worth a frame of its own.
+  const size_t pooled_bytes = most <= pool_frame_bytes + 1024 ? most : pool_frame_bytes;
+  if (std::byte* const frame = commons_.reserve(lease_, pooled_bytes)) {
+    pooled_slot_ = slot;
+    return {frame, pooled_bytes};
+  }
+  // Blocks that this ring holds will come free; those of other peers may not.
+  const size_t bytes = std::clamp(Stamp::inline_bytes_max, least, most);
+  std::byte* const frame =
+      lease_.blocks_held == 0 || bytes == most ? writer_.reserve(Stamp::slots_for(bytes)) : nullptr;
+  return frame != nullptr ? Room(frame, bytes) : starve();
+}
+
+Room ShmLink::starve() {
+  starved_ = true;
+  rota_.activate(*this);
+  return {};
+}
+
+void ShmLink::commit(size_t bytes, Commit how) {
+  uint16_t flags = how.tracked ? Stamp::tracked : 0;
+  if (pooled_slot_ != nullptr) [[unlikely]] {
+    const uint32_t offset = commons_.commit(lease_, bytes);
+    std::memcpy(pooled_slot_, &offset, sizeof offset);
+    flags |= Stamp::pooled;
+  }
+  writer_.commit(bytes, flags);
+  notify();
+}
+
+void ShmLink::notify() {
+  std::atomic_signal_fence(std::memory_order_seq_cst);  // Rota::arm explains why this need not be a real fence.
+  if (theirs_.bell.load(std::memory_order_relaxed) != 0) [[unlikely]] {
+    if (const uint32_t bell = theirs_.bell.exchange(0); bell != 0 && peer_commons().ring(bell - 1)) {
+      wake_peer();
+    }
+  }
+}
+
+void ShmLink::wake_peer() {
+  std::byte any{};
+  const iovec part{&any, 1};
+  if (stream_) {
+    stream_->write({&part, 1});
+  }
+}
+
+bool ShmLink::poll() {
+  Stamp stamp{};
+  if (!reader_.peek(stamp)) [[likely]] {
+    return false;
+  }
+  int delivered = 0;
+  while (deliver(stamp) && ++delivered < frames_a_poll && reader_.peek(stamp)) {
+  }
+  reader_.publish();
+  if (theirs_.wants_room.load(std::memory_order_relaxed) != 0 && theirs_.wants_room.exchange(0) != 0) [[unlikely]] {
+    notify();
+  }
+  return delivered != 0;
+}
+
+bool ShmLink::deliver(Stamp stamp) {
+  const std::byte* frame = reader_.frame();
+  bool in_bounds = stamp.bytes <= Stamp::inline_bytes_max;
+  if ((stamp.flags & Stamp::pooled) != 0) {
+    uint32_t offset = 0;
+    std::memcpy(&offset, frame, sizeof offset);
+    in_bounds = size_t{offset} + stamp.bytes <= peer_commons().pool.size();
+    frame = peer_commons().pool.data() + (in_bounds ? offset : 0);
+  }
+  if (!in_bounds) [[unlikely]] {
+    end(Failure::of(EPROTO, "it wrote a frame that lies outside its shared memory"));
+  }
+  if (state_ != State::open) [[unlikely]] {
+    return false;
+  }
+  stalled_ = !receiver_.on_frame({frame, stamp.bytes}, 0);
+  if (stalled_) [[unlikely]] {
+    rota_.keep_warm(*this);
+    return false;
+  }
+  reader_.advance(stamp);
+  return true;
+}
+
+bool ShmLink::drain_socket() {
+  std::array<std::byte, 256> wake_ups;
+  const iovec part{wake_ups.data(), wake_ups.size()};
+  hung_up_ = hung_up_ || stream_->read({&part, 1}).broken();
+  return !hung_up_;
+}
+
+bool ShmLink::on_event(uint32_t /*events*/) {
+  rota_.activate(*this);
+  if (drain_socket()) {
+    return poll();
+  }
+  watch_ = {};
+  bulk_.forget_process();
+  finish_draining();
+  return true;
+}
+
+// What the peer wrote before it went is still good. It cannot be more than a ring's worth.
+void ShmLink::finish_draining() {
+  for (uint32_t round = 0; round <= RingMemory::slots_max / frames_a_poll; ++round) {
+    poll();
+  }
+  if (!stalled_) {
+    end(theirs_.said_goodbye.load() != 0 ? Failure{} : Failure::of(ECONNRESET, "its process has died"));
+  }
+}
+
+bool ShmLink::tick(Time /*now*/) {
+  if (hung_up_) {
+    finish_draining();
+  }
+  return stalled_;
+}
+
+bool ShmLink::doze() {
+  bool news = mine_.bell.exchange(bell_ + 1) == 0;
+  if (std::exchange(starved_, false) && mine_.wants_room.exchange(1) == 0) {
+    wake_peer();  // Its application may be computing; its service thread will make room.
+    news = true;
+  }
+  return news;
+}
+
+bool ShmLink::is_dozing() const { return mine_.bell.load() != 0 && !stalled_; }
+
+void ShmLink::close() {
+  mine_.said_goodbye.store(1);
+  end({});
+}
+
+}  // namespace weft::link::shm

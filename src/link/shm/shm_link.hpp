@@ -1,0 +1,68 @@
+#pragma once
+
+#include "link/link.hpp"
+#include "link/network.hpp"
+#include "link/shm/commons.hpp"
+#include "link/shm/cross_memory.hpp"
+#include "link/shm/pair.hpp"
+#include "os/shared_memory.hpp"
+
+namespace weft::link::shm {
+
+/// A link to a worker on the same node: a ring each way. The socket only wakes the peer and tells of its death.
+class ShmLink final : public Link, private CrossMemory::Notifier {
+ public:
+  struct Memory {
+    const os::Descriptor& pair;
+    const os::Descriptor& peer_commons;
+    bool dialled;
+  };
+
+  /// Makes the memory for a new pair.
+  static os::Descriptor create_pair();
+
+  /// Throws if the memory cannot be mapped.
+  ShmLink(Rota& rota, Receiver& receiver, const Stream& stream, const Memory& memory, const Network& network);
+  ~ShmLink() override;
+
+  Room reserve(size_t least, size_t most) override;
+  void commit(size_t bytes, Commit how) override;
+  Bulk* bulk() override { return &bulk_; }
+  void close() override;
+  size_t lost_frames() const override { return writer_.count_tracked(); }
+
+ private:
+  void on_stream(uint64_t peer_received) override;
+  bool poll() override;
+  bool on_event(uint32_t events) override;
+  bool tick(Time now) override;
+  bool doze() override;
+  bool is_dozing() const override;
+  void notify() override;
+
+  PairMemory& pair() const { return *reinterpret_cast<PairMemory*>(pair_mapping_.data()); }
+  CommonsMemory& peer_commons() const { return *reinterpret_cast<CommonsMemory*>(commons_mapping_.data()); }
+  Room reserve_large(size_t least, size_t most);
+  Room starve();
+  bool deliver(Stamp stamp);
+  bool drain_socket();
+  void finish_draining();
+  void wake_peer();
+
+  os::Mapping pair_mapping_;
+  os::Mapping commons_mapping_;
+  Side& mine_;
+  Side& theirs_;
+  RingReader reader_;
+  std::byte* pooled_slot_ = nullptr;  ///< The ring slot of a frame that is being written in the pool.
+  bool starved_ = false;              ///< The last reserve found no room.
+  bool stalled_ = false;              ///< The receiver has put off a frame.
+  bool hung_up_ = false;
+  RingWriter writer_;
+  Commons& commons_;
+  Lease lease_{&writer_};
+  CrossMemory bulk_;
+  uint32_t bell_ = 0;
+};
+
+}  // namespace weft::link::shm

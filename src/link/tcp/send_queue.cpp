@@ -1,0 +1,123 @@
+#include "link/tcp/send_queue.hpp"
+
+#include <bit>
+#include <new>
+
+namespace weft::link::tcp {
+namespace {
+
+constexpr size_t idle_capacity_bytes = 1024;
+
+}  // namespace
+
+template <typename T>
+void SendQueue::Fifo<T>::make_room() {
+  if (items.size() < items.capacity()) [[likely]] {
+    return;
+  }
+  items.erase(items.begin(), items.begin() + static_cast<ptrdiff_t>(head));
+  head = 0;
+  items.reserve(std::max<size_t>(8, 2 * items.size()));
+}
+
+std::byte* SendQueue::reserve(size_t bytes) {
+  try {
+    loans_.make_room();
+    marks_.make_room();
+  } catch (const std::bad_alloc&) {
+    return nullptr;
+  }
+  // With the live bytes at most a quarter of the space, moving them adds at most a third to the copying.
+  if (tail_ + bytes > capacity_ &&
+      !relocate(std::max({capacity_, idle_capacity_bytes, std::bit_ceil(4 * copied_bytes() + bytes)}))) {
+    return nullptr;
+  }
+  return copies_.get() + tail_;
+}
+
+bool SendQueue::relocate(size_t capacity) {
+  std::unique_ptr<std::byte[]> fresh(capacity != capacity_ ? new (std::nothrow) std::byte[capacity] : nullptr);
+  if (capacity != capacity_ && !fresh) {
+    return false;
+  }
+  if (copied_bytes() != 0) {
+    std::memmove(fresh ? fresh.get() : copies_.get(), copies_.get() + head_, copied_bytes());
+  }
+  if (fresh) {
+    copies_ = std::move(fresh);
+  }
+  capacity_ = capacity;
+  tail_ -= head_;
+  head_ = 0;
+  return true;
+}
+
+void SendQueue::append(size_t bytes) {
+  tail_ += bytes;
+  end_ += bytes;
+}
+
+void SendQueue::lend(Bytes bytes) {
+  loans_.items.push_back({end_, bytes});
+  end_ += bytes.size();
+}
+
+size_t SendQueue::gather(std::span<iovec> parts) const {
+  size_t count = 0;
+  uint64_t position = acknowledged_;
+  const auto offer = [&](Bytes run) {
+    if (position + run.size() > written_ && !run.empty() && count < parts.size()) {
+      const Bytes unsent = run.subspan(written_ - std::min(written_, position));
+      parts[count++] = {const_cast<std::byte*>(unsent.data()), unsent.size()};
+    }
+    position += run.size();
+  };
+  Bytes copies(copies_.get() + head_, copied_bytes());
+  for (const Loan& loan : loans_.live()) {
+    const size_t before = loan.position - position;
+    offer(copies.first(before));
+    copies = copies.subspan(before);
+    offer(loan.bytes);
+  }
+  offer(copies);
+  return count;
+}
+
+bool SendQueue::acknowledge(uint64_t position) {
+  if (position < acknowledged_ || position > written_) {
+    return false;
+  }
+  size_t copied = position - acknowledged_;
+  for (Loan& loan : loans_.live()) {
+    if (loan.position >= position) {
+      break;
+    }
+    const size_t returned = std::min<size_t>(position - loan.position, loan.bytes.size());
+    loan = {loan.position + returned, loan.bytes.subspan(returned)};
+    copied -= returned;
+    loans_.head += loan.bytes.empty() ? 1 : 0;
+  }
+  marks_.head = marks_.items.size() - marks_past(position);
+  head_ += copied;
+  acknowledged_ = position;
+  if (head_ == tail_) {
+    head_ = tail_ = 0;
+  }
+  return true;
+}
+
+void SendQueue::shrink() {
+  if (capacity_ > idle_capacity_bytes && copied_bytes() <= idle_capacity_bytes / 4) {
+    relocate(idle_capacity_bytes);
+  }
+  if (marks_.live().empty()) {
+    marks_ = {};
+  }
+}
+
+size_t SendQueue::marks_past(uint64_t position) const {
+  const auto live = marks_.live();
+  return static_cast<size_t>(live.end() - std::upper_bound(live.begin(), live.end(), position));
+}
+
+}  // namespace weft::link::tcp

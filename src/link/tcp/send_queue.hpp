@@ -1,0 +1,67 @@
+#pragma once
+
+#include <cstdint>
+#include <memory>
+#include <vector>
+
+#include "link/buffers.hpp"
+
+namespace weft::link::tcp {
+
+/// Every byte of a session from the oldest that the peer has not acknowledged, so that a new socket can take up where
+/// the old one broke. Small frames are copied; large payloads stay in their owners' buffers.
+class SendQueue {
+ public:
+  /// Room to append `bytes`, and then to lend or mark once. Null if there is no memory.
+  std::byte* reserve(size_t bytes);
+  void append(size_t bytes);
+  void lend(Bytes bytes);
+  /// Remembers the current end for marks_past().
+  void mark() { marks_.items.push_back(end_); }
+
+  /// Describes the next bytes to write, and returns how many parts that took.
+  size_t gather(std::span<iovec> parts) const;
+  void wrote(size_t bytes) { written_ += bytes; }
+  /// Forgets the bytes before `position`. False if that is not a position between acknowledged() and written().
+  bool acknowledge(uint64_t position);
+  void rewind() { written_ = acknowledged_; }
+  /// Gives back memory that an idle session has no use for.
+  void shrink();
+
+  // Positions count the session's bytes from its start.
+  uint64_t acknowledged() const { return acknowledged_; }
+  uint64_t written() const { return written_; }
+  uint64_t end() const { return end_; }
+  size_t copied_bytes() const { return tail_ - head_; }
+  size_t marks_past(uint64_t position) const;
+
+ private:
+  /// A queue in a vector, which unlike a deque does not allocate as it goes round.
+  template <typename T>
+  struct Fifo {
+    std::vector<T> items;
+    size_t head = 0;
+
+    std::span<T> live() { return std::span(items).subspan(head); }
+    std::span<const T> live() const { return std::span(items).subspan(head); }
+    void make_room();
+  };
+  struct Loan {
+    uint64_t position;
+    Bytes bytes;
+  };
+
+  bool relocate(size_t capacity);
+
+  std::unique_ptr<std::byte[]> copies_;
+  size_t capacity_ = 0;
+  size_t head_ = 0;
+  size_t tail_ = 0;
+  Fifo<Loan> loans_;
+  Fifo<uint64_t> marks_;
+  uint64_t acknowledged_ = 0;
+  uint64_t written_ = 0;
+  uint64_t end_ = 0;
+};
+
+}  // namespace weft::link::tcp

@@ -1,0 +1,26 @@
+#pragma once
+
+#include <memory>
+
+#include "core/address_table.hpp"
+#include "ofi/domain.hpp"
+
+namespace weft::ofi {
+
+/// Tables and maps are the same thing here.
+class AddressVector : public Object<AddressVector, fid_av> {
+ public:
+  AddressVector(Domain& domain, fi_av_attr& attributes, void* context);
+
+  /// Inserts `address_at(0)` to `address_at(count - 1)`. One that throws does not keep the others out.
+  template <typename AddressAt>
+  int insert(size_t count, fi_addr_t* results, uint64_t flags, void* context, AddressAt address_at);
+
+  const Use<Domain> domain;
+  std::shared_ptr<core::AddressTable> table;
+
+ private:
+  bool read_only_;
+};
+
+}  // namespace weft::ofi

@@ -1,0 +1,137 @@
+#include "ofi/completion_queue.hpp"
+
+#include <cstring>
+
+namespace weft::ofi {
+
+static_assert(offsetof(core::Completion, tag) == offsetof(fi_cq_tagged_entry, tag));
+
+template <typename Entry>
+ssize_t CompletionQueue::pop(void* buffer, size_t count, fi_addr_t* sources) {
+  return queue->pop(count, [&](const core::Completion& completion, size_t index) {
+    std::memcpy(static_cast<Entry*>(buffer) + index, &completion, sizeof(Entry));
+    if (sources != nullptr) {
+      sources[index] = completion.source;
+    }
+  });
+}
+
+template <typename Entry>
+ssize_t CompletionQueue::read(void* buffer, size_t count, fi_addr_t* sources) {
+  // A caller that cannot take all that is there will be back.
+  const bool worked = (count == 0 || queue->size() <= count) && crew.progress();
+  if (queue->size() != 0) {
+    return pop<Entry>(buffer, count, sources);
+  }
+  if (!worked) {
+    crew.idle();
+  }
+  return -FI_EAGAIN;
+}
+
+template <typename Entry>
+ssize_t CompletionQueue::wait_and_read(void* buffer, size_t count, fi_addr_t* sources, const void* condition,
+                                       int timeout_ms) {
+  // fi_cq(3): the pointer itself is the threshold.
+  const size_t threshold =
+      has_threshold_ ? std::clamp<size_t>(reinterpret_cast<size_t>(condition), 1, std::max<size_t>(count, 1)) : 1;
+  const uint64_t signals_before = signals_;
+  ssize_t result = -FI_EAGAIN;
+  wait(timeout_ms, [&] {
+    if (queue->has(threshold)) {
+      result = pop<Entry>(buffer, count, sources);
+    }
+    return result != -FI_EAGAIN || (signal_pending_.load() && signal_pending_.exchange(false)) ||
+           signals_ != signals_before;
+  });
+  return result == -FI_EAGAIN ? pop<Entry>(buffer, count, sources) : result;
+}
+
+void CompletionQueue::signal() {
+  signal_pending_ = true;
+  ++signals_;
+  queue->ring();
+}
+
+ssize_t CompletionQueue::read_error(fi_cq_err_entry& entry) {
+  const auto error = queue->pop_error();
+  if (!error) {
+    return -FI_EAGAIN;
+  }
+  const core::Completion& completion = error->completion;
+  std::memcpy(&entry, &completion, sizeof(fi_cq_tagged_entry));
+  entry.olen = completion.overflow;
+  entry.err = completion.failure.code;
+  entry.prov_errno = completion.failure.detail;
+  const uint32_t version = domain->fabric->version;
+  const std::lock_guard lock(error_mutex_);
+  set_error_data(entry, version, error->stranger ? domain->format.encode(*error->stranger) : std::vector<std::byte>(),
+                 error_data_);
+  // From version 1.20 on the source follows, whatever headers this was built with.
+  if (version >= FI_VERSION(1, 20)) {
+    std::memcpy(reinterpret_cast<std::byte*>(&entry) + offsetof(fi_cq_err_entry, err_data_size) + sizeof(size_t),
+                &completion.source, sizeof completion.source);
+  }
+  return 1;
+}
+
+namespace {
+
+template <typename Entry>
+struct Format {
+  static ssize_t read(fid_cq* queue, void* buffer, size_t count) {
+    return CompletionQueue::of(queue).read<Entry>(buffer, count, nullptr);
+  }
+  static ssize_t read_from(fid_cq* queue, void* buffer, size_t count, fi_addr_t* sources) {
+    return CompletionQueue::of(queue).read<Entry>(buffer, count, sources);
+  }
+  static ssize_t wait(fid_cq* queue, void* buffer, size_t count, const void* condition, int timeout_ms) {
+    return wait_from(queue, buffer, count, nullptr, condition, timeout_ms);
+  }
+  static ssize_t wait_from(fid_cq* queue, void* buffer, size_t count, fi_addr_t* sources, const void* condition,
+                           int timeout_ms) {
+    return CompletionQueue::of(queue).wait_and_read<Entry>(buffer, count, sources, condition, timeout_ms);
+  }
+  static ssize_t read_error(fid_cq* queue, fi_cq_err_entry* entry, uint64_t /*flags*/) {
+    return CompletionQueue::of(queue).read_error(required(entry, "buf"));
+  }
+  static int signal(fid_cq* queue) {
+    CompletionQueue::of(queue).signal();
+    return 0;
+  }
+  static const char* explain(fid_cq* /*queue*/, int detail, const void* /*data*/, char* buffer, size_t size) {
+    return explain_error(detail, buffer, size);
+  }
+
+  static inline fi_ops_cq operations{.size = sizeof(fi_ops_cq),
+                                     .read = guarded<read>,
+                                     .readfrom = guarded<read_from>,
+                                     .readerr = guarded<read_error>,
+                                     .sread = guarded<wait>,
+                                     .sreadfrom = guarded<wait_from>,
+                                     .signal = signal,
+                                     .strerror = explain};
+};
+
+}  // namespace
+
+CompletionQueue::CompletionQueue(Domain& domain, fi_cq_attr& attributes, void* context)
+    : Object(FI_CLASS_CQ, context),
+      Waitable(attributes.wait_obj, attributes.wait_set),
+      domain(domain),
+      queue(std::make_shared<core::CompletionQueue>(alarm())),
+      crew(domain.core),
+      has_threshold_(attributes.wait_cond == FI_CQ_COND_THRESHOLD) {
+  const std::array formats{&Format<fi_cq_entry>::operations, &Format<fi_cq_entry>::operations,
+                           &Format<fi_cq_msg_entry>::operations, &Format<fi_cq_data_entry>::operations,
+                           &Format<fi_cq_tagged_entry>::operations};
+  if (static_cast<size_t>(attributes.format) >= formats.size() || (attributes.flags & ~FI_AFFINITY) != 0) {
+    throw Error(FI_EINVAL,
+                "a completion queue has a format from FI_CQ_FORMAT_CONTEXT to _TAGGED, and no flag but FI_AFFINITY");
+  }
+  ops = formats[attributes.format];
+  attributes.format = std::max(attributes.format, FI_CQ_FORMAT_CONTEXT);
+  join_set();
+}
+
+}  // namespace weft::ofi

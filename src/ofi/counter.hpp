@@ -1,0 +1,42 @@
+#pragma once
+
+#include <atomic>
+
+#include "core/counter.hpp"
+#include "ofi/domain.hpp"
+#include "ofi/waitable.hpp"
+
+namespace weft::ofi {
+
+class Counter final : public Object<Counter, fid_cntr>, public Waitable {
+ public:
+  Counter(Domain& domain, const fi_cntr_attr& attributes, void* context);
+  ~Counter() override { leave_set(); }
+  using Object::from;
+
+  int control(int command, void* argument);
+  void check_unused();
+
+  bool progress() override;
+  void idle() override { crew.idle(); }
+  void hand_over() override;
+  bool has_news() override;
+
+  uint64_t read(bool errors);
+  void change(bool errors, uint64_t amount, bool relative);
+  int wait_for(uint64_t threshold, int timeout_ms);
+  uint64_t total() const { return counter->successes() + counter->errors(); }
+
+  const Use<Domain> domain;
+  const std::shared_ptr<core::Counter> counter;
+  core::Crew crew;
+  /// It counts for a region, which any endpoint of the domain may serve.
+  std::atomic<bool> serves_region = false;
+
+ private:
+  std::atomic<uint64_t> total_seen_ = 0;
+  std::atomic<uint64_t> errors_seen_ = 0;
+  uint64_t flags_ = 0;
+};
+
+}  // namespace weft::ofi

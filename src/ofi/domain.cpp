@@ -1,0 +1,115 @@
+#include "ofi/domain.hpp"
+
+#include "ofi/address_vector.hpp"
+#include "ofi/completion_queue.hpp"
+#include "ofi/counter.hpp"
+#include "ofi/endpoint.hpp"
+#include "ofi/memory_region.hpp"
+#include "ofi/offer.hpp"
+#include "ofi/transfers.hpp"
+#include "ofi/waiting.hpp"
+
+namespace weft::ofi {
+namespace {
+
+/// Opens an object that has attributes of its own.
+template <typename T, typename Attributes, typename Fid>
+int open_with(fid_domain* domain, Attributes* attributes, Fid** result, void* context) {
+  return open<T>(result, Domain::of(domain), required(attributes, "attr"), context);
+}
+
+template <size_t fclass>
+int open_endpoint(fid_domain* domain, fi_info* info, fid_ep** endpoint, void* context) {
+  return open<Endpoint>(endpoint, Domain::of(domain), fclass, required(info, "info"), context);
+}
+
+int open_endpoint_with_flags(fid_domain* domain, fi_info* info, fid_ep** endpoint, uint64_t flags, void* context) {
+  return flags == 0 ? open_endpoint<FI_CLASS_EP>(domain, info, endpoint, context) : -FI_EBADFLAGS;
+}
+
+int open_poll_set(fid_domain* domain, fi_poll_attr* /*attributes*/, fid_poll** set) {
+  return open<PollSet>(set, Domain::of(domain));
+}
+
+int open_shared_transmit(fid_domain* domain, fi_tx_attr* attributes, fid_stx** shared, void* context) {
+  return open<SharedTransmit>(shared, Domain::of(domain), attributes, context);
+}
+
+int open_shared_receive(fid_domain* domain, fi_rx_attr* attributes, fid_ep** shared, void* context) {
+  return open<Endpoint>(shared, Domain::of(domain), attributes, context);
+}
+
+fi_ops_domain domain_operations{.size = sizeof(fi_ops_domain),
+                                .av_open = guarded<open_with<AddressVector, fi_av_attr, fid_av>>,
+                                .cq_open = guarded<open_with<CompletionQueue, fi_cq_attr, fid_cq>>,
+                                .endpoint = guarded<open_endpoint<FI_CLASS_EP>>,
+                                .scalable_ep = guarded<open_endpoint<FI_CLASS_SEP>>,
+                                .cntr_open = guarded<open_with<Counter, fi_cntr_attr, fid_cntr>>,
+                                .poll_open = guarded<open_poll_set>,
+                                .stx_ctx = guarded<open_shared_transmit>,
+                                .srx_ctx = guarded<open_shared_receive>,
+                                .query_atomic = query_atomic,
+                                .query_collective = not_offered,
+                                .endpoint2 = guarded<open_endpoint_with_flags>};
+
+}  // namespace
+
+Domain::Domain(Fabric& fabric, const fi_info& info, void* context)
+    : Object(FI_CLASS_DOMAIN, context),
+      fabric(fabric),
+      format(AddressFormat::of(fabric.persona, info.addr_format)),
+      caps(info.caps),
+      mr_mode(info.domain_attr != nullptr ? info.domain_attr->mr_mode : 0),
+      auth_key(auth_key_of(info.domain_attr).begin(), auth_key_of(info.domain_attr).end()) {
+  ops = &domain_operations;
+  mr = &registration_operations;
+  if (info.domain_attr != nullptr && info.domain_attr->data_progress == FI_PROGRESS_AUTO) {
+    core.attend();
+  }
+}
+
+int Domain::bind(struct fid* other, uint64_t flags) {
+  EventQueue* const queue = EventQueue::from(other);
+  if (queue == nullptr || flags != 0) {
+    throw Error(queue == nullptr ? FI_EINVAL : FI_EBADFLAGS,
+                "a domain binds only an event queue, and registers memory at once");
+  }
+  events = Use(*queue);
+  return 0;
+}
+
+int Domain::control(int command, void* argument) {
+  return command == FI_MAP_RAW_MR || command == FI_UNMAP_KEY ? control_raw_key(command, argument)
+                                                             : control_deferred_work(*this, command, argument);
+}
+
+int Domain::open_operations(const char* name, void** table) {
+  return fabric->persona.is_gni ? gni::open_domain_operations(name, table) : -FI_ENOSYS;
+}
+
+core::Worker::Config Domain::worker_config(const fi_info& info, size_t count) const {
+  const Settings& settings = fabric->settings;
+  const fi_tx_attr transmit = info.tx_attr != nullptr ? *info.tx_attr : fi_tx_attr{};
+  const uint64_t asked = info.caps | (info.rx_attr != nullptr ? info.rx_attr->caps : 0);
+  const link::Bytes own_key = auth_key_of(info.ep_attr);
+  constexpr uint64_t after_read =
+      FI_ORDER_RAR | FI_ORDER_WAR | FI_ORDER_RMA_RAR | FI_ORDER_RMA_WAR | FI_ORDER_ATOMIC_WAR;
+  core::Worker::Config config{
+      .link = settings.link,
+      .limits = {.budget_bytes = settings.budget_bytes / count,
+                 .injected_bytes = std::max(settings.budget_bytes / count, size_t{32} << 20)},
+      .auth = fabric->digest(!own_key.empty() ? own_key : link::Bytes(auth_key)),
+      .queue_size = std::clamp(transmit.size, queue_size_default, queue_size_max),
+      .connected = info.ep_attr != nullptr && info.ep_attr->type == FI_EP_MSG,
+      .keep_reads_in_order = (transmit.msg_order & after_read) != 0,
+      .directed_receives = (asked & FI_DIRECTED_RECV) != 0,
+      .sources = (asked & FI_SOURCE) != 0,
+      .source_errors = (asked & FI_SOURCE) != 0 && (asked & FI_SOURCE_ERR) != 0,
+      .is_target = (asked & (FI_REMOTE_READ | FI_REMOTE_WRITE)) != 0 || (asked & (FI_READ | FI_WRITE)) == 0,
+  };
+  config.source_errors &= !config.connected;
+  tunables.apply(config);
+  return config;
+}
+
+}  // namespace weft::ofi

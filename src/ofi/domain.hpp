@@ -1,0 +1,34 @@
+#pragma once
+
+#include <vector>
+
+#include "core/crew.hpp"
+#include "core/worker.hpp"
+#include "ofi/event_queue.hpp"
+#include "ofi/fabric.hpp"
+#include "ofi/gni/extensions.hpp"
+
+namespace weft::ofi {
+
+class Domain : public Object<Domain, fid_domain> {
+ public:
+  Domain(Fabric& fabric, const fi_info& info, void* context);
+
+  int bind(struct fid* other, uint64_t flags);
+  int control(int command, void* argument);
+  int open_operations(const char* name, void** table);
+
+  /// How a worker of an endpoint opened from `info` behaves, if it is one of `count`.
+  core::Worker::Config worker_config(const fi_info& info, size_t count) const;
+
+  const Use<Fabric> fabric;
+  const AddressFormat format;
+  const uint64_t caps;
+  const int mr_mode;
+  std::vector<std::byte> auth_key;
+  gni::Tunables tunables;
+  Use<EventQueue> events;
+  core::Domain core;
+};
+
+}  // namespace weft::ofi

@@ -1,0 +1,180 @@
+// fi_msg(3) and fi_tagged(3). An untagged message is one of another kind with the tag 0.
+#include "ofi/transfers.hpp"
+
+namespace weft::ofi {
+namespace {
+
+using Kind = core::Request::Kind;
+using Parts = std::span<const iovec>;
+
+struct Outgoing {
+  Kind kind;
+  fi_addr_t destination;
+  uint64_t tag;
+  uint64_t data;
+  void* context;
+};
+
+[[gnu::always_inline]] inline ssize_t send(Endpoint& endpoint, Parts parts, const Outgoing& message, uint64_t flags) {
+  core::Request request{.kind = message.kind,
+                        .flags = flags,
+                        .destination = message.destination,
+                        .notice = {.context = message.context},
+                        .tag = message.tag,
+                        .data = message.data,
+                        .size = checked_size(parts),
+                        .local = parts};
+  return submit(endpoint, request);
+}
+
+[[gnu::always_inline]] inline ssize_t receive(Endpoint& endpoint, core::Posting posting) {
+  if ((posting.flags & (FI_PEEK | FI_DISCARD)) != 0) [[unlikely]] {
+    if ((posting.flags & (FI_PEEK | FI_CLAIM)) == 0) {
+      throw Error(FI_EBADFLAGS, "FI_DISCARD goes with FI_PEEK or FI_CLAIM");
+    }
+    posting.buffers = {};
+  }
+  checked_size(posting.buffers);
+  posting.notice.entry = endpoint.reports(false, posting.flags);
+  return (posting.flags & FI_TRIGGER) == 0 ? endpoint.worker->receive(posting) : trigger(endpoint, posting);
+}
+
+// The tagged calls. Each untagged one is its twin without a tag.
+
+template <Kind kind>
+ssize_t send_list(fid_ep* fid, const iovec* parts, void** /*descriptors*/, size_t count, fi_addr_t destination,
+                  uint64_t tag, void* context) {
+  Endpoint& endpoint = Endpoint::of(fid);
+  return send(endpoint, {parts, count}, {kind, destination, tag, 0, context}, endpoint.transmit_flags);
+}
+
+template <Kind kind, uint64_t flags>
+ssize_t send_data(fid_ep* fid, const void* buffer, size_t size, void* /*descriptor*/, uint64_t data,
+                  fi_addr_t destination, uint64_t tag, void* context) {
+  Endpoint& endpoint = Endpoint::of(fid);
+  const iovec part{const_cast<void*>(buffer), size};
+  return send(endpoint, {&part, 1}, {kind, destination, tag, data, context}, endpoint.transmit_flags | flags);
+}
+
+template <Kind kind, uint64_t flags>
+ssize_t inject_data(fid_ep* fid, const void* buffer, size_t size, uint64_t data, fi_addr_t destination, uint64_t tag) {
+  Endpoint& endpoint = Endpoint::of(fid);
+  const iovec part{const_cast<void*>(buffer), size};
+  return send(endpoint, {&part, 1}, {kind, destination, tag, data, nullptr}, inject_flags(endpoint) | flags);
+}
+
+template <bool tagged>
+ssize_t receive_list(fid_ep* fid, const iovec* parts, void** /*descriptors*/, size_t count, fi_addr_t source,
+                     uint64_t tag, uint64_t ignore, void* context) {
+  Endpoint& endpoint = Endpoint::of(fid);
+  const uint64_t flags = endpoint.receive_flags & (tagged ? FI_COMPLETION : FI_COMPLETION | FI_MULTI_RECV);
+  return receive(endpoint, {tagged, flags, source, {.context = context}, tag, ignore, {parts, count}});
+}
+
+template <bool tagged>
+ssize_t receive_buffer(fid_ep* fid, void* buffer, size_t size, void* /*descriptor*/, fi_addr_t source, uint64_t tag,
+                       uint64_t ignore, void* context) {
+  const iovec part{buffer, size};
+  return receive_list<tagged>(fid, &part, nullptr, 1, source, tag, ignore, context);
+}
+
+ssize_t tagged_send(fid_ep* fid, const void* buffer, size_t size, void* descriptor, fi_addr_t destination, uint64_t tag,
+                    void* context) {
+  return send_data<Kind::tagged, 0>(fid, buffer, size, descriptor, 0, destination, tag, context);
+}
+
+ssize_t tagged_inject(fid_ep* fid, const void* buffer, size_t size, fi_addr_t destination, uint64_t tag) {
+  return inject_data<Kind::tagged, 0>(fid, buffer, size, 0, destination, tag);
+}
+
+ssize_t tagged_send_message(fid_ep* fid, const fi_msg_tagged* given, uint64_t flags) {
+  const fi_msg_tagged& message = required(given, "msg");
+  return send(Endpoint::of(fid), {message.msg_iov, message.iov_count},
+              {Kind::tagged, message.addr, message.tag, message.data, message.context}, checked_flags(flags));
+}
+
+ssize_t tagged_receive_message(fid_ep* fid, const fi_msg_tagged* given, uint64_t flags) {
+  const fi_msg_tagged& message = required(given, "msg");
+  return receive(Endpoint::of(fid), {true,
+                                     checked_flags(flags),
+                                     message.addr,
+                                     {.context = message.context},
+                                     message.tag,
+                                     message.ignore,
+                                     {message.msg_iov, message.iov_count}});
+}
+
+ssize_t plain_send(fid_ep* fid, const void* buffer, size_t size, void* descriptor, fi_addr_t destination,
+                   void* context) {
+  return send_data<Kind::message, 0>(fid, buffer, size, descriptor, 0, destination, 0, context);
+}
+
+ssize_t plain_send_data(fid_ep* fid, const void* buffer, size_t size, void* descriptor, uint64_t data,
+                        fi_addr_t destination, void* context) {
+  return send_data<Kind::message, FI_REMOTE_CQ_DATA>(fid, buffer, size, descriptor, data, destination, 0, context);
+}
+
+ssize_t plain_send_list(fid_ep* fid, const iovec* parts, void** descriptors, size_t count, fi_addr_t destination,
+                        void* context) {
+  return send_list<Kind::message>(fid, parts, descriptors, count, destination, 0, context);
+}
+
+ssize_t plain_send_message(fid_ep* fid, const fi_msg* given, uint64_t flags) {
+  const fi_msg& message = required(given, "msg");
+  return send(Endpoint::of(fid), {message.msg_iov, message.iov_count},
+              {Kind::message, message.addr, 0, message.data, message.context}, checked_flags(flags));
+}
+
+ssize_t plain_inject(fid_ep* fid, const void* buffer, size_t size, fi_addr_t destination) {
+  return inject_data<Kind::message, 0>(fid, buffer, size, 0, destination, 0);
+}
+
+ssize_t plain_inject_data(fid_ep* fid, const void* buffer, size_t size, uint64_t data, fi_addr_t destination) {
+  return inject_data<Kind::message, FI_REMOTE_CQ_DATA>(fid, buffer, size, data, destination, 0);
+}
+
+ssize_t plain_receive(fid_ep* fid, void* buffer, size_t size, void* descriptor, fi_addr_t source, void* context) {
+  return receive_buffer<false>(fid, buffer, size, descriptor, source, 0, 0, context);
+}
+
+ssize_t plain_receive_list(fid_ep* fid, const iovec* parts, void** descriptors, size_t count, fi_addr_t source,
+                           void* context) {
+  return receive_list<false>(fid, parts, descriptors, count, source, 0, 0, context);
+}
+
+ssize_t plain_receive_message(fid_ep* fid, const fi_msg* given, uint64_t flags) {
+  const fi_msg& message = required(given, "msg");
+  return receive(Endpoint::of(fid), {false,
+                                     checked_flags(flags),
+                                     message.addr,
+                                     {.context = message.context},
+                                     0,
+                                     0,
+                                     {message.msg_iov, message.iov_count}});
+}
+
+}  // namespace
+
+fi_ops_tagged tagged_operations{.size = sizeof(fi_ops_tagged),
+                                .recv = guarded<receive_buffer<true>>,
+                                .recvv = guarded<receive_list<true>>,
+                                .recvmsg = guarded<tagged_receive_message>,
+                                .send = guarded<tagged_send>,
+                                .sendv = guarded<send_list<Kind::tagged>>,
+                                .sendmsg = guarded<tagged_send_message>,
+                                .inject = guarded<tagged_inject>,
+                                .senddata = guarded<send_data<Kind::tagged, FI_REMOTE_CQ_DATA>>,
+                                .injectdata = guarded<inject_data<Kind::tagged, FI_REMOTE_CQ_DATA>>};
+
+fi_ops_msg message_operations{.size = sizeof(fi_ops_msg),
+                              .recv = guarded<plain_receive>,
+                              .recvv = guarded<plain_receive_list>,
+                              .recvmsg = guarded<plain_receive_message>,
+                              .send = guarded<plain_send>,
+                              .sendv = guarded<plain_send_list>,
+                              .sendmsg = guarded<plain_send_message>,
+                              .inject = guarded<plain_inject>,
+                              .senddata = guarded<plain_send_data>,
+                              .injectdata = guarded<plain_inject_data>};
+
+}  // namespace weft::ofi

@@ -1,0 +1,79 @@
+#include "ofi/settings.hpp"
+
+#include <algorithm>
+#include <cstdlib>
+
+#include "ofi/provider.hpp"
+#include "ofi/setting_values.hpp"
+#include "os/error.hpp"
+
+namespace weft::ofi {
+namespace {
+
+using namespace std::chrono_literals;
+
+struct Definition {
+  const char* name;
+  const char* help;
+  void (*apply)(Settings&, std::string_view);
+};
+
+// All are strings to libfabric, whose own parsing knows no units and takes a wrong value for zero.
+constexpr std::array definitions{
+    Definition{"explain", "Print on stderr why fi_getinfo found nothing (default: no)",
+               [](Settings& all, std::string_view text) { all.explain = parse_switch(text); }},
+    Definition{"report", "Print on stderr the messages and bytes of each path when an endpoint closes (default: no)",
+               [](Settings& all, std::string_view text) { all.report = parse_switch(text); }},
+    Definition{"shm", "Use shared memory for peers on the same node; with no, TCP serves them too (default: yes)",
+               [](Settings& all, std::string_view text) { all.link.shared_memory = parse_switch(text); }},
+    Definition{"cross_memory", "Copy large messages straight between processes where that is allowed (default: yes)",
+               [](Settings& all, std::string_view text) { all.link.cross_memory = parse_switch(text); }},
+    Definition{"timeout", "Seconds for which a peer's host may be silent before work for it fails (default: 30)",
+               [](Settings& all, std::string_view text) {
+                 if ((all.link.timeout = parse_duration(text)) < 100ms) {
+                   throw os::Error(FI_EINVAL, "is too short; the least is 0.1 seconds, and the default 30");
+                 }
+               }},
+    Definition{"linger", "Seconds for which closing waits until injected messages are with their peers (default: 10)",
+               [](Settings& all, std::string_view text) { all.linger = parse_duration(text); }},
+    Definition{"unexpected_budget", "Bytes of unexpected payload that an endpoint holds at most (default: 64M)",
+               [](Settings& all, std::string_view text) { all.budget_bytes = parse_size(text); }},
+    Definition{"iface",
+               "Interfaces, addresses or subnets to be reached at, best first: eth0,10.1.0.0/16 (default: all)",
+               [](Settings& all, std::string_view text) {
+                 all.interfaces = parse_list(text);
+                 link::kernel::choose_addresses(os::list_interfaces(), all.interfaces);
+               }},
+    Definition{"port_range", "TCP ports to listen on, one for each endpoint: 20000-20100 (default: any)",
+               [](Settings& all, std::string_view text) { all.ports = parse_port_range(text); }},
+    Definition{"key", "Text that peers must have too; it closes endpoints at a known host and port (default: none)",
+               [](Settings& all, std::string_view text) { all.key = text; }},
+};
+
+}  // namespace
+
+void define_settings() {
+  for (const Definition& definition : definitions) {
+    fi_param_define(&provider(), definition.name, FI_PARAM_STRING, "%s", definition.help);
+  }
+}
+
+// fi_param_get would write each value to the log, and the key with them.
+void read_settings(Settings& settings) {
+  for (const Definition& definition : definitions) {
+    std::string variable = std::string("FI_WEFT_") + definition.name;
+    std::transform(variable.begin(), variable.end(), variable.begin(), [](char letter) {
+      return letter >= 'a' && letter <= 'z' ? static_cast<char>(letter - 'a' + 'A') : letter;
+    });
+    const char* const value = std::getenv(variable.c_str());
+    try {
+      if (value != nullptr && *value != '\0') {
+        definition.apply(settings, value);
+      }
+    } catch (const os::Error& error) {
+      throw os::Error(FI_EINVAL, variable, "=\"", std::string_view(value).substr(0, 100), "\" ", error.what());
+    }
+  }
+}
+
+}  // namespace weft::ofi

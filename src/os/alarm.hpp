@@ -1,0 +1,44 @@
+#pragma once
+
+#include <atomic>
+#include <condition_variable>
+#include <mutex>
+#include <optional>
+
+#include "os/clock.hpp"
+#include "os/polling.hpp"
+
+namespace weft::os {
+
+/// Wakes whoever sleeps on a queue or counter, and costs one load while nobody does.
+///
+/// A sleeper arms it, checks its condition under the object's lock, and sleeps. The object rings it under that lock.
+class Alarm {
+ public:
+  /// With a descriptor, the application can sleep in its own poll().
+  explicit Alarm(bool with_descriptor);
+
+  /// Returns a ticket for sleep().
+  uint64_t arm();
+  void ring() {
+    if (armed_.load(std::memory_order_relaxed)) [[unlikely]] {
+      wake();
+    }
+  }
+  /// Sleeps until the first ring after the ticket was drawn. False if the deadline came first.
+  bool sleep(uint64_t ticket, Time deadline);
+
+  /// Readable from a ring until the next arm(); -1 if there is none.
+  int descriptor() const { return event_ ? event_->get() : -1; }
+
+ private:
+  void wake();
+
+  std::atomic<bool> armed_;
+  uint64_t rings_ = 0;
+  std::mutex mutex_;
+  std::condition_variable rung_;
+  std::optional<Event> event_;
+};
+
+}  // namespace weft::os

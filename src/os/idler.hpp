@@ -1,0 +1,39 @@
+#pragma once
+
+#include <algorithm>
+#include <atomic>
+#include <thread>
+
+#include "os/clock.hpp"
+
+namespace weft::os {
+
+/// Gives the core away from a polling loop, as often as that turns out to be of use to somebody.
+class Idler {
+ public:
+  /// Counts a poll that found nothing. True if the caller should now let go of its locks and yield.
+  bool is_time_to_yield() {
+    empty_polls_ = empty_polls_ + 1 < interval_.load(std::memory_order_relaxed) ? empty_polls_ + 1 : 0;
+    return empty_polls_ == 0;
+  }
+  void on_work() { empty_polls_ = 0; }
+
+  /// A yield that returns at once found nobody waiting, so the next can be further off.
+  void yield() {
+    using namespace std::chrono_literals;
+    const Time before = Clock::now();
+    std::this_thread::yield();
+    const bool crowded = Clock::now() - before > 2us;
+    const int interval = interval_.load(std::memory_order_relaxed);
+    interval_.store(crowded ? std::max(interval / 32, 1) : std::min(2 * interval, interval_max),
+                    std::memory_order_relaxed);
+  }
+
+ private:
+  static constexpr int interval_max = 1024;
+
+  int empty_polls_ = 0;
+  std::atomic<int> interval_ = 64;
+};
+
+}  // namespace weft::os

@@ -1,6 +1,7 @@
 // The command line of every verb. CLI11 is slow to compile, so no other file includes it.
 
 #include <CLI/CLI.hpp>
+#include <algorithm>
 #include <climits>
 #include <cstdio>
 #include <exception>
@@ -40,7 +41,7 @@ void add_selection(CLI::App& verb, Selection& selection) {
   verb.add_flag("--explain", selection.explain, "Say which hint weft cannot meet when fi_getinfo finds nothing");
 }
 
-void add_exec(CLI::App& app, Action& action) {
+void add_exec(CLI::App& app, Action& action, char** end_of_arguments) {
   auto [verb, options] =
       add_verb<exec::Options>(app, action, "exec", "Run a program on weft, under any launcher or none",
                               "  mpirun -n 4 weft exec ./app\n"
@@ -52,8 +53,12 @@ void add_exec(CLI::App& app, Action& action) {
   verb->add_option("--pmi", options->pmi, "What to serve the program; none leaves it to the launcher")
       ->transform(CLI::IsMember({"auto", "none", "pmi1", "pmi2", "pmix", "all"}, CLI::ignore_case))
       ->capture_default_str();
-  verb->add_option("PROGRAM", options->command, "The program and its arguments")->required();
+  auto* program = verb->add_option("PROGRAM", options->command, "The program and its arguments")->required();
   verb->positionals_at_end();
+  // CLI11 would split an argument like [1,2] into a list, so the words are taken as they were typed.
+  verb->parse_complete_callback([&order = verb->parse_order(), &command = options->command, program, end_of_arguments] {
+    command.assign(end_of_arguments - std::count(order.begin(), order.end(), program), end_of_arguments);
+  });
 }
 
 void add_env(CLI::App& app, Action& action) {
@@ -154,7 +159,7 @@ int parse_and_run(int argc, char** argv) {
   app.require_subcommand(0, 1);
 
   Action action;
-  add_exec(app, action);
+  add_exec(app, action, argv + argc);
   add_env(app, action);
   add_doctor(app, action);
   add_inspect(app, action);

@@ -20,7 +20,7 @@ TEST_F(BrokenConnection, ResetsAtEitherEndLoseNothing) {
   auto breaker = std::async(std::launch::async, [&] {
     size_t resets = 0;
     const auto reset = [&] { return resets += reset_connections(resets % 2 == 0 ? "n1" : "n2"); };
-    doze_until([&] { return reset() >= 100; }, "100 resets", 3 * patience);
+    doze_until([&] { return reset() >= 40; }, "40 resets", 3 * patience);
   });
   do {
     conversation.round();

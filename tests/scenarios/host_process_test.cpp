@@ -186,6 +186,37 @@ TEST_P(HostProcess, ALastInjectOutlivesAnExitWithObjectsOpenAndDataUnread) {
   }
 }
 
+TEST_P(HostProcess, ASleeperStaysAsleepAfterItsClientsHaveClosedOrDied) {
+  Child sleeper(node(), [](const Channel& parent) {
+    const Endpoint endpoint({.wait = FI_WAIT_FD});
+    parent.send(endpoint.name());
+    parent.wait_idle();
+    expect_tagged(endpoint, {}, 1);
+    fi_cq_tagged_entry entry{};
+    // Long enough for the last client to be found dead.
+    EXPECT_EQ(fi_cq_sread(endpoint.rx, &entry, 1, nullptr, 1000), -FI_EAGAIN);
+    const auto before = processor_time();
+    EXPECT_EQ(fi_cq_sread(endpoint.rx, &entry, 1, nullptr, 1000), -FI_EAGAIN);
+    EXPECT_LT(seconds(processor_time() - before), sanitized ? 0.1 : 0.01);
+    parent.signal();
+    EXPECT_EQ(fi_cq_sread(endpoint.rx, &entry, 1, nullptr, (slack + 1s) / 1ms), 1);
+  });
+  const std::string address = sleeper.receive_idle();
+  const auto visit = [&](const Endpoint& endpoint, uint64_t tag) {
+    post_tagged(endpoint, endpoint.insert(address), {}, tag, FI_DELIVERY_COMPLETE);
+    endpoint.tx.next();
+  };
+  visit(Endpoint(), 0);
+  Child([&](const Channel&) {
+    const Endpoint endpoint;
+    visit(endpoint, 0);
+    _exit(0);
+  }).join();
+  sleeper.signal();
+  sleeper.wait_idle();
+  visit(Endpoint(), 1);
+}
+
 TEST_P(HostProcess, ClosingIsBoundedWhenPeersAreDeadOrStoppedAndLogsTheLoss) {
   Server dead(node());
   const Server stopped(node());

@@ -56,6 +56,21 @@ TEST_F(Networks, ABridgeWithTheSameAddressOnBothNodesIsPassedOver) {
   EXPECT_TRUE(mentions(talk(), "10.78.0.2:"));
 }
 
+TEST_F(Networks, ARefusalByThisNodesOwnBridgeSaysNothingAboutThePeer) {
+  const Setting longer("FI_WEFT_TIMEOUT", "8");
+  for (const char* node : {"n1", "n2"}) {
+    run(node, "ip link add docker0 up type bridge; ip address add 172.17.0.1/16 dev docker0");
+  }
+  const Server server("n2");
+  const Endpoint endpoint;
+  Conversation conversation(endpoint, server);
+  unplug("n2");
+  conversation.start();
+  doze(4s);
+  plug_in("n2");
+  conversation.finish();
+}
+
 TEST_F(Networks, AWrongEndpointBehindADuplicateAddressGetsNothing) {
   // Neither its name nor its speed gives this link away, and its MTU ranks it first.
   add_link("local0", "n1", "n3");
@@ -68,7 +83,7 @@ TEST_F(Networks, AWrongEndpointBehindADuplicateAddressGetsNothing) {
   const Setting any_port("FI_WEFT_PORT_RANGE", nullptr);
   const Endpoint endpoint;
   Conversation(endpoint, server).round();
-  EXPECT_TRUE(mentions(connections("n2"), "10.77.0.2:20000"));
+  EXPECT_TRUE(mentions(connections("n1"), "10.77.0.2:20000"));
 
   Conversation conversation(endpoint, impostor);
   conversation.round();

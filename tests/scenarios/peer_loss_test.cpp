@@ -26,6 +26,8 @@ TEST_P(PeerLoss, WorkForAKilledPeerFailsWithinASecondAndOthersAreUntouched) {
   EXPECT_TRUE(mentions(work.expect_failure(1s).cause, name));
   spared.round();
   DoomedWork(endpoint, doomed.peer).expect_failure(1s);
+  expect_tagged(endpoint, {}, 0, doomed.peer);
+  EXPECT_NE(doze_for_entry(endpoint.rx, 1s + slack).error, 0) << "a receive, with no send to find the peer dead";
   spared.round();
 }
 
@@ -84,7 +86,9 @@ TEST_P(PeerLoss, InjectsThatAKilledPeerHeldUpAreReportedAndEagainEnds) {
   stop(victim);
   const Bytes bytes(KiB);
   const auto inject = [&] { return fi_tinject(endpoint, bytes.data(), bytes.size(), conversation.peer, 0); };
-  WEFT_AWAIT(inject() == -FI_EAGAIN);
+  for (const Deadline deadline("-FI_EAGAIN"); inject() != -FI_EAGAIN;) {
+    deadline.check();
+  }
 
   victim.kill();
   const Completion loss = doze_for_entry(endpoint.tx, 1s + slack);
@@ -128,8 +132,12 @@ TEST_P(PeerLoss, AStoppedPeerIsWaitedForBeyondTheTimeout) {
 TEST_P(PeerLoss, ALateOrRestartedServerIsReachedThroughTheSameAddress) {
   const Endpoint endpoint;
   const fi_addr_t peer = insert_service(endpoint, GetParam() == Path::tcp ? "10.77.0.2" : "10.77.0.1", "20000");
-  const Completion refusal = DoomedWork(endpoint, peer).expect_failure(1s);
-  EXPECT_TRUE(mentions(refusal.cause, "20000"));
+  for (int attempt = 0; attempt < 2; ++attempt) {
+    post_tagged(endpoint, peer, {}, 0, FI_DELIVERY_COMPLETE);
+    const Completion refusal = doze_for_entry(endpoint.tx, 1s + slack);
+    EXPECT_EQ(refusal.error, FI_ECONNREFUSED);
+    EXPECT_TRUE(mentions(refusal.cause, "20000"));
+  }
 
   Server first(node(), listening_on("20000"));
   Conversation(endpoint, peer).round();

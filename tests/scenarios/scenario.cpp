@@ -9,7 +9,10 @@
 
 namespace weft::test {
 
-void Scenario::SetUp() { WEFT_REQUIRE_NODES(3); }
+void Scenario::SetUp() {
+  WEFT_REQUIRE_NODES(3);
+  get_info();  // libfabric takes long to start, which children are spared if they inherit it started.
+}
 
 void Scenario::TearDown() {
   for (const std::string& node : std::set(changed_)) {

@@ -102,7 +102,7 @@ TEST_P(Shortage, OfDescriptorsAtAnyStepIsAnErrorThatNamesThemAndLeaksNone) {
   });
 }
 
-TEST_P(Shortage, OfDescriptorsDelaysACallerAndBurnsNoCore) {
+TEST_P(Shortage, OfDescriptorsIsToldToACallerAndBurnsNoCore) {
   const Child receiver(node(), [](const Channel& parent) {
     const Endpoint endpoint;
     parent.introduce(endpoint);
@@ -113,6 +113,7 @@ TEST_P(Shortage, OfDescriptorsDelaysACallerAndBurnsNoCore) {
       parent.wait_idle();
       EXPECT_LT(seconds(processor_time() - before), 0.1);
     }
+    parent.signal();
     expect_tagged(endpoint, {}, 0);
     endpoint.rx.next();
     parent.wait();
@@ -121,8 +122,11 @@ TEST_P(Shortage, OfDescriptorsDelaysACallerAndBurnsNoCore) {
   const fi_addr_t peer = receiver.introduce(endpoint);
   receiver.wait();
   post_tagged(endpoint, peer, {}, 0, FI_DELIVERY_COMPLETE);
-  doze(500ms);
-  receiver.signal();
+  const Completion refusal = doze_for_entry(endpoint.tx);
+  EXPECT_EQ(refusal.error, FI_EMFILE);
+  EXPECT_TRUE(mentions(refusal.cause, "ulimit"));
+  receiver.barrier();
+  post_tagged(endpoint, peer, {}, 0, FI_DELIVERY_COMPLETE);
   endpoint.tx.next();
   receiver.signal();
 }
@@ -169,11 +173,10 @@ TEST_P(Shortage, OfMemoryInAReceiverLosesNothingSilently) {
   const Child receiver(node(), [&](const Channel& parent) {
     const Endpoint endpoint;
     parent.introduce(endpoint);
-    parent.wait();
+    parent.barrier();
     {
       const MemoryHog hog;
-      parent.signal();
-      progress_for(300ms);
+      progress_for(400ms);
     }
     parent.signal();
     Bytes received(sent.size());
@@ -189,6 +192,7 @@ TEST_P(Shortage, OfMemoryInAReceiverLosesNothingSilently) {
   post_tagged(endpoint, peer, {}, count, FI_DELIVERY_COMPLETE);
   endpoint.tx.next();
   receiver.barrier();
+  doze(100ms);
   for (size_t tag = 0; tag < count; ++tag) {
     post_tagged(endpoint, peer, sent, tag, FI_DELIVERY_COMPLETE);
   }

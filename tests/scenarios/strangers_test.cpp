@@ -51,6 +51,16 @@ class Wire {
   int descriptor_;
 };
 
+void await_hang_ups(std::deque<Wire>& wires) {
+  const auto all_gone = [&] {
+    while (!wires.empty() && !wires.front().read()) {
+      wires.pop_front();
+    }
+    return wires.empty();
+  };
+  doze_until(all_gone, "every stranger to be dropped", handshake_limit + 2 * slack);
+}
+
 /// The names of this node's listening abstract sockets: those for inspection, or the others.
 std::vector<std::string> local_listeners(bool inspection) {
   std::vector<std::string> names;
@@ -201,10 +211,19 @@ TEST_F(Strangers, ARecordedCallHoldsNoSecretAndCannotBeReplayed) {
     EXPECT_EQ(memmem(bytes.data(), bytes.size(), &*secret, 8), nullptr);
   }
   std::deque<Wire> replays;
-  for (size_t size = 1; size <= said[0].size(); ++size) {
-    replays.emplace_back(Wire::on_n1(port)).write(std::span(said[0]).first(size));
+  // Each replay stops at another point. They go in pieces, as if they waited for the target's answers.
+  constexpr size_t piece = 13;
+  while (replays.size() * piece < said[0].size()) {
+    replays.emplace_back(Wire::on_n1(port));
   }
-  doze_until([&] { return !replays.back().read(); }, "the replay to be dropped", slack);
+  for (size_t step = 0; step < replays.size(); ++step) {
+    const auto rest = std::span(said[0]).subspan(step * piece);
+    for (size_t i = step; i < replays.size(); ++i) {
+      replays[i].write(rest.first(std::min(piece, rest.size())));
+    }
+    std::this_thread::sleep_for(1ms);
+  }
+  await_hang_ups(replays);
   target.expect_untouched();
 }
 
@@ -220,7 +239,7 @@ TEST_F(Strangers, GarbageAndSilenceCostBoundedTimeMemoryAndLog) {
   Conversation conversation(*target, colleague);
   conversation.round();
   const size_t memory = settled_resident_bytes();
-  const size_t descriptors = open_descriptors();
+  const size_t descriptors = open_descriptors() + 1;  // With the line to the scanner.
 
   Child scanner([&](const Channel& parent) {
     const std::string line = "GET / HTTP/1.0\r\n\r\n";
@@ -235,14 +254,7 @@ TEST_F(Strangers, GarbageAndSilenceCostBoundedTimeMemoryAndLog) {
       }
     }
     parent.signal();
-    doze_until(
-        [&] {
-          while (!wires.empty() && !wires.front().read()) {
-            wires.pop_front();
-          }
-          return wires.empty();
-        },
-        "every stranger to be dropped", handshake_limit + 2 * slack);
+    await_hang_ups(wires);
   });
   scanner.wait();
   conversation.round();
@@ -287,7 +299,7 @@ void scribble(uint64_t seed) {
   EXPECT_GT(mappings, 0U);
 }
 
-TEST_F(Strangers, APeerThatCorruptsSharedMemoryHarmsOnlyItsOwnSession) {
+TEST_F(Strangers, APeerThatCorruptsSharedMemoryCrashesNobody) {
   for (uint64_t seed = 0; seed < 8; ++seed) {
     SCOPED_TRACE(seed);
     const Setting through_the_pool("FI_WEFT_CROSS_MEMORY", seed < 4 ? "no" : "yes");

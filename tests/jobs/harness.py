@@ -18,6 +18,8 @@ WEFT = BUILD / "bin/weft"
 CLUSTER = SOURCE / "tools/cluster"
 NSH = SOURCE / "tools/nsh"
 PROGRAMS = SOURCE / "tests/jobs/programs"
+TRANSPOSE = SOURCE / "examples/transpose.c"
+TRANSPOSED = "transposed a 1024 x 1024 matrix on 4 ranks: 0 wrong elements"
 
 
 def unavailable(reason):
@@ -99,6 +101,14 @@ class Result:
     def total(self, field, path=None):
         """Adds up one field of Report over the job, for one path or for all."""
         return sum(getattr(report, field) for report in self.reports if path in (None, report.path))
+
+
+def assert_paths_follow_placement(result):
+    """Both paths were used: shared memory inside a node, and TCP between nodes."""
+    assert result.paths == {"shm", "tcp"}, result
+    for report in result.reports:
+        for peer in report.peers:
+            assert (host_of(peer) != host_of(report.process)) == (report.path == "tcp"), result
 
 
 def job_environment(extra):

@@ -146,7 +146,7 @@ void add_inspect(CLI::App& app, Action& action) {
       add_verb<inspect::Options>(app, action, "inspect", "Show what a running or stuck job on this node waits for",
                                  "  weft inspect\n"
                                  "  weft inspect --json 4711\n"
-                                 "  srun --jobid 1234 --overlap --ntasks-per-node 1 weft inspect");
+                                 "  srun --jobid 1234 --overlap -N 16 -n 16 weft inspect");
   add_diagnosis_options(*verb, options->timeout_seconds, "Time for processes to answer, in s or ms (2s)",
                         options->json);
   verb->add_option("PID", options->pid, "Only this process and its descendants")

@@ -128,7 +128,11 @@ std::optional<Program> check_program(Survey& survey, const std::string& command,
   }
   const auto path = program->path.string();
   const char* const support = !program->has_libfabric ? "unknown" : *program->has_libfabric ? "yes" : "no";
-  survey.program = {path, std::string(program->runtime_name()), std::string(name(program->protocol)), support};
+  survey.program = {path, "unknown", "unknown", support};
+  if (program->runtime != Runtime::unknown) {
+    survey.program.runtime = program->runtime_name();
+    survey.program.protocol = name(program->protocol);
+  }
 
   if (!program->load_error.empty()) {
     survey.findings.push_back({Severity::fault, "program-unloadable",

@@ -125,6 +125,13 @@ std::string last_logged(int log, std::string_view mark) {
   return std::string(last);
 }
 
+// A line is like "libfabric:PID:TIME::weft:core:FUNCTION():LINE<warn> TEXT".
+std::string last_complaint(int log) {
+  const auto line = last_logged(log, ":weft:");
+  const size_t end_of_level = line.find("> ");
+  return end_of_level == std::string::npos ? line : line.substr(end_of_level + 2);
+}
+
 std::optional<Answerer> load_weft(Survey& survey, const std::string& libfabric, int log, Seconds timeout) {
   if (!prepare(survey, libfabric)) {
     return std::nullopt;
@@ -141,7 +148,7 @@ std::optional<Answerer> load_weft(Survey& survey, const std::string& libfabric, 
     survey.provider = answerer.endpoint().provider();
     return answerer;
   } catch (const FabricError& error) {
-    survey.findings.push_back(explain_failure(error, last_logged(log, "<warn> ")));
+    survey.findings.push_back(explain_failure(error, last_complaint(log)));
     return std::nullopt;
   }
 }

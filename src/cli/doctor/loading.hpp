@@ -14,4 +14,7 @@ std::optional<Answerer> load_weft(Survey& survey, const std::string& libfabric, 
 /// The last line in that file that has `mark`, from just after the mark.
 std::string last_logged(int log, std::string_view mark);
 
+/// What weft last logged there, without libfabric's prefix.
+std::string last_complaint(int log);
+
 }  // namespace weft::cli::doctor

@@ -39,7 +39,7 @@ void be_probe(bench::Channel& parent, Survey survey, const std::string& libfabri
     try {
       parent.send(result, encode(call_peers(decode<std::vector<Card>>(order->body), *answerer, timeout)));
     } catch (const FabricError& error) {
-      fmt::print(stderr, "{} ({})\n", error.what(), last_logged(log, "<warn> "));
+      fmt::print(stderr, "{} ({})\n", error.what(), last_complaint(log));
       throw;
     }
     answer_calls(*answerer, parent, 2 * timeout);

@@ -43,6 +43,9 @@ std::string describe_program(const Survey& survey) {
   if (program.path.empty()) {
     return {};
   }
+  if (program.runtime == "unknown") {
+    return fmt::format("{}: its file shows no MPI, so weft exec will serve it every PMI", program.path);
+  }
   return fmt::format("{}: {}, speaks {}, libfabric support: {}", program.path, program.runtime, program.protocol,
                      program.libfabric_support);
 }

@@ -44,10 +44,10 @@ Json json_of(const std::vector<Record>& records, const Shape& shape) {
 Json json_of(const Endpoint& endpoint) {
   auto json = json_of(endpoint.own, {{"id", "type", "progress"},
                                      {"context", "port", "operations", "posted", "unexpected", "unexpected_bytes"}});
-  json["peers"] =
-      json_of(endpoint.peers, {{"name", "id", "path", "address", "state"},
-                               {"sent_messages", "sent_bytes", "received_messages", "received_bytes", "one_sided"},
-                               {"cross_memory"}});
+  json["peers"] = json_of(
+      endpoint.peers, {{"name", "id", "path", "address", "state"},
+                       {"context", "sent_messages", "sent_bytes", "received_messages", "received_bytes", "one_sided"},
+                       {"cross_memory"}});
   json["oldest_operations"] = json_of(endpoint.operations, {{"peer", "kind", "state", "tag"}, {"bytes"}});
   json["oldest_posted"] = json_of(endpoint.posted, {{"kind", "source", "tag", "ignore"}, {"bytes"}});
   json["oldest_unexpected"] = json_of(endpoint.unexpected, {{"kind", "source", "tag"}, {"bytes"}});

@@ -9,6 +9,7 @@ namespace {
 
 // About what one lookup in an index costs.
 constexpr size_t scan_depth = 8;
+constexpr size_t kept_buckets_max = 1024;
 
 // The first entry that it `accepts`, from about `depth` at the front.
 template <typename Queue, typename Accepts>
@@ -31,13 +32,27 @@ size_t Matcher::Shape::hash(uint64_t tag, Identity source) const {
 
 template <typename T, int N>
 bool Matcher::Index<T, N>::reset(size_t count) {
-  buckets = decltype(buckets)();
+  drop();
   try {
-    buckets = decltype(buckets)(std::bit_ceil(2 * count));
+    if (buckets.size() < 2 * count) {
+      buckets = decltype(buckets)(std::bit_ceil(2 * count));
+    }
   } catch (const std::bad_alloc&) {
     return false;
   }
-  return true;
+  return live = true;
+}
+
+// A table of ordinary size is kept, so that a queue which fills and empties by turns does not allocate.
+template <typename T, int N>
+void Matcher::Index<T, N>::drop() {
+  if (buckets.size() > kept_buckets_max) {
+    buckets = decltype(buckets)();
+  } else if (live) {
+    std::for_each(buckets.begin(), buckets.end(), [](auto& one) { one.clear(); });
+  }
+  live = false;
+  last_use = 0;
 }
 
 Pattern* Matcher::search_posted(uint64_t tag, Identity source) {
@@ -74,14 +89,14 @@ void Matcher::index(Pattern& pattern) {
     }
     posted_index_.bucket(shape.hash(pattern.tag, pattern.source)).push_back(pattern);
   } catch (const std::bad_alloc&) {
-    posted_index_.buckets.clear();
+    posted_index_.drop();
   }
 }
 
 void Matcher::unindex(Pattern& pattern) {
   link::delist<Bucketed<0>>(pattern);
   if (posted_count_ == 0) {
-    posted_index_ = {};
+    posted_index_.drop();
   }
 }
 
@@ -90,7 +105,7 @@ void Matcher::restore(Pattern& pattern) {
                               [&](const Pattern& other) { return other.sequence > pattern.sequence; }),
                  pattern);
   ++posted_count_;
-  posted_index_ = {};
+  posted_index_.drop();
 }
 
 template <typename Visit>
@@ -150,7 +165,7 @@ void Matcher::remove(Label& label) {
   link::delist<Bucketed<1>>(label);
   link::delist<Bucketed<2>>(label);
   if (--unexpected_count_ == 0 && lookups_ != 0) {
-    label_indexes_ = {};
+    for_each_label_index([](auto& index) { index.drop(); });
     lookups_ = 0;
   }
 }

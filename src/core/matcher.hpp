@@ -89,11 +89,13 @@ class Matcher {
     std::vector<List<T, Bucketed<N>>> buckets;
     Shape shape;  ///< For labels; the one index of patterns holds all of their shapes.
     uint64_t last_use = 0;
+    bool live = false;
 
-    bool is_live() const { return !buckets.empty(); }
+    bool is_live() const { return live; }
     auto& bucket(size_t hash) { return buckets[hash & (buckets.size() - 1)]; }
     /// Makes empty buckets for `count` entries. False if there is no memory.
     bool reset(size_t count);
+    void drop();
   };
 
   Pattern* search_posted(uint64_t tag, Identity source);

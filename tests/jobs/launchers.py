@@ -42,6 +42,11 @@ SRUN_PMIX = Launcher("srun-pmix")
 LAUNCHERS = (HYDRA, MPIRUN4, PRTERUN, SRUN_PMI2, SRUN_PMIX)
 
 
+def name_of(value):
+    """Names a launcher in a test's id."""
+    return getattr(value, "name", None)
+
+
 @functools.cache
 def client(name):
     """The program that reports its place in a job, built for an MPI (by its name), for "pmi2" or for "pmix"."""

@@ -2,14 +2,10 @@
 
 import pytest
 
-from harness import WEFT, run
-from launchers import HYDRA, LAUNCHERS, MPIRUN4, PRTERUN, SRUN_PMI2, SRUN_PMIX, assert_one_job, client
+from harness import OPENMPI4, WEFT, run
+from launchers import HYDRA, LAUNCHERS, MPIRUN4, PRTERUN, SRUN_PMI2, SRUN_PMIX, assert_one_job, client, name_of
 
 TWO_AND_TWO = ["n1", "n1", "n2", "n2"]
-
-
-def name_of(value):
-    return getattr(value, "name", None)
 
 
 @pytest.mark.parametrize("program", ["mpich5", "openmpi4", "openmpi5", "pmi2"])
@@ -19,6 +15,12 @@ def test_pair_is_one_job(launcher, program):
     assert_one_job(result, TWO_AND_TWO)
     if program != "pmi2":
         assert "tcp" in result.paths, result
+
+
+def test_dynamic_windows_work_under_open_mpi_4():
+    result = MPIRUN4.run(OPENMPI4.compile("windows.c"), "dynamic", "5")
+    assert result.stdout.count("dynamic is right") == 4, result
+    assert "tcp" in result.paths, result
 
 
 def test_pmix_program_under_hydra():
@@ -98,10 +100,9 @@ def test_keep_provider_leaves_open_mpi_its_shared_memory():
     assert not result.reports, result
 
 
-def test_matching_pair_has_no_bridge():
-    """The program is the launcher's own child, which is what keeps spawn working."""
+def test_matching_pair_has_no_bridge_to_refuse_spawn():
     result = HYDRA.run(client("mpich5"), "spawn", slots=(1,), check=False)
-    assert "bridged" not in result.stderr, result
+    assert "spawned with code 0" in result.stdout, result
 
 
 def test_pmi_none_overrides_the_choice():

@@ -3,13 +3,9 @@
 import pytest
 
 from harness import WEFT, run
-from launchers import HYDRA, PRTERUN, SRUN_PMI2, SRUN_PMIX, client
+from launchers import HYDRA, PRTERUN, SRUN_PMI2, SRUN_PMIX, client, name_of
 
 ABORT_STATUS = 42
-
-
-def name_of(value):
-    return getattr(value, "name", None)
 
 
 def failed_job(launcher, *arguments, **options):

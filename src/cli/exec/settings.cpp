@@ -50,6 +50,8 @@ void add_open_mpi(std::vector<Setting>& settings, const std::string& provider) {
                                      {"OMPI_MCA_btl", "self,ofi"},
                                      {"OMPI_MCA_osc", "^ucx"},
                                      {"OMPI_MCA_osc_rdma_btls", "ofi"}});
+    // Only Open MPI 4 has this one. It puts windows on messages, since its dynamic ones fail on libfabric's RMA.
+    settings.push_back({"OMPI_MCA_osc_rdma_mtls", "ofi"});
   }
 }
 

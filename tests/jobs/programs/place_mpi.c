@@ -43,7 +43,9 @@ int main(int argc, char** argv) {
       MPI_Comm children;
       int failure = 0;
       MPI_Comm_spawn(argv[0], MPI_ARGV_NULL, 1, MPI_INFO_NULL, 0, MPI_COMM_SELF, &children, &failure);
-      MPI_Abort(MPI_COMM_WORLD, failure);
+      printf("spawned with code %d\n", failure);
+      fflush(stdout);
+      MPI_Abort(MPI_COMM_WORLD, EXIT_FAILURE);
     }
   } else if (argc > 1) {
     // Out of MPI's reach, so that nothing but the launcher can end this rank.

@@ -133,10 +133,14 @@ int Endpoint::bind(struct fid* other, uint64_t flags) {
       return 0;  // A context has its endpoint's.
     }
     require_disabled("bind an address vector to");
+    Use<AddressVector>& bound = parent_ ? parent_->addresses_ : addresses_;
+    if (&*addresses->domain != &*domain || (bound && &*bound != addresses)) {
+      throw Error(FI_EINVAL, "an endpoint has one address vector, from its own domain");
+    }
     for (size_t index = 0; index < site_->worker_count(); ++index) {
       site_->worker(index).bind(addresses->table);
     }
-    (parent_ ? parent_->addresses_ : addresses_) = Use(*addresses);
+    bound = Use(*addresses);
   } else if (Endpoint* const receives = from(other); receives != nullptr && other->fclass == FI_CLASS_SRX_CTX) {
     require_disabled("bind a shared receive context to");
     worker->share_mailbox(*receives->worker);

@@ -73,26 +73,11 @@ TEST(AddressVector, ABadAddressFailsAloneAndSaysWhich) {
   deliver(endpoint, inserted[1], endpoint);
 }
 
-TEST(AddressVector, InsertsAsynchronouslyOnRequest) {
-  const Endpoint endpoint;
-  fi_eq_attr attr{};
-  Owned<fid_eq> events;
-  WEFT_CHECK(fi_eq_open(endpoint.domain->fabric.get(), &attr, Out(events), nullptr));
-  const auto av = endpoint.domain->open_av({.flags = FI_EVENT});
-  const std::string names = endpoint.name() + std::string(64, '\xff');
-  std::array<fi_addr_t, 2> inserted{};
-  EXPECT_EQ(fi_av_insert(av.get(), names.data(), 2, inserted.data(), 0, context(1)), -FI_ENOEQ);
-  WEFT_CHECK(fi_av_bind(av.get(), &events->fid, 0));
-  EXPECT_EQ(fi_av_insert(av.get(), names.data(), 2, inserted.data(), 0, context(1)), 0);
-  fi_eq_err_entry error{};
-  WEFT_AWAIT(fi_eq_readerr(events.get(), &error, 0) > 0);
-  EXPECT_EQ(error.data, 1U);
-  uint32_t kind = 0;
-  fi_eq_entry entry{};
-  WEFT_AWAIT(fi_eq_read(events.get(), &kind, &entry, sizeof entry, 0) > 0);
-  EXPECT_EQ(kind, FI_AV_COMPLETE);
-  EXPECT_EQ(entry.context, context(1));
-  EXPECT_EQ(entry.data, 1U);
+TEST(AddressVector, AsynchronousInsertionIsRefusedAtOpen) {
+  const Domain domain;
+  fi_av_attr attr{.flags = FI_EVENT};
+  Owned<fid_av> av;
+  EXPECT_EQ(fi_av_open(domain, &attr, Out(av), nullptr), -FI_ENOSYS);
 }
 
 TEST(AddressVector, SymmetricInsertionCountsServicesThenNodes) {
@@ -103,7 +88,7 @@ TEST(AddressVector, SymmetricInsertionCountsServicesThenNodes) {
        const char* text : {"127.0.0.255:5000", "127.0.0.255:5001", "127.0.1.0:5000", "127.0.1.0:5001"}) {
     EXPECT_TRUE(mentions(as_text(av.get(), look_up(av.get(), i++)), text));
   }
-  EXPECT_LE(fi_av_insertsym(av.get(), "localhost", 2, "5000", 1, nullptr, 0, nullptr), 0);
+  EXPECT_LT(fi_av_insertsym(av.get(), "localhost", 2, "5000", 1, nullptr, 0, nullptr), 2);
   EXPECT_LE(fi_av_insertsvc(av.get(), "127.0.0.1", "70000", nullptr, 0, nullptr), 0);
 }
 

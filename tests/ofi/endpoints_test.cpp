@@ -6,9 +6,10 @@
 namespace weft::test {
 namespace {
 
-TEST(EndpointSetUp, NeedsAnAddressVectorQueuesAndEnabling) {
+TEST(EndpointSetUp, NeedsOneAddressVectorAndEnabling) {
   const Domain domain;
   const auto av = domain.open_av();
+  const auto second_av = domain.open_av();
   const Queue queue(domain);
   Owned<fid_ep> without_av;
   WEFT_CHECK(fi_endpoint(domain, domain.info.get(), Out(without_av), context(1)));
@@ -20,7 +21,7 @@ TEST(EndpointSetUp, NeedsAnAddressVectorQueuesAndEnabling) {
   Owned<fid_ep> without_queue;
   WEFT_CHECK(fi_endpoint(domain, domain.info.get(), Out(without_queue), nullptr));
   WEFT_CHECK(fi_ep_bind(without_queue.get(), &av->fid, 0));
-  EXPECT_LT(fi_ep_bind(without_queue.get(), &av->fid, 0), 0);
+  EXPECT_LT(fi_ep_bind(without_queue.get(), &second_av->fid, 0), 0);
   EXPECT_LT(fi_ep_bind(without_queue.get(), &domain.fabric->fid, 0), 0);
   EXPECT_LT(fi_ep_bind(without_av.get(), queue.id(), FI_TRANSMIT), 0);
 }

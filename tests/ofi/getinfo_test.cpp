@@ -215,7 +215,7 @@ TEST(Explanations, GiveBothValuesOnce) {
   const StderrCapture printed;
   Info info;
   try_get_info(adjusted([](fi_info& hints) { hints.tx_attr->inject_size = 4096; }), info);
-  EXPECT_EQ(printed.text(), "weft: cannot offer tx_attr->inject_size: asked 4096, weft offers 1024\n");
+  EXPECT_EQ(printed.text(), "weft: cannot offer tx_attr->inject_size: asked 4096, weft offers at most 1024\n");
 }
 
 TEST(Explanations, NameABadNodeOrService) {

@@ -273,7 +273,7 @@ TEST_P(Matching, AReceiveSurvivesTheCancellationOfTheSendThatItHadMatched) {
 TEST_P(Matching, AClaimEndsInAnErrorIfItsSendIsCancelled) {
   Bytes buffer(MiB);
   fi_context claim{};
-  post_send(a, {.buffer = buffer, .peer = to_b, .tag = 3, .context = context(1)});
+  post_send(a, {.buffer = buffer, .peer = to_b, .tag = 3, .context = context(1), .flags = FI_MATCH_COMPLETE});
   await_arrival(b, 3);
   post_receive(b, {.tag = 3, .context = &claim, .flags = FI_PEEK | FI_CLAIM});
   b.rx.next();

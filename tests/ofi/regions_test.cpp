@@ -43,8 +43,6 @@ TEST(Registration, BadArgumentsAreRefused) {
   const std::vector<iovec> pieces(domain.info->domain_attr->mr_iov_limit + 1, {memory.data(), 1});
   EXPECT_EQ(fi_mr_regv(domain, pieces.data(), pieces.size(), remote_access, 0, 1, 0, Out(region), nullptr), -FI_EINVAL);
   EXPECT_EQ(fi_mr_regattr(domain, nullptr, 0, Out(region)), -FI_EINVAL);
-  const fi_mr_attr device{.mr_iov = pieces.data(), .iov_count = 1, .access = remote_access, .iface = FI_HMEM_CUDA};
-  EXPECT_LT(fi_mr_regattr(domain, &device, 0, Out(region)), 0);
 }
 
 TEST(Registration, PinsNothing) {

@@ -35,18 +35,22 @@ class Flood {
         ++sent;
       }
       for (std::optional<Completion> entry; (entry = endpoint_.tx.poll()); ++completed) {
-        EXPECT_EQ(entry->error, 0) << *entry;
+        check(-entry->error, entry->cause.c_str());
       }
+      return sent == offer_.count;
     };
     rank_.barrier();
-    for (auto stalled = Clock::time_point::max(); sent < offer_.count && Clock::now() < stalled;) {
+    // Offers until all is accepted, or until nothing has been for a while where that is to be expected.
+    auto last_accepted = Clock::now();
+    const auto is_done_or_held_up = [&] {
       const size_t before = sent;
-      advance();
-      stalled = sent > before ? Clock::now() + slack / 2 : stalled;
-    }
+      const bool done = advance();
+      last_accepted = sent > before ? Clock::now() : last_accepted;
+      return done || (offer_.held_up && Clock::now() - last_accepted > 500ms);
+    };
+    await(is_done_or_held_up, "the flood to be offered", 6 * patience);
     rank_.gather(sent < offer_.count ? "held up" : "");
-    await([&] { return advance(), sent == offer_.count && (offer_.injected || completed == sent); }, "the flood to end",
-          6 * patience);
+    await([&] { return advance() && (offer_.injected || completed == sent); }, "the flood to end", 6 * patience);
     rank_.barrier();
   }
 
@@ -70,11 +74,22 @@ class Flood {
       ASSERT_TRUE(same_bytes(received, message(offer_.count - 1)));
       --left;
     }
-    for (std::vector<size_t> due(rank_.size); left > 0; --left) {
-      WEFT_POST(fi_trecv(endpoint_, received.data(), received.size(), nullptr, FI_ADDR_UNSPEC, 0, ~0ULL, nullptr));
-      const Completion entry = endpoint_.rx.next();
-      ASSERT_EQ(entry.tag, due.at(entry.source)++);
-      ASSERT_TRUE(same_bytes(received, message(entry.tag)));
+    std::vector<Bytes> window(256, received);
+    for (std::vector<size_t> due(rank_.size); left > 0; left -= window.size()) {
+      window.resize(std::min(window.size(), left));
+      for (Bytes& buffer : window) {
+        WEFT_POST(fi_trecv(endpoint_, buffer.data(), buffer.size(), nullptr, FI_ADDR_UNSPEC, 0, ~0ULL, &buffer));
+      }
+      // Order is that of matching: a payload that has to be fetched may complete after a later one.
+      std::vector<Completion> entries(window.size());
+      for (size_t i = 0; i < window.size(); ++i) {
+        const Completion entry = endpoint_.rx.next();
+        entries.at(static_cast<Bytes*>(entry.op_context) - window.data()) = entry;
+      }
+      for (size_t i = 0; i < window.size(); ++i) {
+        ASSERT_EQ(entries[i].tag, due.at(entries[i].source)++);
+        ASSERT_TRUE(same_bytes(window[i], message(entries[i].tag)));
+      }
     }
     rank_.barrier();
   }

@@ -43,7 +43,10 @@ class Crowd {
   std::string names;
 };
 
-using Scale = Scenario;
+class Scale : public Scenario {
+  Setting usual_timeout_{"FI_WEFT_TIMEOUT", nullptr};
+  Setting usual_linger_{"FI_WEFT_LINGER", nullptr};
+};
 
 TEST_F(Scale, FiveHundredTwelveEndpointsOnEightNodesCompleteAnAllToAll) {
   constexpr size_t processes = sanitized ? 8 : 32;
@@ -51,8 +54,6 @@ TEST_F(Scale, FiveHundredTwelveEndpointsOnEightNodesCompleteAnAllToAll) {
   constexpr size_t total = processes * each;
   WEFT_REQUIRE_NODES(8);
   WEFT_REQUIRE_DESCRIPTORS(each * total * 3 / 2);
-  const Setting usual_timeout("FI_WEFT_TIMEOUT", nullptr);
-  const Setting usual_linger("FI_WEFT_LINGER", nullptr);
   std::vector<std::string> nodes;
   for (size_t i = 0; i < processes; ++i) {
     nodes.push_back("n" + std::to_string(1 + i % 8));
@@ -127,27 +128,52 @@ TEST_F(Scale, AnAddressVectorHoldsAMillionEntries) {
   conversation.round();
 }
 
-/// Rank 0 talks to each endpoint of the others, first with one small message and then with enough to wrap any ring.
-class ManyPeers : public OnBothPaths {
+/// Rank 0 talks to all endpoints of the others at once, in waves of messages that they echo.
+class ManyPeers : public Scale, public ::testing::WithParamInterface<Path> {
  protected:
+  struct Phase {
+    const char* name;
+    size_t waves;
+    size_t messages_a_wave;
+    size_t message_bytes;
+  };
+  /// The second goes all the way round each shared-memory ring.
+  static constexpr std::array phases{Phase{"quiet", 1, 1, 8}, Phase{"busy", 3, 32, 200}};
   static constexpr size_t spoke_processes = 4;
-  static constexpr size_t busy_messages = 128;
 
   static void spokes(const Rank& rank, size_t peers) {
     const Crowd crowd(peers / spoke_processes);
     const fi_addr_t hub = insert(crowd.av.get(), rank.gather(""));
     rank.gather(crowd.names);
-    Bytes message(KiB);
-    for (const size_t count : {size_t{1}, busy_messages}) {
-      for (const auto& endpoint : crowd.endpoints) {
-        for (size_t i = 0; i < count; ++i) {
-          WEFT_POST(fi_trecv(endpoint.get(), message.data(), message.size(), nullptr, hub, 0, 0, nullptr));
-          const Completion entry = crowd.queue.any(6 * patience);
-          ASSERT_EQ(entry.error, 0) << entry;
-          WEFT_POST(fi_tinject(endpoint.get(), message.data(), entry.len, hub, 0));
-        }
+    for (const Phase& phase : phases) {
+      std::vector<Bytes> messages(crowd.endpoints.size(), Bytes(phase.message_bytes));
+      const size_t count = messages.size() * phase.waves * phase.messages_a_wave;
+      for (size_t i = 0; i < count; ++i) {
+        const size_t at = i % messages.size();
+        WEFT_POST(fi_trecv(crowd.endpoints[at].get(), messages[at].data(), phase.message_bytes, nullptr, hub, 0, 0,
+                           context(at)));
+      }
+      for (size_t i = 0; i < count; ++i) {
+        const Completion entry = doze_for_entry(crowd.queue, 6 * patience);
+        ASSERT_EQ(entry.error, 0) << entry;
+        const size_t at = reinterpret_cast<uintptr_t>(entry.op_context) - 1;
+        WEFT_POST(fi_tinject(crowd.endpoints.at(at).get(), messages[at].data(), entry.len, hub, 0));
       }
       rank.barrier();
+    }
+  }
+
+  static void wave(const Endpoint& endpoint, size_t peers, const Phase& phase) {
+    const Bytes source = pattern(peers + phase.message_bytes);
+    std::vector<Bytes> echoes(peers, Bytes(phase.message_bytes));
+    for (size_t i = 0; i < peers * phase.messages_a_wave; ++i) {
+      const fi_addr_t peer = i / phase.messages_a_wave;
+      expect_tagged(endpoint, echoes[peer], 0, peer);
+      WEFT_POST(fi_tinject(endpoint, &source[peer], phase.message_bytes, peer, 0));
+    }
+    endpoint.rx.drain(peers * phase.messages_a_wave);
+    for (fi_addr_t peer = 0; peer < peers; ++peer) {
+      ASSERT_TRUE(same_bytes(echoes[peer], std::span(source).subspan(peer, phase.message_bytes)));
     }
   }
 
@@ -158,23 +184,16 @@ class ManyPeers : public OnBothPaths {
     const size_t memory = settled_resident_bytes();
     const size_t descriptors = open_descriptors();
     insert_all(endpoint.av.get(), names, peers);
-    for (const size_t count : {size_t{1}, busy_messages}) {
-      for (fi_addr_t peer = 0; peer < peers; ++peer) {
-        const Bytes sent = pattern(count == 1 ? 8 : KiB, peer);
-        Bytes echo(sent.size());
-        for (size_t i = 0; i < count; ++i) {
-          WEFT_POST(fi_tinject(endpoint, sent.data(), sent.size(), peer, 0));
-          expect_tagged(endpoint, echo, 0, peer);
-        }
-        endpoint.rx.drain(count);
-        ASSERT_TRUE(same_bytes(echo, sent));
+    for (const Phase& phase : phases) {
+      for (size_t i = 0; i < phase.waves; ++i) {
+        wave(endpoint, peers, phase);
       }
       const auto each = [&](size_t amount) { return static_cast<double>(amount) / static_cast<double>(peers); };
-      const std::string what = "each of " + std::to_string(peers) + (count == 1 ? " quiet" : " busy") + " peers";
+      const std::string what = "each of " + std::to_string(peers) + " " + phase.name + " peers";
       const double kibibytes = each(settled_resident_bytes() - memory) / KiB;
       report(what, kibibytes, "KiB");
       report(what, each(open_descriptors() - descriptors), "descriptors");
-      EXPECT_TRUE(sanitized || kibibytes < 160) << kibibytes;
+      EXPECT_TRUE(sanitized || kibibytes < 80) << kibibytes;
       EXPECT_LE(open_descriptors() - descriptors, peers + 8);
       rank.barrier();
     }
@@ -185,7 +204,7 @@ WEFT_ON_BOTH_PATHS(ManyPeers);
 TEST_P(ManyPeers, OneRankTalksToTwoThousandAtADescriptorEach) {
   WEFT_REQUIRE_DESCRIPTORS(scaled(4000));
   for (const size_t peers : {scaled(200), scaled(2000)}) {
-    std::vector<std::string> nodes(1 + spoke_processes, node());
+    std::vector<std::string> nodes(1 + spoke_processes, node_for(GetParam()));
     nodes[0] = "";
     run_job(nodes, [&](const Rank& rank) { rank.index == 0 ? hub(rank, peers) : spokes(rank, peers); });
   }

@@ -3,7 +3,7 @@
 #include <sys/mman.h>
 #include <sys/resource.h>
 
-#include <cstring>
+#include <sstream>
 
 #include "scenarios/job.hpp"
 
@@ -167,7 +167,7 @@ TEST_P(Shortage, OfMemoryRefusesCallsAndEndsEachAcceptedOperationOnce) {
   });
 }
 
-TEST_P(Shortage, OfMemoryInAReceiverLosesNothingSilently) {
+TEST_P(Shortage, OfMemoryInAReceiverLosesNothingSilentlyAndPasses) {
   constexpr size_t count = 1000;
   const Bytes sent = pattern(4000);
   const Child receiver(node(), [&](const Channel& parent) {
@@ -180,12 +180,13 @@ TEST_P(Shortage, OfMemoryInAReceiverLosesNothingSilently) {
     }
     parent.signal();
     Bytes received(sent.size());
-    for (size_t tag = 0; tag < count; ++tag) {
+    std::istringstream delivered(parent.receive());
+    for (size_t tag = 0; delivered >> tag;) {
       expect_tagged(endpoint, received, tag);
       endpoint.rx.next();
       ASSERT_TRUE(same_bytes(received, sent));
     }
-    parent.wait();
+    parent.signal();
   });
   const Endpoint endpoint;
   const fi_addr_t peer = receiver.introduce(endpoint);
@@ -194,11 +195,18 @@ TEST_P(Shortage, OfMemoryInAReceiverLosesNothingSilently) {
   receiver.barrier();
   doze(100ms);
   for (size_t tag = 0; tag < count; ++tag) {
-    post_tagged(endpoint, peer, sent, tag, FI_DELIVERY_COMPLETE);
+    post_tagged(endpoint, peer, sent, tag, FI_DELIVERY_COMPLETE, context(tag));
   }
   receiver.wait();
-  endpoint.tx.drain(count);
-  receiver.signal();
+  std::string delivered;
+  for (size_t i = 0; i < count; ++i) {
+    const Completion entry = endpoint.tx.any();
+    delivered += entry.error == 0 ? std::to_string(reinterpret_cast<uintptr_t>(entry.op_context) - 1) + ' ' : "";
+  }
+  post_tagged(endpoint, peer, sent, count + 1, FI_DELIVERY_COMPLETE);
+  endpoint.tx.next();
+  receiver.send(delivered + std::to_string(count + 1));
+  receiver.wait();
 }
 
 #endif

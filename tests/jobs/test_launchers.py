@@ -101,7 +101,8 @@ def test_keep_provider_leaves_open_mpi_its_shared_memory():
 
 
 def test_matching_pair_has_no_bridge_to_refuse_spawn():
-    result = HYDRA.run(client("mpich5"), "spawn", slots=(1,), check=False)
+    job = [*HYDRA.launch((1,)), WEFT, "exec", client("mpich5"), "spawn"]
+    result = run(["sh", "-c", 'eval "$("$0" env)"; exec "$@"', WEFT, *job], check=False)
     assert "spawned with code 0" in result.stdout, result
 
 

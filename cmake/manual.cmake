@@ -19,7 +19,8 @@ foreach(source IN LISTS manual_sources)
   else()
     continue()
   endif()
-  add_custom_command(OUTPUT man/${page} COMMAND ${WEFT_MD2MAN} -in ${source} -out man/${page} DEPENDS ${source} VERBATIM)
+  add_custom_command(OUTPUT man/${page} COMMAND ${WEFT_MD2MAN} -in ${source} -out man/${page}
+    DEPENDS ${source} VERBATIM)
   add_custom_target(man-${page} ALL DEPENDS man/${page})
   install(FILES ${PROJECT_BINARY_DIR}/man/${page} DESTINATION ${CMAKE_INSTALL_MANDIR}/man${section}
     COMPONENT ${component})

@@ -59,9 +59,9 @@ ssize_t Worker::receive(const Posting& posting) {
   Identity source = any_source;
   Peer* peer = nullptr;
   const bool is_claim = (posting.flags & (FI_CLAIM | FI_PEEK)) == FI_CLAIM;
-  if (posting.source != FI_ADDR_UNSPEC && config_.directed_receives && !config_.connected && !is_claim) {
+  if (posting.source != FI_ADDR_UNSPEC && config_.directed_receives && addresses_ && !is_claim) {
     peer = hub_ ? route(posting.source) : nullptr;
-    const auto address = peer == nullptr && addresses_ ? addresses_->at(posting.source) : std::nullopt;
+    const auto address = peer == nullptr ? addresses_->at(posting.source) : std::nullopt;
     if (peer == nullptr && !address) [[unlikely]] {
       return -FI_EINVAL;
     }

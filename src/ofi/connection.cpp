@@ -83,7 +83,7 @@ void report_changes(Endpoint& endpoint) {
       if (change.up) {
         connection.events->add_connection_event(FI_CONNECTED, &endpoint.fid, nullptr,
                                                 connection.requester ? link::Bytes() : change.data);
-      } else if (change.was_up && !connection.shut_down) {
+      } else if (change.was_up) {
         connection.events->add_connection_event(FI_SHUTDOWN, &endpoint.fid, nullptr, {});
       } else if (!connection.shut_down) {
         connection.events->add_error(&endpoint.fid, change.failure, change.data);

@@ -18,15 +18,16 @@ class Idler {
   }
   void on_work() { empty_polls_ = 0; }
 
-  /// A yield that returns at once found nobody waiting, so the next can be further off.
+  /// A yield pays when the core goes to others that poll and yield too. One that returns at once found nobody, and one
+  /// that lasts a time slice found somebody computing; after either, the next can be further off.
   void yield() {
     using namespace std::chrono_literals;
     const Time before = Clock::now();
     std::this_thread::yield();
-    const bool crowded = Clock::now() - before > 2us;
+    const Duration away = Clock::now() - before;
     const int interval = interval_.load(std::memory_order_relaxed);
-    interval_.store(crowded ? std::max(interval / 32, 1) : std::min(2 * interval, interval_max),
-                    std::memory_order_relaxed);
+    const int next = away > 1ms ? interval_max : away > 2us ? interval / 32 : 2 * interval;
+    interval_.store(std::clamp(next, 1, interval_max), std::memory_order_relaxed);
   }
 
  private:

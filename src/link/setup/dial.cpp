@@ -59,9 +59,11 @@ Dial::Dial(Service& service, Client& client, Credentials& own, const Options& op
   if (plan.local_name != 0) {
     attempts_.emplace_back();
   }
+  const std::vector<os::Ip> own_ips = own.address.candidates();
   for (const os::SocketAddress& route : plan.routes) {
     // A probe gives the peer a head start: most breaks are mended before it is needed.
     attempts_.emplace_back().route = route;
+    attempts_.back().is_this_node = std::count(own_ips.begin(), own_ips.end(), route.ip) != 0;
     attempts_.back().next_try = plan.hello.purpose == Purpose::probe ? began_ + 20ms : began_;
   }
   run_at(began_);
@@ -230,6 +232,9 @@ void Dial::rest(Attempt& attempt, int error, const os::Text& reason, bool refuse
 void Dial::judge(Time now) {
   // A kernel that answers is proof of life, unless it may be that of some other program at a well-known port.
   const bool is_known = plan_.hello.to != 0;
+  // That the peer is not on this node says nothing about its health, unless it could be nowhere else.
+  const bool is_all_this_node =
+      std::all_of(attempts_.begin(), attempts_.end(), [](const Attempt& attempt) { return attempt.is_this_node; });
   Time refused_since = os::never;
   bool any_connected = false;
   bool any_pending = false;
@@ -249,8 +254,7 @@ void Dial::judge(Time now) {
     }
     any_connected |= attempt.is_connected();
     any_pending |= attempt.refused_since == os::never && attempt.error != EHOSTUNREACH;
-    // That the peer is not on this node says nothing about its health.
-    if (attempt.route || plan_.routes.empty()) {
+    if (!attempt.is_this_node || is_all_this_node) {
       refused_since = std::min(refused_since, attempt.refused_since);
     }
   }

@@ -50,6 +50,7 @@ class Dial final : public Task {
     Time started = os::never;
     Time next_try{};
     Time refused_since = os::never;
+    bool is_this_node = true;  ///< The Unix socket, or an address that this node has too, such as docker0's.
     bool same_user = false;
     int tries = 0;
     int hang_ups = 0;

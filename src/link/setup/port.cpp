@@ -5,6 +5,7 @@
 #include "link/setup/switchboard.hpp"
 #include "os/error.hpp"
 #include "os/log.hpp"
+#include "os/process.hpp"
 
 namespace weft::link {
 namespace {
@@ -111,17 +112,29 @@ void Port::run(Time now) {
   accept_from(*listeners_.tcp, Path::tcp, now);
 }
 
+// Strangers' silent connections must not keep a peer out.
+bool Port::drop_slow_greeting(Time now) {
+  const bool is_slow = !greetings_.empty() && greetings_.begin()->second->is_slow(now);
+  if (is_slow) {
+    greetings_.erase(greetings_.begin());
+  }
+  return is_slow;
+}
+
 void Port::accept_from(Listener& listener, Path path, Time now) {
+  const size_t capacity = std::clamp<size_t>(os::descriptor_limit() / 4, 1, greetings_max);
   for (int count = 0; count < accepts_a_run; ++count) {
+    if (greetings_.size() >= capacity && !drop_slow_greeting(now)) {
+      run_at(now + 2ms);  // The rest wait in the kernel's queue.
+      return;
+    }
     std::unique_ptr<Stream> stream;
     try {
       if (!(stream = listener.accept())) {
         return;
       }
     } catch (const os::Error& error) {
-      // Strangers' silent connections must not keep a peer out.
-      if (!greetings_.empty() && greetings_.begin()->second->is_slow(now)) {
-        greetings_.erase(greetings_.begin());
+      if (drop_slow_greeting(now)) {
         continue;
       }
       if (!std::exchange(warned_, true)) {
@@ -133,9 +146,6 @@ void Port::accept_from(Listener& listener, Path path, Time now) {
         return;
       }
       continue;
-    }
-    if (greetings_.size() >= greetings_max) {
-      greetings_.erase(greetings_.begin());
     }
     const uint64_t key = ++last_greeting_;
     greetings_.emplace(key, std::make_unique<Greeting>(*this, key, std::move(stream), path, now));

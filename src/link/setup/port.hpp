@@ -51,6 +51,7 @@ class Port final : public Task {
 
   Port(Service& service, Role role, Credentials credentials, Listeners listeners);
   void run(Time now) override;
+  bool drop_slow_greeting(Time now);
   void accept_from(Listener& listener, Path path, Time now);
   Status judge(Handshake& handshake, Path path);
   void admit(std::unique_ptr<Handshake> handshake);

@@ -50,7 +50,7 @@ ShmLink::~ShmLink() {
   while (bulk_.is_peer_pushing() && stream_ && drain_socket()) {
     std::this_thread::sleep_for(50us);
   }
-  commons_.release(lease_, hung_up_);
+  commons_.release(lease_, has_peer_left());
   commons_.release_bell(bell_);
 }
 
@@ -163,11 +163,13 @@ bool ShmLink::drain_socket() {
 
 bool ShmLink::on_event(uint32_t /*events*/) {
   rota_.activate(*this);
-  if (drain_socket()) {
+  if (drain_socket() && !has_peer_left()) {
     return poll();
   }
   watch_ = {};
-  bulk_.forget_process();
+  if (hung_up_) {
+    bulk_.forget_process();
+  }
   finish_draining();
   return true;
 }
@@ -178,12 +180,12 @@ void ShmLink::finish_draining() {
     poll();
   }
   if (!stalled_) {
-    end(theirs_.said_goodbye.load() != 0 ? Failure{} : Failure::of(ECONNRESET, "its process has died"));
+    end(theirs_.said_goodbye.load() != 0 || mine_.said_goodbye.load() != 0 ? Failure{} : Failure::of(ECONNRESET, "its process has died"));
   }
 }
 
 bool ShmLink::tick(Time /*now*/) {
-  if (hung_up_) {
+  if (has_peer_left()) {
     finish_draining();
   }
   return stalled_;
@@ -201,8 +203,9 @@ bool ShmLink::doze() {
 bool ShmLink::is_dozing() const { return mine_.bell.load() != 0 && !stalled_; }
 
 void ShmLink::close() {
+  // The link ends when the peer hangs up in return, so that it cannot go on writing into a ring that nobody reads.
   mine_.said_goodbye.store(1);
-  end({});
+  wake_peer();
 }
 
 }  // namespace weft::link::shm

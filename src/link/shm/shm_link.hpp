@@ -46,6 +46,7 @@ class ShmLink final : public Link, private CrossMemory::Notifier {
   Room starve();
   bool deliver(Stamp stamp);
   bool drain_socket();
+  bool has_peer_left() const { return hung_up_ || theirs_.said_goodbye.load() != 0; }
   void finish_draining();
   void wake_peer();
 

@@ -80,7 +80,7 @@ Dial::Plan Switchboard::plan_for(Contact& contact, Time now) {
       .patience = patience};
   if (const tcp::TcpLink* link = as_tcp(contact.link())) {
     plan.hello.purpose = session.dialled ? Purpose::resume : Purpose::probe;
-    plan.last_heard = link->last_heard();
+    plan.last_heard = now - link->silence();
     plan.routes.assign(session.route ? 1 : 0, session.route.value_or(os::SocketAddress{}));
   } else {
     session = {.dialled = true, .by_place = !contact.has_secret()};
@@ -270,7 +270,7 @@ bool Switchboard::accept_resumed(Contact& contact, Handshake& handshake) {
   Statement mine = statement();
   mine.received = as_tcp(contact.link())->suspend();
   if (handshake.state(mine) != 0) {
-    as_tcp(contact.link())->break_off(service().network().now());
+    as_tcp(contact.link())->break_off();
     return false;
   }
   call_off(contact);

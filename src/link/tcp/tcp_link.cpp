@@ -242,12 +242,12 @@ void TcpLink::on_error(int error) {
   } else if (goodbye_end_ != UINT64_MAX && !has_undelivered() && error == os::Io::end_of_stream) {
     end({});
   } else {
-    break_off(network_.now());
+    break_off();
   }
 }
 
-void TcpLink::break_off(Time last_heard) {
-  last_heard_ = last_heard;
+void TcpLink::break_off(Duration silence) {
+  silence_ = silence;
   suspend();
   rota_.report(*this);
 }
@@ -298,20 +298,24 @@ void TcpLink::check_health(Time now) {
   if (std::exchange(end_at_last_check_, queue_.end()) == queue_.end()) {
     queue_.shrink();
   }
+  const Options& options = rota_.options();
+  // While this process was stopped the socket may have been reset, and a socket like that hears nothing.
+  if (now - std::exchange(last_check_, now) > options.doubt()) {
+    excused_until_ = now;
+  }
   if (state_ != State::open) {
     return;
   }
-  const Options& options = rota_.options();
   const os::Health health = stream_->health();
   Time last_heard = now - health.silence + options.keepalive();
   if (health.unacknowledged_bytes != 0) {
     last_heard = std::max(now - health.silence, waiting_since_ != os::never ? waiting_since_ : Time{});
     if (!health.unanswered && !can_probe_) {
-      return;  // The peer's window is shut and its kernel has answered, and there is no other way to ask.
+      excused_until_ = now;  // The peer's window is shut and its kernel has answered, and there is no other way to ask.
     }
   }
-  if (now - last_heard > options.doubt()) {
-    break_off(last_heard);
+  if (const Duration silence = now - std::max(last_heard, excused_until_); silence > options.doubt()) {
+    break_off(silence);
   }
 }
 

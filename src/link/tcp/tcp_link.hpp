@@ -37,9 +37,9 @@ class TcpLink final : public Link {
   /// Lets go of the socket, if there is one, and returns how many bytes came through so far.
   uint64_t suspend();
   /// Suspends, and asks for a new socket.
-  void break_off(Time last_heard);
-  /// While broken: when the peer's host last showed signs of life.
-  Time last_heard() const { return last_heard_; }
+  void break_off(Duration silence = {});
+  /// While broken: for how long the peer's host had been silent at the break.
+  Duration silence() const { return silence_; }
 
  private:
   void on_stream(uint64_t peer_received) override;
@@ -82,7 +82,9 @@ class TcpLink final : public Link {
 
   Time waiting_since_ = os::never;  ///< Since when the peer has owed an acknowledgement of `waited_for_`.
   uint64_t waited_for_ = 0;
-  Time last_heard_{};
+  Duration silence_{};
+  Time last_check_ = network_.now();
+  Time excused_until_{};  ///< Silence before this says nothing about the peer.
   uint64_t end_at_last_check_ = 0;
 };
 

@@ -1,0 +1,58 @@
+#include "sim/process.hpp"
+
+namespace weft::sim {
+
+Process::Process(Host& host, uint16_t port, link::Address::Kind kind, const core::Worker::Config& config)
+    : host_(host),
+      queue_(std::make_shared<core::CompletionQueue>(std::make_shared<os::Alarm>(false))),
+      worker_(domain_, config) {
+  auto poller = std::make_unique<FakePoller>(host.world());
+  poller_ = poller.get();
+  service_ = std::make_shared<link::Service>(host, std::move(poller), [this] { woken_ = true; });
+
+  link::Address address{.kind = kind, .port = port};
+  address.add_candidate(host.ip());
+  auto credentials = link::Credentials::draw(address, config.auth, "process" + std::to_string(port));
+  link::Port::Listeners listeners{host.listen(port),
+                                  config.link.shared_memory ? host.listen(credentials.identity) : nullptr};
+  port_ = link::Port::make(service_, link::Port::Role::connectionless, std::move(credentials), std::move(listeners));
+
+  worker_.bind(addresses_);
+  worker_.bind(true, queue_);
+  worker_.bind(false, queue_);
+  worker_.start(port_, 0);
+  port_->start();
+}
+
+bool Process::serve() {
+  const bool is_due = std::exchange(woken_, false) || host_.now() >= next_turn_ || poller_->readiness() != 0;
+  if (is_due) {
+    next_turn_ = service_->turn();
+  }
+  return is_due;
+}
+
+void Process::expose(link::Room memory, uint64_t key) {
+  const auto region = std::make_shared<core::Region>();
+  region->key = key;
+  region->access = FI_REMOTE_READ | FI_REMOTE_WRITE;
+  region->buffers.append(memory.data(), memory.size());
+  domain_.regions.add(region, true);
+}
+
+void Process::kill() {
+  worker_.hub()->disconnect_all();
+  for (const auto& entry : worker_.hub()->contacts()) {
+    entry.second->on_ended({}, 0, {});
+  }
+}
+
+std::optional<core::Completion> Process::next_completion() {
+  std::optional<core::Completion> next;
+  if (queue_->pop(1, [&](const core::Completion& entry, size_t /*index*/) { next = entry; }) == -FI_EAVAIL) {
+    next = queue_->pop_error()->completion;
+  }
+  return next;
+}
+
+}  // namespace weft::sim

@@ -1,0 +1,42 @@
+#pragma once
+
+#include "core/worker.hpp"
+#include "sim/world.hpp"
+
+namespace weft::sim {
+
+/// A process with one endpoint, put together as src/ofi does it. Its service has no thread, and is turned by hand.
+class Process {
+ public:
+  Process(Host& host, uint16_t port, link::Address::Kind kind, const core::Worker::Config& config);
+  Process(const Process&) = delete;
+
+  /// Turns the service, but only if its thread would have woken, so that a lost wake-up shows. True if it did.
+  bool serve();
+  /// Lets peers read and write `memory`.
+  void expose(link::Room memory, uint64_t key);
+  /// Ends every session as SIGKILL does: the sockets close, and nobody says goodbye.
+  void kill();
+
+  const link::Address& address() const { return port_->credentials().address; }
+  link::Identity identity() const { return port_->credentials().identity; }
+  Host& host() const { return host_; }
+  core::Worker& worker() { return worker_; }
+  core::AddressTable& addresses() { return *addresses_; }
+  /// The next entry of the completion queue, be it an error or not.
+  std::optional<core::Completion> next_completion();
+
+ private:
+  Host& host_;
+  FakePoller* poller_ = nullptr;
+  bool woken_ = true;
+  Time next_turn_ = os::never;
+  std::shared_ptr<link::Service> service_;
+  std::shared_ptr<link::Port> port_;
+  std::shared_ptr<core::AddressTable> addresses_ = std::make_shared<core::AddressTable>(0);
+  std::shared_ptr<core::CompletionQueue> queue_;
+  core::Domain domain_;
+  core::Worker worker_;
+};
+
+}  // namespace weft::sim

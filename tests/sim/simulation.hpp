@@ -1,0 +1,56 @@
+#pragma once
+
+#include "sim/rank.hpp"
+
+namespace weft::sim {
+
+struct Tally {
+  uint64_t runs, operations, errors, resets, blackouts, stops, shortages, kills, closes;
+};
+
+/// One run: a few ranks on a few hosts. The seed decides their sizes, their habits and which faults there are.
+///
+/// Each epoch has traffic under faults. Then the faults stop, everything has to finish, and the ledger is audited. The
+/// next epoch thus shows that the survivors have recovered.
+class Simulation {
+ public:
+  Simulation(uint64_t seed, bool verbose, Tally& tally);
+
+  void run();
+
+ private:
+  enum class Phase { traffic, draining, settling, cancelling };
+  /// One round in this many has the fault; none for 0.
+  struct Odds {
+    size_t reset, short_blackout, long_blackout, stop, computing, shortage, kill, close;
+  };
+
+  void spawn();
+  void draw_odds();
+  void inject_faults();
+  void begin_blackout(Duration length);
+  void round(Phase phase);
+  bool step(Rank& rank, Phase phase);
+  void finish_epoch();
+  /// Runs rounds until `find` finds no operation.
+  template <typename Find>
+  void wait_for(Phase phase, Find find);
+  Duration draw_duration(Duration most);
+
+  World world_;
+  Random& random_ = world_.random;
+  bool verbose_;
+  Tally& tally_;
+  Habits habits_;
+  Ledger ledger_;
+  link::Options options_;
+  link::Address::Kind address_kind_;
+  Odds odds_{};
+  std::deque<Host> hosts_;
+  std::vector<link::Address> addresses_;
+  std::deque<Rank> ranks_;
+  Time dark_until_;
+  int idle_rounds_ = 0;
+};
+
+}  // namespace weft::sim

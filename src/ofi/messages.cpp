@@ -34,6 +34,11 @@ struct Outgoing {
     }
     posting.buffers = {};
   }
+  // Some callers post a null buffer with a size for messages that have none. Any other message is then truncated.
+  if (posting.buffers.size() == 1 && posting.buffers.data() != nullptr && posting.buffers[0].iov_base == nullptr)
+      [[unlikely]] {
+    posting.buffers = {};
+  }
   checked_size(posting.buffers);
   posting.notice.entry = endpoint.reports(false, posting.flags);
   return (posting.flags & FI_TRIGGER) == 0 ? endpoint.worker->receive(posting) : trigger(endpoint, posting);

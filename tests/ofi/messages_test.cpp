@@ -235,7 +235,7 @@ TEST_P(Messages, BadArgumentsAreRefusedAtTheCall) {
   EXPECT_EQ(fi_send(a, buffer.data(), 1, nullptr, to_b + 100, nullptr), -FI_EINVAL);
   EXPECT_EQ(fi_send(a, buffer.data(), 1, nullptr, FI_ADDR_UNSPEC, nullptr), -FI_EINVAL);
   EXPECT_EQ(fi_send(a, nullptr, 8, nullptr, to_b, nullptr), -FI_EINVAL);
-  EXPECT_EQ(fi_recv(b, nullptr, 8, nullptr, FI_ADDR_UNSPEC, nullptr), -FI_EINVAL);
+  EXPECT_EQ(fi_recvv(b, nullptr, nullptr, 1, FI_ADDR_UNSPEC, nullptr), -FI_EINVAL);
   deliver(a, to_b, b);
 }
 

@@ -127,7 +127,8 @@ def run(command, *, nodes=1, env=None, timeout=60, check=True, cwd=None):
         require_namespaces()
     words = [str(word) for word in command]
     with subprocess.Popen(
-        [CLUSTER, "--or-here", "-n", str(nodes), *words],
+        # The job has a session of its own, so it would otherwise outlive an interrupted pytest.
+        ["setpriv", "--pdeathsig", "KILL", CLUSTER, "--or-here", "-n", str(nodes), *words],
         env=job_environment(env or {}),
         cwd=cwd,
         stdin=subprocess.DEVNULL,

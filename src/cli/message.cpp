@@ -7,16 +7,29 @@
 #include <cstdio>
 
 namespace weft::cli {
+namespace {
+
+/// The length of the control character that `text` starts with, or 0. Terminals obey U+0080 to U+009F as well.
+size_t control_bytes(std::string_view text) {
+  if (text >= "\xc2\x80" && text < "\xc2\xa0") {
+    return 2;
+  }
+  return std::iscntrl(static_cast<unsigned char>(text.front())) != 0 ? 1 : 0;
+}
+
+}  // namespace
 
 std::string printable(std::string_view text) {
   std::string result;
-  for (const char character : text) {
-    const auto byte = static_cast<unsigned char>(character);
-    if (std::iscntrl(byte) != 0) {
-      result += fmt::format("\\x{:02x}", byte);
-    } else {
-      result += character;
+  while (!text.empty()) {
+    const size_t control = control_bytes(text);
+    for (const char byte : text.substr(0, control)) {
+      result += fmt::format("\\x{:02x}", static_cast<unsigned char>(byte));
     }
+    if (control == 0) {
+      result += text.front();
+    }
+    text.remove_prefix(std::max<size_t>(control, 1));
   }
   return result;
 }

@@ -5,14 +5,18 @@ add_executable(weft
   main.cpp
   env.cpp
   installation.cpp
+  libfabric.cpp
   message.cpp
   program.cpp
   exec/bridge.cpp
   exec/child.cpp
   exec/container.cpp
+  exec/detours.cpp
   exec/exec.cpp
   exec/settings.cpp)
-target_link_libraries(weft PRIVATE CLI11::CLI11 fmt::fmt weft_pmi)
+# libfabric is loaded at run time, so only its headers are needed.
+target_include_directories(weft PRIVATE ${libfabric_INCLUDE_DIRS})
+target_link_libraries(weft PRIVATE CLI11::CLI11 fmt::fmt weft_pmi ${CMAKE_DL_LIBS})
 target_compile_definitions(weft PRIVATE WEFT_VERSION="${PROJECT_VERSION}")
 set_target_properties(weft PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/bin)
 

@@ -64,6 +64,26 @@ def test_missing_program_is_named_without_its_escapes():
     assert run([WEFT, "exec", "/etc/passwd"], check=False).returncode == 126
 
 
+def test_two_byte_control_is_spelt_out_and_letters_are_kept():
+    assert "run \\xc2\\x9b2J\u00a3\u00db:" in run([WEFT, "exec", "\u009b2J\u00a3\u00db"], check=False).stderr
+
+
+def test_closed_streams_stay_closed_under_the_bridge():
+    program = "test $PMI_FD -gt 2 && test ! -e /proc/$$/fd/0 && test ! -e /proc/$$/fd/2 && echo closed"
+    assert run(["sh", "-c", '"$0" exec --pmi pmi1 sh -c "$1" <&- 2>&-', WEFT, program]).stdout == "closed\n"
+
+
+def test_launcher_that_has_gone_is_refused_with_the_way_out():
+    stale = {"PMIX_NAMESPACE": "ended", "PMIX_RANK": 0}
+    assert "give --pmi none" in run([WEFT, "exec", "true"], env=stale, check=False).stderr
+    assert run([WEFT, "exec", "--pmi", "none", "echo", "ran"], env=stale).stdout == "ran\n"
+
+
+def test_settings_that_cannot_be_written_are_an_error():
+    result = run(["sh", "-c", '"$0" env >/dev/full', WEFT], check=False)
+    assert result.returncode == 1 and "No space left" in result.stderr
+
+
 def test_soft_limits_are_raised():
     script = 'ulimit -Sn 200; ulimit -Sl 0; "$0" exec bash -c "ulimit -Sn; ulimit -Sl"; ulimit -Hn; ulimit -Hl'
     limits = run(["bash", "-c", script, WEFT]).stdout.split()
@@ -87,6 +107,14 @@ def test_users_settings_are_left_alone():
     told = settings("--all-traffic", OMPI_MCA_pml="ob1", MPICH_NO_LOCAL="0", SHMEM_OFI_PROVIDER="tcp")
     assert (told["OMPI_MCA_pml"], told["SHMEM_OFI_PROVIDER"]) == ("ob1", "tcp")
     assert not {"OMPI_MCA_btl", "MPIR_CVAR_NOLOCAL"} & told.keys()
+
+
+@pytest.mark.parametrize("verb", [["exec", "true"], ["env"]], ids=" ".join)
+def test_users_settings_that_lead_away_from_weft_are_named(verb):
+    away = {"OMPI_MCA_pml": "ucx", "MPICH_CH4_NETMOD": "ucx", "SHMEM_OFI_PROVIDER": "tcp"}
+    harmless = {"OMPI_MCA_pml": "^ucx", "MPICH_CH4_NETMOD": "OFI", "SHMEM_OFI_PROVIDER": "auto"}
+    assert dict(re.findall(r"your (\w+)=(\w+) keeps", run([WEFT, *verb], env=away).stderr)) == away
+    assert run([WEFT, *verb], env=harmless).stderr == ""
 
 
 def test_users_provider_path_still_finds_weft(tmp_path):

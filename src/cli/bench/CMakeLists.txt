@@ -8,7 +8,6 @@ target_sources(weft PRIVATE
   endpoint.cpp
   fabric_exercise.cpp
   json.cpp
-  library.cpp
   messages.cpp
   one_sided.cpp
   payload.cpp
@@ -21,6 +20,4 @@ target_sources(weft PRIVATE
   tcp.cpp
   testbed.cpp
   veth.cpp)
-# libfabric is loaded at run time (see library.hpp), so only its headers are needed here.
-target_include_directories(weft PRIVATE ${libfabric_INCLUDE_DIRS})
-target_link_libraries(weft PRIVATE nlohmann_json::nlohmann_json ${CMAKE_DL_LIBS})
+target_link_libraries(weft PRIVATE nlohmann_json::nlohmann_json)

@@ -5,16 +5,30 @@
 
 #include <algorithm>
 #include <cstdio>
+#include <cstdlib>
 #include <fstream>
 
-#include "cli/bench/library.hpp"
 #include "cli/bench/results.hpp"
 #include "cli/bench/testbed.hpp"
 #include "cli/installation.hpp"
+#include "cli/libfabric.hpp"
 #include "cli/message.hpp"
+#include "pmi/text.hpp"
 
 namespace weft::cli::bench {
 namespace {
+
+/// Makes libfabric offer every provider, and as weft the one of this installation.
+void prepare_libfabric() {
+  ::unsetenv("FI_PROVIDER");
+  auto folders = pmi::from_environment("FI_PROVIDER_PATH");
+  // A leading @ is an option of the whole list.
+  folders.insert(folders.starts_with('@') ? 1 : 0, provider_library().parent_path().string() + ":");
+  ::setenv("FI_PROVIDER_PATH", folders.c_str(), 1);
+  Libfabric::load();
+  // Setting up the providers reads all of /proc/kallsyms twice in libfabric 1.17. This spares each forked run that.
+  libfabric().variables();
+}
 
 std::string processor_name() {
   std::ifstream lines("/proc/cpuinfo");
@@ -91,8 +105,7 @@ bool weft_failed(const Cell& cell) {
 
 int run(const Options& options) {
   const Plan plan(options);
-  // Loaded before any fork, so that the runs do not each pay for it.
-  const auto& version = library().version;
+  prepare_libfabric();
   if (!options.listen.empty()) {
     serve(options.listen, plan.cpus);
     return 0;
@@ -106,7 +119,7 @@ int run(const Options& options) {
     say(fmt::format("libfabric does not offer weft from {}; `weft doctor` says why", provider_library().string()));
   }
 
-  Results results{plan, version, processor_name(), testbed.link(), plan.cells(installed)};
+  Results results{plan, version_text(libfabric().version()), processor_name(), testbed.link(), plan.cells(installed)};
   measure(results.cells, static_cast<size_t>(plan.rounds), testbed);
   const auto text = options.json ? as_json(results) : as_table(results);
   checked(std::fputs(text.c_str(), stdout) == EOF ? -1 : std::fflush(stdout), "cannot write the results");

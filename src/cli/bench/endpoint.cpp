@@ -6,17 +6,15 @@
 #include <algorithm>
 #include <cstring>
 
-#include "cli/bench/library.hpp"
+#include "cli/libfabric.hpp"
 
 namespace weft::cli::bench {
 namespace {
 
-constexpr uint32_t api_version = FI_VERSION(1, 17);
-
 using Info = std::unique_ptr<fi_info, void (*)(fi_info*)>;
 
 Info hints_for(const Trial& trial) {
-  Info hints(library().dupinfo(nullptr), library().freeinfo);
+  Info hints(libfabric().dupinfo(nullptr), libfabric().freeinfo);
   hints->caps = FI_TAGGED;
   if (trial.workload == Workload::put || trial.workload == Workload::get) {
     hints->caps |= FI_RMA;
@@ -40,9 +38,9 @@ Info hints_for(const Trial& trial) {
 
 Info offers_for(const Info& hints, const std::string& source) {
   fi_info* offers = nullptr;
-  library().getinfo(api_version, source.empty() ? nullptr : source.c_str(), nullptr, source.empty() ? 0 : FI_SOURCE,
-                    hints.get(), &offers);
-  return {offers, library().freeinfo};
+  libfabric().getinfo(Libfabric::api_version, source.empty() ? nullptr : source.c_str(), nullptr,
+                      source.empty() ? 0 : FI_SOURCE, hints.get(), &offers);
+  return {offers, libfabric().freeinfo};
 }
 
 fi_info* choose(const Trial& trial, const std::string& source) {
@@ -53,7 +51,7 @@ fi_info* choose(const Trial& trial, const std::string& source) {
   // Asking for "tcp" also finds "tcp;ofi_rxm".
   for (const auto* offer = offers.get(); offer != nullptr; offer = offer->next) {
     if (provider == offer->fabric_attr->prov_name) {
-      return library().dupinfo(offer);
+      return libfabric().dupinfo(offer);
     }
   }
   throw Failure(Status::refused, "fi_getinfo has no offer for these hints");
@@ -89,7 +87,7 @@ Endpoint::Endpoint(const Trial& trial, const std::string& source, size_t depth)
   };
   fi_av_attr address_attributes{.type = info_->domain_attr->av_type};
   fi_cq_attr queue_attributes{.format = FI_CQ_FORMAT_TAGGED};
-  open("fi_fabric", fabric_, library().fabric, info_->fabric_attr);
+  open("fi_fabric", fabric_, libfabric().fabric, info_->fabric_attr);
   open("fi_domain", domain_, fi_domain, fabric_.get(), info_.get());
   open("fi_av_open", addresses_, fi_av_open, domain_.get(), &address_attributes);
   open("fi_cq_open", queue_, fi_cq_open, domain_.get(), &queue_attributes);
@@ -99,7 +97,7 @@ Endpoint::Endpoint(const Trial& trial, const std::string& source, size_t depth)
   require("fi_enable", fi_enable(endpoint_.get()));
 }
 
-void Endpoint::Close::operator()(fi_info* info) const { library().freeinfo(info); }
+void Endpoint::Close::operator()(fi_info* info) const { libfabric().freeinfo(info); }
 
 std::string Endpoint::name() const {
   std::string name(256, '\0');
@@ -151,7 +149,7 @@ RemoteRegion Endpoint::expose(std::span<std::byte> memory) {
 void Endpoint::fail(const char* call, ssize_t error) {
   const bool unsupported = error == -FI_ENOSYS || error == -FI_EOPNOTSUPP;
   throw Failure(unsupported ? Status::refused : Status::failed,
-                fmt::format("{}: {}", call, library().strerror(static_cast<int>(-error))));
+                fmt::format("{}: {}", call, libfabric().strerror(static_cast<int>(-error))));
 }
 
 void Endpoint::fail_poll(ssize_t error) {
@@ -161,7 +159,7 @@ void Endpoint::fail_poll(ssize_t error) {
   }
   std::array<char, 256> buffer{};
   const char* cause = fi_cq_strerror(queue_.get(), entry.prov_errno, entry.err_data, buffer.data(), buffer.size());
-  throw Failure(Status::failed, fmt::format("an operation ended in {} ({})", library().strerror(std::abs(entry.err)),
+  throw Failure(Status::failed, fmt::format("an operation ended in {} ({})", libfabric().strerror(std::abs(entry.err)),
                                             cause != nullptr ? cause : ""));
 }
 

@@ -1,20 +1,12 @@
 #include "cli/bench/fabric_exercise.hpp"
 
-#include <sys/resource.h>
+#include "cli/limits.hpp"
 
 namespace weft::cli::bench {
 namespace {
 
 constexpr uint64_t greeting_tag = 4;
 constexpr size_t greeted_ranks = 2;
-
-/// A thousand endpoints need more descriptors than the usual soft limit.
-void raise_descriptor_limit() {
-  rlimit limit{};
-  ::getrlimit(RLIMIT_NOFILE, &limit);
-  limit.rlim_cur = limit.rlim_max;
-  ::setrlimit(RLIMIT_NOFILE, &limit);
-}
 
 }  // namespace
 
@@ -51,7 +43,8 @@ void FabricExercise::greet_bystanders(const std::vector<std::string>& names) {
   if (seat_.team.rank() >= greeted_ranks || names.size() == seat_.trial.active_ranks()) {
     return;
   }
-  raise_descriptor_limit();
+  // A thousand endpoints need more descriptors than the usual soft limit.
+  raise_to_hard_limit(RLIMIT_NOFILE);
   for (size_t rank = seat_.trial.active_ranks(); rank < names.size(); ++rank) {
     const auto& held = names[rank];
     for (size_t at = 0; at < held.size();) {
@@ -88,7 +81,7 @@ void FabricExercise::leave() {
 }
 
 void stand_by(const Seat& seat) {
-  raise_descriptor_limit();
+  raise_to_hard_limit(RLIMIT_NOFILE);
   const auto& conditions = seat.trial.conditions;
   const auto count = seat.trial.holds_idle_peers(seat.team.rank()) ? conditions.idle_peers : conditions.quiet_peers;
   const Slots greetings(sizeof(uint64_t), greeted_ranks);

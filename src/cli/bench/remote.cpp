@@ -7,9 +7,9 @@
 #include <system_error>
 #include <thread>
 
-#include "cli/bench/library.hpp"
 #include "cli/bench/process.hpp"
 #include "cli/bench/rank.hpp"
+#include "cli/libfabric.hpp"
 #include "cli/message.hpp"
 
 namespace weft::cli::bench {
@@ -32,7 +32,9 @@ struct Order {
 };
 
 /// Orders cross as plain structures and providers speak their own protocols, so both sides need the same versions.
-std::string greeting() { return fmt::format("weft {} with libfabric {}", WEFT_VERSION, library().version); }
+std::string greeting() {
+  return fmt::format("weft {} with libfabric {}", WEFT_VERSION, version_text(libfabric().version()));
+}
 
 /// Lets the listener be started a moment after the dialling side.
 os::Descriptor dial_patiently(const Address& address) {

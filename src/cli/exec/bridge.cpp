@@ -83,7 +83,8 @@ class RunningBridge {
       start_program();
       finish(child_.wait());
     } catch (const std::exception& error) {
-      give_up(error.what());
+      // A shell may have kept the variables of a job that has ended.
+      give_up(fmt::format("{}{}", error.what(), job_ ? "" : "; to run without the launcher, give --pmi none"));
     }
   }
 

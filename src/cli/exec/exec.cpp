@@ -1,7 +1,8 @@
 #include "cli/exec/exec.hpp"
 
+#include <fcntl.h>
 #include <fmt/core.h>
-#include <sys/resource.h>
+#include <unistd.h>
 
 #include <chrono>
 #include <cstdlib>
@@ -10,6 +11,8 @@
 #include "cli/exec/bridge.hpp"
 #include "cli/exec/child.hpp"
 #include "cli/exec/container.hpp"
+#include "cli/exec/detours.hpp"
+#include "cli/limits.hpp"
 #include "cli/message.hpp"
 #include "cli/program.hpp"
 
@@ -23,11 +26,13 @@ using pmi::Protocol;
 // Its exchanges grow with the square of the ranks, so larger jobs are left to srun --kill-on-bad-exit.
 constexpr int max_supervised_ranks = 512;
 
-void raise_to_hard_limit(int resource) {
-  rlimit limit{};
-  if (getrlimit(resource, &limit) == 0) {
-    limit.rlim_cur = limit.rlim_max;
-    setrlimit(resource, &limit);
+// A socket that took the number of a closed standard stream would become the program's input or output.
+// The program still finds the stream closed.
+void reserve_standard_streams() {
+  for (const int stream : {STDIN_FILENO, STDOUT_FILENO, STDERR_FILENO}) {
+    if (fcntl(stream, F_GETFD) < 0) {
+      open("/dev/null", O_RDWR | O_CLOEXEC);
+    }
   }
 }
 
@@ -40,6 +45,7 @@ void apply(const std::vector<Setting>& settings) {
 void select_weft(const Selection& selection, const Program& program, bool speaks_for_job) {
   if (speaks_for_job) {
     warn_if_ruled_out(selection);
+    warn_of_detours(program.runtime, selection.provider());
   }
   // An MPI that is told to use a libfabric which it lacks would refuse to start.
   if (program.has_libfabric != false) {
@@ -80,6 +86,7 @@ std::string_view choose_service(const Program& program, const pmi::Launcher& lau
 }  // namespace
 
 int run(const Options& options) {
+  reserve_standard_streams();
   raise_to_hard_limit(RLIMIT_NOFILE);
   raise_to_hard_limit(RLIMIT_MEMLOCK);
 

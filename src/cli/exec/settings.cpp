@@ -58,14 +58,12 @@ void add_open_mpi(std::vector<Setting>& settings, const std::string& provider) {
 }  // namespace
 
 bool admits(std::string_view filter, std::string_view name) {
-  return filter.empty() || (filter.starts_with('^') ? !lists(filter.substr(1), ',', name) : lists(filter, ',', name));
+  std::string list(filter);
+  std::transform(list.begin(), list.end(), list.begin(), [](unsigned char letter) { return std::tolower(letter); });
+  return list.empty() || (list.starts_with('^') ? !lists(list.substr(1), ',', name) : lists(list, ',', name));
 }
 
-bool user_admits(std::string_view provider) {
-  auto list = from_environment("FI_PROVIDER");
-  std::transform(list.begin(), list.end(), list.begin(), [](unsigned char letter) { return std::tolower(letter); });
-  return admits(list, provider);
-}
+bool user_admits(std::string_view provider) { return admits(from_environment("FI_PROVIDER"), provider); }
 
 std::filesystem::path Selection::library() const { return alias.empty() ? provider_library() : alias_library(alias); }
 

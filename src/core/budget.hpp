@@ -30,6 +30,7 @@ class Budget {
     unpromised_ -= amount;
     return amount;
   }
+  size_t unpromised() const { return unpromised_; }
   void take_back(size_t amount) { unpromised_ += amount; }
   /// The credit that a peer may keep once its messages have been received.
   size_t share() const { return limits_.budget_bytes / (unpromised_ > limits_.budget_bytes / 4 ? 8 : 1024); }
@@ -60,7 +61,7 @@ class Budget {
 /// The credit of one session, as its receiver sees it. Calls that return an amount want it sent to the peer.
 class Allowance {
  public:
-  size_t open(Budget& budget) { return window_ = budget.promise(std::min(first_bytes, budget.share())); }
+  size_t open(Budget& budget) { return window_ = budget.promise(std::min(first_bytes, budget.unpromised() / 256)); }
   /// What unexpected messages still hold goes back to the budget with them.
   void close(Budget& budget) {
     budget.take_back(window_ - (spent_ - freed_));
@@ -71,7 +72,11 @@ class Allowance {
   void spend(size_t bytes) { spent_ += bytes; }
   size_t free(Budget& budget, size_t bytes) {
     freed_ += bytes;
-    return freed_ > window_ / 4 ? refund(budget, budget.share()) : 0;
+    if (freed_ <= window_ / 4) [[likely]] {
+      return 0;
+    }
+    // A peer that uses its window gets a wider one, so that credit takes ever fewer frames.
+    return 2 * window_ <= budget.share() ? widen(budget, 0) : refund(budget, budget.share());
   }
   /// The peer has run out, so its window doubles.
   size_t widen(Budget& budget, size_t needed) {

@@ -42,10 +42,20 @@ class CompletionQueue {
   void unreserve(size_t count);
 
   /// Uses up one reservation.
-  void push(const Completion& completion) {
+  [[gnu::always_inline]] void push(const Completion& completion) {
     const std::lock_guard lock(lock_);
     const size_t size = size_.load(std::memory_order_relaxed);
-    entries_[(head_ + size) & mask_] = completion;
+    // Member by member, so that the compiler can keep a completion in registers on its way here.
+    Completion& entry = entries_[(head_ + size) & mask_];
+    entry.context = completion.context;
+    entry.flags = completion.flags;
+    entry.size = completion.size;
+    entry.buffer = completion.buffer;
+    entry.data = completion.data;
+    entry.tag = completion.tag;
+    entry.source = completion.source;
+    entry.overflow = completion.overflow;
+    entry.failure = completion.failure;
     size_.store(size + 1, std::memory_order_relaxed);
     --reserved_;
     alarm_->ring();

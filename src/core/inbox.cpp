@@ -26,7 +26,8 @@ Inbox::Inbox(Peer& peer) : peer_(peer), worker_(peer.worker()) {}
 
 bool Inbox::on_message(Bytes frame, size_t body_bytes) {
   wire::Message message{};
-  if (!wire::take(frame, message) || frame.size() + body_bytes > message.header.count) [[unlikely]] {
+  if (!wire::take(frame, message.header) || !wire::take(frame, message.tag) || !wire::take(frame, message.data) ||
+      frame.size() + body_bytes > message.header.count) [[unlikely]] {
     return false;
   }
   const Summary summary{message.data, message.header.count, message.header.flags};
@@ -36,7 +37,8 @@ bool Inbox::on_message(Bytes frame, size_t body_bytes) {
   }
   Mailbox& mailbox = worker_.mailbox();
   worker_.receive_outlet().ensure();
-  Receive* const receive = mailbox.match(worker_, message.tag, peer_.key().identity, summary);
+  Receive* const receive =
+      worker_.is_closing() ? nullptr : mailbox.match(worker_, message.tag, peer_.key().identity, summary);
   if (receive != nullptr && frame.size() == summary.size) [[likely]] {
     const size_t place = mailbox.commit(*receive, summary.size);
     if (place == 0) {
@@ -85,7 +87,8 @@ bool Inbox::on_announce(Bytes frame) {
   }
   Mailbox& mailbox = worker_.mailbox();
   worker_.receive_outlet().ensure();
-  if (Receive* const receive = mailbox.match(worker_, tag, peer_.key().identity, summary)) {
+  if (Receive* const receive =
+          worker_.is_closing() ? nullptr : mailbox.match(worker_, tag, peer_.key().identity, summary)) {
     auto arrival = worker_.arrivals().lease();
     worker_.receive_outlet().ensure();
     if (!offered || peer_.link()->bulk()->take(offer)) {
@@ -142,12 +145,16 @@ bool Inbox::on_withdraw(Bytes frame) {
 }
 
 void Inbox::on_want_credit(size_t needed) {
-  const auto amount = static_cast<uint32_t>(allowance_.widen(worker_.budget(), needed));
+  const auto amount = static_cast<uint32_t>(allowance_.covers(needed) ? 0 : allowance_.widen(worker_.budget(), needed));
   peer_.replies().send({.kind = wire::Kind::credit, .flags = wire::is_reply, .count = amount});
 }
 
 bool Inbox::deliver(Envelope& envelope, Receive& receive) {
   Mailbox& mailbox = worker_.mailbox();
+  if (worker_.is_closing() && !envelope.claimed) {
+    discard(envelope);  // The receive is a shared one, and this worker reports nothing any more.
+    return false;
+  }
   worker_.receive_outlet().ensure();
   const Summary summary = envelope.summary;
   if (envelope.state == State::announced || envelope.state == State::offered) {
@@ -322,8 +329,13 @@ void Inbox::finish(Arrival& arrival) {
 
 void Inbox::retire(Arrival& arrival, Failure failure) {
   if (arrival.receive != nullptr) {
+    Receive& receive = *arrival.receive;
     worker_.receive_outlet().release();
-    worker_.report_receive(peer_, *arrival.receive, arrival.place, arrival.tag, arrival.summary, failure);
+    if (worker_.is_closing() && worker_.shares_mailbox() && !receive.multi && receive.sequence != 0) {
+      worker_.mailbox().reopen(worker_, receive);
+    } else {
+      worker_.report_receive(peer_, receive, arrival.place, arrival.tag, arrival.summary, failure);
+    }
   }
   eager_ = eager_ == &arrival ? nullptr : eager_;
   link::delist<Queued>(arrival);
@@ -370,6 +382,10 @@ void Inbox::on_ended(Failure failure, bool orderly) {
   }
   allowance_.close(worker_.budget());
   ++session_;
+}
+
+bool Inbox::holds_receives() const {
+  return (eager_ != nullptr && eager_->receive != nullptr) || !fetching_.empty() || !pulling_.empty();
 }
 
 void Inbox::stop_receiving() {

@@ -61,6 +61,7 @@ class Inbox {
   /// Copies a chunk of a bulk transfer. True if it did.
   bool pump();
   bool is_busy() const { return !pulling_.empty(); }
+  bool holds_receives() const;
   bool holds_envelopes() const { return envelope_count_ != 0; }
 
   void on_connected();

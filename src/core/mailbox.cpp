@@ -31,10 +31,11 @@ void Mailbox::for_each_receive(Visit visit) {
 
 int Mailbox::post(Worker& worker, const Posting& posting, Identity source) {
   auto receive = receives_.lease();
+  worker.receive_outlet().ensure();
   receive->tag = posting.tag;
   receive->ignore = posting.ignore;
   receive->source = source;
-  receive->notice = posting.notice;
+  receive->notice.assign(posting.notice);
   receive->tagged = posting.tagged;
   receive->multi = (posting.flags & FI_MULTI_RECV) != 0;
   receive->posted = receive->spent = false;
@@ -178,7 +179,6 @@ bool Mailbox::cancel(Worker& worker, const void* context) {
   bool found = false;
   for_each_receive([&](Receive& receive) {
     if ((found = receive.notice.context == context)) {
-      worker.receive_outlet().ensure();
       give_up(worker, receive, Failure::plain(FI_ECANCELED));
     }
     return found;

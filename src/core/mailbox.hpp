@@ -61,6 +61,7 @@ class Mailbox {
   ~Mailbox();
 
   os::BiasedLock& lock() { return lock_; }
+  const size_t& receive_count() const { return receives_.in_use(); }
   Matcher& matcher(bool tagged) { return matchers_[tagged ? 1 : 0]; }
 
   /// Posts a receive, or peeks. Entries that concern no peer go to `worker`. Returns 0 or a negative error.

@@ -23,7 +23,7 @@ auto* scan(Queue& queue, size_t depth, Accepts accepts) {
 
 }  // namespace
 
-size_t Matcher::Shape::hash(uint64_t tag, Identity source) const {
+size_t Shape::hash(uint64_t tag, Identity source) const {
   size_t seed = directed ? source : ignore;
   boost::hash_combine(seed, tag & ~ignore);
   boost::hash_combine(seed, (tag & ~ignore) >> 32);
@@ -31,7 +31,7 @@ size_t Matcher::Shape::hash(uint64_t tag, Identity source) const {
 }
 
 template <typename T, int N>
-bool Matcher::Index<T, N>::reset(size_t count) {
+bool Index<T, N>::reset(size_t count) {
   drop();
   try {
     if (buckets.size() < 2 * count) {
@@ -45,7 +45,7 @@ bool Matcher::Index<T, N>::reset(size_t count) {
 
 // A table of ordinary size is kept, so that a queue which fills and empties by turns does not allocate.
 template <typename T, int N>
-void Matcher::Index<T, N>::drop() {
+void Index<T, N>::drop() {
   if (buckets.size() > kept_buckets_max) {
     buckets = decltype(buckets)();
   } else if (live) {

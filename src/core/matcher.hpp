@@ -33,6 +33,31 @@ struct Label : Hook<Queued>, Hook<Bucketed<0>>, Hook<Bucketed<1>>, Hook<Bucketed
   Identity source = any_source;
 };
 
+/// Which bits of a tag, and whether the source, a kind of pattern looks at.
+struct Shape {
+  uint64_t ignore = 0;
+  bool directed = false;
+
+  static Shape of(const Pattern& pattern) { return {pattern.ignore, pattern.source != any_source}; }
+  size_t hash(uint64_t tag, Identity source) const;
+  bool operator==(const Shape&) const = default;
+};
+
+/// Buckets, each in the order of its queue.
+template <typename T, int N>
+struct Index {
+  std::vector<List<T, Bucketed<N>>> buckets;
+  Shape shape;  ///< For labels; the one index of patterns holds all of their shapes.
+  uint64_t last_use = 0;
+  bool live = false;
+
+  bool is_live() const { return live; }
+  auto& bucket(size_t hash) { return buckets[hash & (buckets.size() - 1)]; }
+  /// Makes empty buckets for `count` entries. False if there is no memory.
+  bool reset(size_t count);
+  void drop();
+};
+
 /// Pairs messages with receives: the earliest posting, and the earliest arrival, wins.
 ///
 /// Both queues are scanned from the front, which is all that short or orderly traffic needs. A search that gets deep
@@ -73,31 +98,6 @@ class Matcher {
   List<Label, Queued>& unexpected() { return unexpected_; }
 
  private:
-  /// Which bits of a tag, and whether the source, a kind of pattern looks at.
-  struct Shape {
-    uint64_t ignore = 0;
-    bool directed = false;
-
-    static Shape of(const Pattern& pattern) { return {pattern.ignore, pattern.source != any_source}; }
-    size_t hash(uint64_t tag, Identity source) const;
-    bool operator==(const Shape&) const = default;
-  };
-
-  /// Buckets, each in the order of its queue.
-  template <typename T, int N>
-  struct Index {
-    std::vector<List<T, Bucketed<N>>> buckets;
-    Shape shape;  ///< For labels; the one index of patterns holds all of their shapes.
-    uint64_t last_use = 0;
-    bool live = false;
-
-    bool is_live() const { return live; }
-    auto& bucket(size_t hash) { return buckets[hash & (buckets.size() - 1)]; }
-    /// Makes empty buckets for `count` entries. False if there is no memory.
-    bool reset(size_t count);
-    void drop();
-  };
-
   Pattern* search_posted(uint64_t tag, Identity source);
   void index(Pattern& pattern);
   void unindex(Pattern& pattern);

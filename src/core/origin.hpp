@@ -66,6 +66,8 @@ class Origin final : private link::Sink {
 
   void on_ended(link::Failure failure, bool orderly);
   void take_over(Origin& other);
+  /// Nobody is to hear of the operations so far. True if one of them still needs its caller's buffers.
+  bool disown();
   /// The worker is closing: keeps only what it still owes the peer.
   void wind_down();
 

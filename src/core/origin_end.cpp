@@ -178,6 +178,20 @@ void Origin::take_over(Origin& other) {
   pending_ += std::exchange(other.pending_, 0);
 }
 
+bool Origin::disown() {
+  bool needs_buffers = false;
+  const auto disown_all = [&](auto& operations) {
+    for (Operation& operation : operations) {
+      operation.notice = {.counted = false};
+      needs_buffers |= operation.has_result() || operation.size > wire::inject_bytes_max;
+    }
+  };
+  disown_all(announced_);
+  disown_all(awaiting_);
+  disown_all(backlog_);
+  return needs_buffers;
+}
+
 // Closing discards operations that have not completed, but for the small ones: many callers never wait for those.
 void Origin::wind_down() {
   for (auto next = backlog_.begin(); next != backlog_.end();) {

@@ -9,9 +9,11 @@ namespace {
 using Kind = Request::Kind;
 using Stage = Operation::Stage;
 
-constexpr uint64_t needs_answer = FI_TRANSMIT_COMPLETE | FI_DELIVERY_COMPLETE | FI_COMMIT_COMPLETE;
+constexpr uint64_t needs_answer = FI_TRANSMIT_COMPLETE | FI_DELIVERY_COMPLETE;
 // A system call costs more than copying this much twice.
 constexpr size_t bulk_bytes_min = 8192;
+// A message of up to this size is usually one frame on every path.
+constexpr size_t direct_bytes_max = size_t{16} << 10;
 // Bounds the time of one poll.
 constexpr int frames_a_pump = 256;
 
@@ -34,25 +36,29 @@ Origin::Origin(Peer& peer) : peer_(peer), worker_(peer.worker()) {}
 bool Origin::try_send(const Request& request) {
   link::Link* const link = peer_.link();
   const bool injected = (request.flags & FI_INJECT) != 0;
-  if (request.size > wire::inject_bytes_max || (request.flags & (needs_answer | FI_MATCH_COMPLETE | FI_FENCE)) != 0 ||
-      link == nullptr || !backlog_.empty() || paused_ || slow_reads_ != 0 || (!injected && credit_ < request.size)) {
+  if (request.size > std::min(direct_bytes_max, worker_.config().eager_bytes_max) ||
+      (request.flags & (needs_answer | FI_MATCH_COMPLETE | FI_FENCE)) != 0 || link == nullptr || !backlog_.empty() ||
+      paused_ || slow_reads_ != 0 || (!injected && credit_ < request.size)) {
     return false;
   }
   worker_.send_outlet().ensure();
   const size_t bytes = sizeof(wire::Message) + request.size;
-  const Room room = link->reserve(bytes, bytes);
-  if (room.empty()) [[unlikely]] {
+  const Room room = link->reserve(std::min(bytes, link::Link::whole_frame_bytes), bytes);
+  if (room.size() != bytes) [[unlikely]] {
     return false;
   }
   const wire::Header header{
       .kind = wire::Kind::message,
       .flags = static_cast<uint8_t>(wire_flags(request.kind, request.flags) | (injected ? wire::injected : 0)),
       .count = static_cast<uint32_t>(request.size)};
-  gather(request.local, wire::put(room, wire::Message{header, request.tag, request.data}));
+  // Field by field: reading back a structure just built on the stack would wait for the last frame's cache line.
+  gather(request.local, wire::put(wire::put(wire::put(room, header), request.tag), request.data));
   link->commit(bytes, {.tracked = !request.notice.entry, .more = (request.flags & FI_MORE) != 0});
   credit_ -= injected ? 0 : request.size;
   peer_.count_sent(request.size);
-  worker_.report_request(request.kind, request.notice, request.tag, {});
+  if (request.notice.entry || request.notice.counter != nullptr || worker_.counter(Worker::Event::send) != nullptr) {
+    worker_.report_request(request.kind, request.notice, request.tag, {});
+  }
   return true;
 }
 
@@ -68,7 +74,7 @@ void Origin::queue(const Request& request) {
   operation->datatype = request.datatype;
   operation->operation = request.operation;
   operation->flags = request.flags;
-  operation->notice = request.notice;
+  operation->notice.assign(request.notice);
   operation->tag = request.tag;
   operation->data = request.data;
   operation->size = request.size;
@@ -79,7 +85,7 @@ void Origin::queue(const Request& request) {
   operation->result.assign(request.kind == Kind::read ? request.local : request.result);
   operation->payload.clear();
   const bool is_atomic = request.kind >= Kind::atomic;
-  if (is_atomic || (request.kind != Kind::read && (request.flags & FI_INJECT) != 0)) {
+  if (is_atomic || (request.kind != Kind::read && request.size <= wire::inject_bytes_max)) {
     const size_t parts =
         !is_atomic ? 1 : size_t{atomics::has_operand(request.operation)} + atomics::has_compare(request.operation);
     const Room copy = operation->storage.prepare(parts * request.size);

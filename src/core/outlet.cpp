@@ -19,19 +19,19 @@ void Outlet::bind(std::shared_ptr<CompletionQueue> queue) {
 
 void Outlet::restock() {
   if (queue_) {
-    const size_t count = held_ - stock_ + batch_entries;
+    const size_t count = held_ + *posted_ - stock_ + batch_entries;
     queue_->reserve(count);
     stock_ += count;
   }
 }
 
-// For the few entries that nobody could plan for, such as those of a peer's death.
-bool Outlet::make_up_for(const Completion& completion) {
+// For the few entries that nobody could plan for, such as those of lost injects.
+bool Outlet::make_up_for(int code) {
   try {
     restock();
     return true;
   } catch (const std::bad_alloc&) {
-    os::warn("no memory for a completion; its error code was ", completion.failure.code);
+    os::warn("no memory for a completion; its error code was ", code);
     return false;
   }
 }

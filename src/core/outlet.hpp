@@ -18,9 +18,12 @@ class Outlet {
   void bind(std::shared_ptr<CompletionQueue> queue);
   const std::shared_ptr<CompletionQueue>& queue() const { return queue_; }
 
+  /// Keeps an entry for each of this many receives too, since a peer's death may end them at any time.
+  void provide_for(const size_t* posted) { posted_ = posted != nullptr ? posted : &none; }
+
   /// Makes sure of an entry for the next report, or throws.
   void ensure() {
-    if (stock_ <= held_) [[unlikely]] {
+    if (stock_ <= held_ + *posted_) [[unlikely]] {
       restock();
     }
   }
@@ -33,7 +36,7 @@ class Outlet {
   void release() { --held_; }
 
   /// Ends an operation: its entry, if it gets one, and then its counts.
-  void report(const Notice& notice, const Completion& completion, Counter* endpoint_counter) {
+  [[gnu::always_inline]] void report(const Notice& notice, const Completion& completion, Counter* endpoint_counter) {
     const bool failed = static_cast<bool>(completion.failure);
     if (notice.entry || failed) {
       push(completion);
@@ -48,20 +51,23 @@ class Outlet {
     }
   }
 
-  void push(const Completion& completion) {
-    if (queue_ && (stock_ > held_ || make_up_for(completion))) [[likely]] {
+  [[gnu::always_inline]] void push(const Completion& completion) {
+    if (queue_ && (stock_ > held_ || make_up_for(completion.failure.code))) [[likely]] {
       --stock_;
       queue_->push(completion);
     }
   }
 
  private:
+  static constexpr size_t none = 0;
+
   void restock();
-  bool make_up_for(const Completion& completion);
+  bool make_up_for(int code);
 
   std::shared_ptr<CompletionQueue> queue_;
   size_t stock_ = 0;
   size_t held_ = 0;
+  const size_t* posted_ = &none;
 };
 
 }  // namespace weft::core

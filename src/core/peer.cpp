@@ -6,7 +6,6 @@ namespace weft::core {
 
 using link::Failure;
 
-
 Traffic& Traffic::operator+=(const Traffic& other) {
   sent_messages += other.sent_messages;
   sent_bytes += other.sent_bytes;
@@ -37,6 +36,10 @@ bool Peer::dispatch(Bytes frame, size_t body_bytes) {
   const bool between_requests = inbox_.unfinished() == nullptr && target_.left() == 0;
   if (header.kind == wire::Kind::message) [[likely]] {
     return between_requests && inbox_.on_message(frame, body_bytes);
+  }
+  // Besides answers, the queue holds up to three frames for each announced message.
+  if (replies_.queued() > wire::requests_max + 4 * worker_.budget().limits().envelopes) {
+    return false;
   }
   switch (header.kind) {
     case wire::Kind::write:

@@ -27,14 +27,17 @@ class Pool {
 
   T& take() {
     if (count_ == 0) [[unlikely]] {
-      return *new T;
+      spare_.push_front(*new T);
+      ++count_;
     }
+    ++in_use_;
     --count_;
     return *link::take_first(spare_);
   }
 
   /// The object must be on no list.
   void give(T& object) {
+    --in_use_;
     if (count_ == spare_max) [[unlikely]] {
       delete &object;
       return;
@@ -49,11 +52,14 @@ class Pool {
     return std::unique_ptr<T, decltype(give_back)>(&take(), give_back);
   }
 
+  const size_t& in_use() const { return in_use_; }
+
  private:
   static constexpr size_t spare_max = 16384;
 
   List<T, Queued> spare_;
   size_t count_ = 0;
+  size_t in_use_ = 0;
 };
 
 /// A copy of some bytes, for a pooled object. It keeps a small allocation from one use to the next.

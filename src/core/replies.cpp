@@ -38,7 +38,8 @@ void Replies::send(Bytes frame, Bytes rest) {
   }
   try {
     const Room room = begin(frame.size() + rest.size());
-    std::copy(rest.begin(), rest.end(), std::copy(frame.begin(), frame.end(), room.begin()));
+    link::copy_bytes(room.data(), frame.data(), frame.size());
+    link::copy_bytes(room.data() + frame.size(), rest.data(), rest.size());
     end();
   } catch (const std::bad_alloc&) {
     peer_.link()->end(link::Failure::of(FI_ENOMEM, "this process has no memory left to answer it"));

@@ -33,6 +33,7 @@ class Replies {
   /// These are sent together, before the poll returns.
   void acknowledge();
   void refuse(wire::Refusal refusal);
+  void give_result(Bytes bytes) { send(link::bytes_of(answer(wire::Kind::result)), bytes); }
   /// Room for the bytes of a small result, which end() sends. Throws if there is none.
   Room begin_result(size_t size);
   void end();

@@ -16,6 +16,14 @@ struct Notice {
   Counter* counter = nullptr;  ///< Deferred work's own.
   bool entry = false;          ///< Success gets one too.
   bool counted = true;         ///< On the endpoint's counter.
+
+  /// A plain copy would read in wider pieces than the caller has just written, which stalls the processor.
+  void assign(const Notice& other) {
+    context = other.context;
+    counter = other.counter;
+    entry = other.entry;
+    counted = other.counted;
+  }
 };
 
 /// Something to transmit. It is checked already, and its lists last only for the call.

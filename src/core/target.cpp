@@ -15,10 +15,7 @@ Refusal Target::check(uint64_t access) {
 }
 
 bool Target::on_access(Bytes frame, size_t body_bytes) {
-  // Besides answers, the queue holds up to three frames for each announced message.
-  const size_t replies_max = wire::requests_max + 4 * worker_.budget().limits().envelopes;
-  if (!wire::take(frame, request_) || !reach_.parse(frame, request_.header.detail) ||
-      peer_.replies().queued() > replies_max) {
+  if (!wire::take(frame, request_) || !reach_.parse(frame, request_.header.detail)) {
     return false;
   }
   worker_.receive_outlet().ensure();
@@ -113,18 +110,19 @@ bool Target::atomic(Bytes operands) {
     peer_.replies().refuse(refusal);
     return true;
   }
-  std::byte* const result = fetches ? peer_.replies().begin_result(size).data() : nullptr;
+  // Not straight into the link: a locked instruction would wait for the frame's cache line, and then lose it again.
+  std::array<std::byte, wire::atomic_bytes_max> result;
   const std::byte* const compare = operands.data() + (atomics::has_compare(operation) ? size : 0);
   for (size_t offset = 0; offset < size;) {
     const Room run = reach_.at(regions, offset);
-    apply(run.data(), operands.data() + offset, compare + offset, fetches ? result + offset : nullptr,
+    apply(run.data(), operands.data() + offset, compare + offset, fetches ? &result[offset] : nullptr,
           run.size() / element_bytes);
     offset += run.size();
   }
   announce_write(FI_ATOMIC);
   reach_.count(regions, modifies, worker_.counter(fetches ? Event::remote_read : Event::remote_write));
   if (fetches) {
-    peer_.replies().end();
+    peer_.replies().give_result(Bytes(result).first(size));
   } else {
     peer_.replies().acknowledge();
   }

@@ -29,11 +29,7 @@ ssize_t Worker::transmit_later(Peer& peer, const Request& request) {
   }
   origin.queue(request);
   if (peer.link() == nullptr) [[unlikely]] {
-    try {
-      hub_->connect(peer);
-    } catch (const std::bad_alloc&) {
-      hub_->fail(peer, Failure::of(FI_ENOMEM, "this process has no memory left for a connection"));
-    }
+    hub_->connect(peer);
   }
   if (peer.can_write()) {
     origin.pump_backlog();

@@ -50,7 +50,7 @@ class Worker final : private link::Hub::Owner {
   ~Worker();
 
   // Setting up. The first three come before start().
-  void share_mailbox(const Worker& other) { mailbox_ = other.mailbox_; }
+  void share_mailbox(const Worker& other);
   void bind(std::shared_ptr<AddressTable> addresses);
   void on_change(std::function<void(const Change&)> listener) { listener_ = std::move(listener); }
   void bind(bool sending, std::shared_ptr<CompletionQueue> queue);
@@ -109,6 +109,7 @@ class Worker final : private link::Hub::Owner {
   Pool<Operation>& operations() { return operations_; }
   Pool<Arrival>& arrivals() { return arrivals_; }
   Pool<Reply>& spare_replies() { return replies_; }
+  bool shares_mailbox() const { return mailbox_.use_count() > 1; }
   bool is_closing() const { return closing_; }
   /// The largest message that goes out before it is asked for.
   size_t eager_bytes_max(link::Link& link) const;

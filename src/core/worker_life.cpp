@@ -10,9 +10,16 @@ constexpr size_t reported_names_max = 16;
 }  // namespace
 
 Worker::Worker(Domain& domain, const Config& config)
-    : config_(config), budget_(config.limits), domain_(domain), regions_(domain.regions) {}
+    : config_(config), budget_(config.limits), domain_(domain), regions_(domain.regions) {
+  receive_outlet_.provide_for(&mailbox_->receive_count());
+}
 
 Worker::~Worker() { stop(); }
+
+void Worker::share_mailbox(const Worker& other) {
+  receive_outlet_.provide_for(nullptr);  // Thousands of endpoints cannot each keep entries for all of its receives.
+  mailbox_ = other.mailbox_;
+}
 
 void Worker::bind(std::shared_ptr<AddressTable> addresses) {
   const std::lock_guard lock(mailbox_->lock());
@@ -38,6 +45,15 @@ void Worker::detach(bool sending) {
   }
   if (!sending) {
     mailbox_->drop_receives();
+  }
+  if (hub_) {
+    // Only the end of its session gets a buffer back from a transfer that is under way.
+    for_each_peer([&](Peer& peer) {
+      if (sending ? peer.origin().disown() : peer.inbox().holds_receives()) {
+        hub_->fail(peer, link::Failure::of(FI_ECONNABORTED, "a context was closed with transfers under way"));
+      }
+    });
+    hub_->settle();
   }
 }
 
@@ -162,7 +178,7 @@ void Worker::on_ended(Peer& peer, std::optional<link::Path> path, link::Failure 
   }
   if (&peer == fixed_peer_) {
     fixed_peer_ = nullptr;
-    if (failure && path && mailbox_.use_count() == 1) {
+    if (failure && path && !shares_mailbox()) {
       mailbox_->fail_receives(*this, any_source, failure);
     }
     listener_({.up = false, .was_up = path.has_value(), .failure = failure, .data = data});
@@ -180,7 +196,7 @@ void Worker::begin_closing() {
   send_outlet_.bind(nullptr);
   receive_outlet_.bind(nullptr);
   counters_ = {};
-  if (mailbox_.use_count() == 1) {
+  if (!shares_mailbox()) {
     mailbox_->drop_receives();
   }
   if (hub_) {

@@ -76,8 +76,13 @@ void Hub::connect(Contact& contact) {
     return;
   }
   if (contact.key() == switchboard_.own_key()) {
-    contact.process_ = switchboard_.port()->credentials().process;
-    contact.link_ = std::make_unique<SelfLink>(rota_, contact);
+    try {
+      contact.process_ = switchboard_.port()->credentials().process;
+      contact.link_ = std::make_unique<SelfLink>(rota_, contact);
+    } catch (const std::bad_alloc&) {
+      end(contact, Failure::of(ENOMEM, "this process has no memory left for a connection"), {});
+      return;
+    }
     contact.on_connected({});
   } else if (contact.address_.kind == Address::Kind::none) {
     end(contact, Failure::of(ENOTCONN, "its address names only a session, which is over"), {});
@@ -160,6 +165,11 @@ void Hub::learn_places(Identity identity, const Address& name) {
   for (const os::Ip& ip : name.candidates()) {
     const Identity place = identity_of(ip, name.port);
     const Identity before = resolve(place);
+    // A lesser address may be one that every node has.
+    if (before == switchboard_.own_key().identity ||
+        (before != place && before != identity && ip != name.candidates().front())) {
+      continue;
+    }
     const auto holder = contacts_.lower_bound({before, 0});
     // A peer's word does not take a place from one that is connected.
     if (before != identity &&

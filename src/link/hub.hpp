@@ -41,7 +41,7 @@ class Hub {
   Contact* find(PeerKey key) const;
   const Contacts& contacts() const { return contacts_; }
 
-  /// Brings about on_connected or on_ended, unless there is a link or a dial already.
+  /// Brings about on_connected or on_ended, unless there is a link or a dial already. It never throws.
   void connect(Contact& contact);
   /// Ends the contact's session or dial. `failure` says what the peer did.
   void fail(Contact& contact, Failure failure, Bytes data = {});

@@ -42,7 +42,7 @@ bool Rota::do_chores() {
     retire_dozing();
     for (Link& link : active_) {
       if (std::exchange(link.idle_, true)) {
-        link.doze();
+        dozed_in_sweep_ |= link.doze();
       }
     }
   }
@@ -101,6 +101,9 @@ bool Rota::tick(Time now) {
 // A writer stores its frame and then loads the doze word with no fence between, so a frame can miss a doze that begins
 // at that moment. Instead of a barrier on every core, a dozing ring stays on the active list for one more look.
 bool Rota::arm(Time now) {
+  if (std::exchange(dozed_in_sweep_, false)) {
+    armed_at_ = now;
+  }
   if (now - armed_at_ > store_delay_max) {
     retire_dozing();
   }

@@ -110,6 +110,7 @@ class Rota {
   int empty_hot_reads_ = 0;
   size_t socket_count_ = 0;
   bool epoll_wanted_ = false;
+  bool dozed_in_sweep_ = false;
   List<Link, Known> known_;
   List<Link, Warm> warm_;
   Time next_health_check_{};

@@ -7,6 +7,7 @@ add_library(weft_ofi OBJECT
   counter.cpp
   domain.cpp
   endpoint.cpp
+  endpoint_binding.cpp
   endpoint_options.cpp
   event_queue.cpp
   fabric.cpp
@@ -35,6 +36,16 @@ target_link_libraries(weft_ofi PUBLIC weft_core PkgConfig::libfabric)
 
 # Each layer is compiled in a few large pieces: that takes a quarter of the time, and lets the data path be inlined.
 set_target_properties(weft_link weft_core weft_ofi PROPERTIES UNITY_BUILD ON UNITY_BUILD_BATCH_SIZE 0)
+
+# A wide load of what was just stored in narrow pieces, and x86's string instructions, both wait for all earlier stores.
+# On the data path those include a cache line that the peer holds, which would cut the message rate to a third.
+foreach(layer weft_link weft_core weft_ofi)
+  target_compile_options(${layer} PRIVATE -fno-tree-slp-vectorize)
+  if(CMAKE_CXX_COMPILER_ID STREQUAL GNU AND CMAKE_SYSTEM_PROCESSOR STREQUAL x86_64)
+    target_compile_options(${layer} PRIVATE
+      $<$<CONFIG:Release>:-mmemset-strategy=vector_loop:512:noalign$<COMMA>libcall:-1:noalign>)
+  endif()
+endforeach()
 
 # A library for libfabric to load. It stays loaded, since its thread and fork handlers may outlive libfabric's dlclose.
 function(add_provider name folder)

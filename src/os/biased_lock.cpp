@@ -34,7 +34,12 @@ void BiasedLock::prepare() {
 
 void BiasedLock::never_favour_this_thread() { is_helper = true; }
 
-bool BiasedLock::try_unbiased() {
+[[gnu::noinline]] void BiasedLock::lock_unbiased() {
+  mutex_.lock();
+  take_over(true);
+}
+
+[[gnu::noinline]] bool BiasedLock::try_unbiased() {
   if (inside_.load(std::memory_order_relaxed) || !mutex_.try_lock()) {
     return false;
   }
@@ -64,7 +69,7 @@ bool BiasedLock::take_over(bool wait) {
   return true;
 }
 
-void BiasedLock::release_mutex() {
+[[gnu::noinline]] void BiasedLock::release_mutex() {
   const void* const self = this_thread();
   by_mutex_ = false;
   streak_ = last_user_ == self ? streak_ + 1 : 0;

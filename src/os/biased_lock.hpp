@@ -17,9 +17,8 @@ namespace weft::os {
 class BiasedLock {
  public:
   void lock() {
-    if (!enter_biased()) {
-      mutex_.lock();
-      take_over(true);
+    if (!enter_biased()) [[unlikely]] {
+      lock_unbiased();
     }
   }
 
@@ -39,7 +38,7 @@ class BiasedLock {
   static void never_favour_this_thread();
 
  private:
-  bool enter_biased() {
+  [[gnu::always_inline]] bool enter_biased() {
     const void* const self = this_thread();
     if (bias_.load(std::memory_order_relaxed) != self) {
       return false;
@@ -53,6 +52,7 @@ class BiasedLock {
     return false;
   }
 
+  void lock_unbiased();
   bool try_unbiased();
   bool take_over(bool wait);
   void release_mutex();

@@ -199,12 +199,11 @@ Health Socket::health() const {
   tcp_info info{};
   socklen_t size = sizeof info;
   if (getsockopt(get(), IPPROTO_TCP, TCP_INFO, &info, &size) != 0) {
-    return {.connected = true};  // A Unix socket is never in doubt.
+    return {};  // A Unix socket is never in doubt.
   }
   int queued = 0;
   ioctl(get(), SIOCOUTQ, &queued);
   return {
-      .connected = info.tcpi_state != TCP_SYN_SENT,
       .silence = std::chrono::milliseconds(std::min(info.tcpi_last_ack_recv, info.tcpi_last_data_recv)),
       .unacknowledged_bytes = static_cast<size_t>(queued),
       .unanswered = info.tcpi_unacked != 0 || info.tcpi_probes != 0,

@@ -26,7 +26,6 @@ struct Io {
 
 /// What the kernel knows about the other end of a TCP connection.
 struct Health {
-  bool connected = false;
   Duration silence{};               ///< Since the other kernel last sent anything.
   size_t unacknowledged_bytes = 0;  ///< Written here and not yet taken by the other kernel.
   bool unanswered = false;          ///< A segment or a probe is waiting for its answer.

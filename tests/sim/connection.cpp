@@ -63,12 +63,11 @@ uint32_t Connection::readiness(size_t side) const {
 
 os::Health Connection::health(size_t side, Time now) const {
   if (is_local) {
-    return {.connected = true};
+    return {};
   }
   const End& end = ends[side];
   const bool is_window_shut = ends[1 - side].unread.size() >= window_bytes;
-  return {.connected = is_established,
-          .silence = now - end.last_heard,
+  return {.silence = now - end.last_heard,
           .unacknowledged_bytes = end.unsent.size(),
           .unanswered = end.unsent.empty() ? now - end.last_heard > keepalive : is_cut || !is_window_shut};
 }

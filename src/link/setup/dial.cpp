@@ -60,10 +60,16 @@ Dial::Dial(Service& service, Client& client, Credentials& own, const Options& op
     attempts_.emplace_back();
   }
   const std::vector<os::Ip> own_ips = own.address.candidates();
+  const auto is_own = [&](const os::SocketAddress& route) {
+    return std::count(own_ips.begin(), own_ips.end(), route.ip) != 0;
+  };
+  const bool is_neighbour = std::all_of(plan.routes.begin(), plan.routes.end(), is_own);
   for (const os::SocketAddress& route : plan.routes) {
+    if (is_own(route) && !is_neighbour) {
+      continue;  // An address that both nodes have, such as docker0's, leads back here.
+    }
     // A probe gives the peer a head start: most breaks are mended before it is needed.
     attempts_.emplace_back().route = route;
-    attempts_.back().is_this_node = std::count(own_ips.begin(), own_ips.end(), route.ip) != 0;
     attempts_.back().next_try = plan.hello.purpose == Purpose::probe ? began_ + 20ms : began_;
   }
   run_at(began_);
@@ -111,7 +117,7 @@ bool Dial::may_start(const Attempt& attempt, Time now) const {
       continue;
     }
     // The Unix socket is named after the peer, so if this user owns it, it is the peer, however long it takes.
-    const bool is_certain = earlier.same_user;
+    const bool is_certain = !earlier.route;
     const bool has_head_start =
         earlier.tries == 1 && now - earlier.started < (earlier.is_connected() ? stagger_when_connected : stagger);
     if (is_certain || has_head_start || earlier.stage != Attempt::Stage::greeting) {
@@ -130,9 +136,8 @@ void Dial::start(Attempt& attempt, Time now) {
   try {
     Network& network = service().network();
     auto stream = attempt.route ? network.connect(*attempt.route, options_) : network.connect_local(plan_.local_name);
-    attempt.same_user = !attempt.route && stream->neighbour().same_user;
-    // Without a secret, only the user's own processes may see its shared memory.
-    if (!attempt.route && !plan_.secret && !attempt.same_user) {
+    // The name is public, and another user who took it could relay the handshake and keep the shared memory.
+    if (!attempt.route && !stream->neighbour().same_user) {
       throw os::Error(ECONNREFUSED, "it belongs to another user");
     }
     attempt.watch = watch(stream->handle(), EPOLLIN | EPOLLOUT | EPOLLET);
@@ -232,9 +237,6 @@ void Dial::rest(Attempt& attempt, int error, const os::Text& reason, bool refuse
 void Dial::judge(Time now) {
   // A kernel that answers is proof of life, unless it may be that of some other program at a well-known port.
   const bool is_known = plan_.hello.to != 0;
-  // That the peer is not on this node says nothing about its health, unless it could be nowhere else.
-  const bool is_all_this_node =
-      std::all_of(attempts_.begin(), attempts_.end(), [](const Attempt& attempt) { return attempt.is_this_node; });
   Time refused_since = os::never;
   bool any_connected = false;
   bool any_pending = false;
@@ -254,7 +256,8 @@ void Dial::judge(Time now) {
     }
     any_connected |= attempt.is_connected();
     any_pending |= attempt.refused_since == os::never && attempt.error != EHOSTUNREACH;
-    if (!attempt.is_this_node || is_all_this_node) {
+    // That the peer is not on this node says nothing about its health.
+    if (attempt.route || plan_.routes.empty()) {
       refused_since = std::min(refused_since, attempt.refused_since);
     }
   }

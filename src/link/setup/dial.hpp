@@ -23,7 +23,7 @@ class Dial final : public Task {
     Duration patience;  ///< For how long refusals have to last.
   };
 
-  /// The dial is over after connected() and failed(), and after identified() returns false. Then it calls finish().
+  /// The dial is over after connected() and failed(), and after identified() returns nothing. Then it calls finish().
   class Client {
    public:
     /// The peer has answered. Sends the statement and returns the handshake's error, or nothing to end the dial.
@@ -50,8 +50,6 @@ class Dial final : public Task {
     Time started = os::never;
     Time next_try{};
     Time refused_since = os::never;
-    bool is_this_node = true;  ///< The Unix socket, or an address that this node has too, such as docker0's.
-    bool same_user = false;
     int tries = 0;
     int hang_ups = 0;
     int error = 0;

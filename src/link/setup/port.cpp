@@ -160,15 +160,15 @@ Switchboard* Port::worker_for(const Hello& hello) const {
 
 Status Port::judge(Handshake& handshake, Path path) {
   const Hello& hello = handshake.hello();
-  if (hello.path != path || (hello.to != 0 && hello.to != credentials_.identity)) {
+  const bool is_other_user = path == Path::shm && !handshake.stream()->neighbour().same_user;
+  if (hello.path != path || is_other_user || (hello.to != 0 && hello.to != credentials_.identity)) {
     return Status::wrong_endpoint;
   }
   if (hello.purpose == Purpose::probe) {
     Switchboard* const worker = worker_for(hello);
     return worker != nullptr && worker->knows_session(hello) ? Status::accepted : Status::no_session;
   }
-  const bool is_open = credentials_.address.kind == Address::Kind::open &&
-                       (path == Path::tcp || handshake.stream()->neighbour().same_user);
+  const bool is_open = credentials_.address.kind == Address::Kind::open;
   if ((hello.by_place != 0 || hello.to == 0) && !is_open) {
     return Status::closed_to_strangers;
   }

@@ -239,6 +239,7 @@ Status Switchboard::judge(const Contact* contact, const Handshake& handshake) co
 bool Switchboard::accept_new(Contact& contact, Handshake& handshake) {
   const Network& network = service().network();
   Rota& rota = hub_.rota();
+  hub_.release(contact);  // In case this comes to nothing.
   rota.poller();
   if (contact.link() != nullptr) {
     hub_.fail(contact, Failure::of(ECONNRESET, "it has given up the session"));

@@ -37,6 +37,7 @@ struct Stamp {
   static constexpr uint16_t present = 1;
   static constexpr uint16_t pooled = 2;  ///< The slot holds only the frame's offset in the writer's pool.
   static constexpr uint16_t tracked = 4;
+  static constexpr uint16_t streaming = 8;  ///< The writer is in a burst.
   static constexpr size_t inline_bytes_max = RingMemory::frame_slots_max * sizeof(RingMemory::Slot) - 8;
 
   uint32_t position;
@@ -81,6 +82,14 @@ class RingWriter {
     memory_.slots[index].word.store(std::bit_cast<uint64_t>(stamp), std::memory_order_release);  // Pairs with peek().
   }
 
+  /// Starts to take the next few lines from the reader's cache, so that a burst does not wait for each in turn.
+  void claim_ahead() {
+    const uint64_t end = std::min(position_ + 16, limit_ - 1);
+    for (claimed_ = std::max(claimed_, position_ + 1); claimed_ < end; ++claimed_) {
+      os::prefetch_for_write(&memory_.slots[claimed_ & mask_]);
+    }
+  }
+
   uint64_t position() const { return position_; }
   /// Never past position(), whatever the reader claims. Pairs with RingReader::publish().
   uint64_t consumed() const { return std::min(memory_.consumed.load(std::memory_order_acquire), position_); }
@@ -101,6 +110,7 @@ class RingWriter {
   uint64_t mask_;
   uint64_t position_ = 0;
   uint64_t limit_;
+  uint64_t claimed_ = 0;
   std::array<bool, RingMemory::slots_max + RingMemory::frame_slots_max> holds_payload_{};
 };
 
@@ -114,6 +124,8 @@ class RingReader {
     return stamp.position == static_cast<uint32_t>(position_) && (stamp.flags & Stamp::present) != 0;
   }
   const std::byte* frame() const { return memory_.frame_at(position_ & mask_); }
+  /// In a burst, the next few lines are likely to be written already.
+  void read_ahead() const { __builtin_prefetch(&memory_.slots[(position_ + 3) & mask_]); }
   void advance(const Stamp& stamp) { position_ += stamp.slots(); }
   /// Hands the slots so far back to the writer.
   void publish() { memory_.consumed.store(position_, std::memory_order_release); }

@@ -17,6 +17,10 @@ constexpr size_t ring_frame_bytes = 248;
 // The reader copies one piece out while the writer copies the next one in.
 constexpr size_t pool_frame_bytes = size_t{16} << 10;
 constexpr int frames_a_poll = 64;
+constexpr int frames_of_a_burst = 4;
+// A reader on the heels of a burst takes each line away before it is written, and both then move at one line's
+// crossing time a frame. Resting for about two crossings lets the writer get ahead.
+constexpr Duration rest_after_catching_up = 600ns;
 
 }  // namespace
 
@@ -34,6 +38,7 @@ ShmLink::ShmLink(Rota& rota, Receiver& receiver, const Stream& stream, const Mem
       mine_(pair().sides[memory.dialled ? 1 : 0]),
       theirs_(pair().sides[memory.dialled ? 0 : 1]),
       reader_(theirs_.ring, rota.options().ring_slots),
+      network_(network),
       writer_(mine_.ring, rota.options().ring_slots),
       commons_(rota.commons()),
       bulk_(pair(), memory.dialled ? 1 : 0, rota.options().cross_memory ? stream.neighbour().pid : 0, network, *this),
@@ -83,7 +88,9 @@ Room ShmLink::reserve_large(size_t least, size_t most) {
 
 Room ShmLink::starve() {
   starved_ = true;
-  rota_.activate(*this);
+  if (mine_.wants_room.load(std::memory_order_relaxed) == 0) {
+    rota_.activate(*this);  // So that it dozes afresh, and asks.
+  }
   return {};
 }
 
@@ -94,7 +101,13 @@ void ShmLink::commit(size_t bytes, Commit how) {
     std::memcpy(pooled_slot_, &offset, sizeof offset);
     flags |= Stamp::pooled;
   }
-  writer_.commit(bytes, flags);
+  if (frames_since_poll_ < frames_of_a_burst) {
+    ++frames_since_poll_;
+    writer_.commit(bytes, flags);
+  } else {
+    writer_.commit(bytes, flags | Stamp::streaming);
+    writer_.claim_ahead();
+  }
   notify();
 }
 
@@ -116,12 +129,28 @@ void ShmLink::wake_peer() {
 }
 
 bool ShmLink::poll() {
+  frames_since_poll_ = 0;
+  if (resting_until_ != Time{} && network_.now() < resting_until_) [[unlikely]] {
+    return false;
+  }
+  resting_until_ = {};
   Stamp stamp{};
   if (!reader_.peek(stamp)) [[likely]] {
     return false;
   }
   int delivered = 0;
-  while (deliver(stamp) && ++delivered < frames_a_poll && reader_.peek(stamp)) {
+  for (bool more = true; more && delivered < frames_a_poll; ++delivered) {
+    const bool streaming = (stamp.flags & Stamp::streaming) != 0;
+    if (streaming) {
+      reader_.read_ahead();
+    }
+    if (!deliver(stamp)) {
+      break;
+    }
+    more = reader_.peek(stamp);
+    if (!more && streaming) {
+      resting_until_ = network_.now() + rest_after_catching_up;
+    }
   }
   reader_.publish();
   if (theirs_.wants_room.load(std::memory_order_relaxed) != 0 && theirs_.wants_room.exchange(0) != 0) [[unlikely]] {
@@ -162,9 +191,15 @@ bool ShmLink::drain_socket() {
 }
 
 bool ShmLink::on_event(uint32_t /*events*/) {
+  resting_until_ = {};
   rota_.activate(*this);
   if (drain_socket() && !has_peer_left()) {
-    return poll();
+    const bool worked = poll();
+    // Also if the ring was empty, or the writer would not ask again.
+    if (theirs_.wants_room.exchange(0) != 0) {
+      notify();
+    }
+    return worked;
   }
   watch_ = {};
   if (hung_up_) {
@@ -177,10 +212,13 @@ bool ShmLink::on_event(uint32_t /*events*/) {
 // What the peer wrote before it went is still good. It cannot be more than a ring's worth.
 void ShmLink::finish_draining() {
   for (uint32_t round = 0; round <= RingMemory::slots_max / frames_a_poll; ++round) {
+    resting_until_ = {};
     poll();
   }
   if (!stalled_) {
-    end(theirs_.said_goodbye.load() != 0 || mine_.said_goodbye.load() != 0 ? Failure{} : Failure::of(ECONNRESET, "its process has died"));
+    end(theirs_.said_goodbye.load() != 0 || mine_.said_goodbye.load() != 0
+            ? Failure{}
+            : Failure::of(ECONNRESET, "its process has died"));
   }
 }
 
@@ -192,6 +230,7 @@ bool ShmLink::tick(Time /*now*/) {
 }
 
 bool ShmLink::doze() {
+  resting_until_ = {};
   bool news = mine_.bell.exchange(bell_ + 1) == 0;
   if (std::exchange(starved_, false) && mine_.wants_room.exchange(1) == 0) {
     wake_peer();  // Its application may be computing; its service thread will make room.

@@ -59,6 +59,9 @@ class ShmLink final : public Link, private CrossMemory::Notifier {
   bool starved_ = false;              ///< The last reserve found no room.
   bool stalled_ = false;              ///< The receiver has put off a frame.
   bool hung_up_ = false;
+  int frames_since_poll_ = 0;
+  Time resting_until_{};
+  const Network& network_;
   RingWriter writer_;
   Commons& commons_;
   Lease lease_{&writer_};

@@ -11,8 +11,8 @@ constexpr size_t frame_bytes_max = (size_t{32} << 10) + 256;
 constexpr size_t body_bytes_max = size_t{1} << 20;
 // Below this, a copy is cheaper than the acknowledgement that a loan has to wait for.
 constexpr size_t borrow_bytes = (size_t{32} << 10) + 1;
-// A burst is held until it fills the largest segment that the kernel handles in one go.
-constexpr size_t held_bytes_max = size_t{60} << 10;
+// Up to here a larger write is cheaper by the byte: 64 KiB messages gain a quarter over writing each alone.
+constexpr size_t held_bytes_max = size_t{240} << 10;
 // Prefix::received has 32 bits.
 constexpr uint64_t unacknowledged_bytes_max = uint64_t{1} << 30;
 // While large payloads come, little is read ahead, so that they land in the user's buffer and not in the staging area.
@@ -272,6 +272,7 @@ void TcpLink::on_stream(uint64_t peer_received) {
   blocked_ = write_failed_ = false;
   read_by_peer_ = 0;
   waiting_since_ = os::never;
+  excused_until_ = network_.now();
   rota_.keep_warm(*this);
   rota_.heat(*this);
   write();

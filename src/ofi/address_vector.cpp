@@ -78,11 +78,11 @@ int insert_service(fid_av* fid, const char* node, const char* service, fi_addr_t
 }
 
 int remove_addresses(fid_av* fid, fi_addr_t* addresses, size_t count, uint64_t flags) {
-  if (flags != 0) {
-    return -FI_EBADFLAGS;
-  }
-  const auto removed = std::count_if(addresses, addresses + count,
-                                     [&](fi_addr_t address) { return AddressVector::of(fid).table->remove(address); });
+  require_no_flags(flags, "fi_av_remove");
+  const AddressVector& vector = AddressVector::of(fid);
+  vector.require_writable();
+  const auto removed = std::ranges::count_if(required(addresses, count, "fi_addr"),
+                                             [&](fi_addr_t address) { return vector.table->remove(address); });
   return static_cast<size_t>(removed) == count ? 0 : -FI_EINVAL;
 }
 
@@ -100,6 +100,7 @@ const char* print_address(fid_av* fid, const void* address, char* buffer, size_t
   const AddressFormat& format = AddressVector::of(fid).domain->format;
   os::Text text("(not an address)");
   try {
+    required(static_cast<const std::byte*>(address), "addr");
     const link::Address decoded = format.decode(address, format.size_of(address));
     text = format.is_string() ? os::Text(static_cast<const char*>(address)) : decoded.text();
     if (decoded.kind == link::Address::Kind::open && decoded.candidate_count == 1) {
@@ -108,6 +109,9 @@ const char* print_address(fid_av* fid, const void* address, char* buffer, size_t
     }
   } catch (const std::exception& error) {
     report(error);
+  }
+  if (size == nullptr) {
+    return nullptr;
   }
   *size = static_cast<size_t>(std::snprintf(buffer, buffer != nullptr ? *size : 0, "%s", text.c_str())) + 1;
   return buffer;
@@ -125,10 +129,13 @@ fi_ops_av vector_operations{.size = sizeof(fi_ops_av),
 }  // namespace
 
 AddressVector::AddressVector(Domain& domain, fi_av_attr& attributes, void* context)
-    : Object(FI_CLASS_AV, context), domain(domain), read_only_((attributes.flags & FI_READ) != 0) {
+    : Object(FI_CLASS_AV, context),
+      domain(domain),
+      read_only_((attributes.flags & FI_READ) != 0),
+      reports_((attributes.flags & FI_EVENT) != 0) {
   ops = &vector_operations;
-  if ((attributes.flags & ~(FI_READ | FI_SYMMETRIC)) != 0) {
-    throw Error(FI_ENOSYS, "an address vector inserts at once, and has no flags but FI_READ and FI_SYMMETRIC");
+  if ((attributes.flags & ~(FI_EVENT | FI_READ | FI_SYMMETRIC)) != 0) {
+    throw Error(FI_ENOSYS, "an address vector has no flags but FI_EVENT, FI_READ and FI_SYMMETRIC");
   }
   if (attributes.type > FI_AV_TABLE || attributes.rx_ctx_bits < 0 || attributes.rx_ctx_bits > 32 ||
       (read_only_ && attributes.name == nullptr)) {
@@ -149,14 +156,27 @@ AddressVector::AddressVector(Domain& domain, fi_av_attr& attributes, void* conte
   attributes.map_addr = named->mapping.data();
 }
 
-template <typename AddressAt>
-int AddressVector::insert(size_t count, fi_addr_t* results, uint64_t flags, void* context, AddressAt address_at) {
-  if ((flags & ~(FI_MORE | FI_SYNC_ERR)) != 0) {
-    return -FI_EBADFLAGS;
-  }
+int AddressVector::bind(struct fid* other, uint64_t flags) {
+  require_no_flags(flags, "fi_av_bind");
+  bind_events(events_, other);
+  return 0;
+}
+
+void AddressVector::require_writable() const {
   if (read_only_) {
     throw Error(FI_EACCES, "the address vector was opened with FI_READ");
   }
+}
+
+template <typename AddressAt>
+int AddressVector::insert(size_t count, fi_addr_t* results, uint64_t flags, void* context, AddressAt address_at) {
+  if ((flags & ~(reports_ ? FI_MORE : FI_MORE | FI_SYNC_ERR)) != 0) {
+    throw Error(FI_EBADFLAGS, "an insertion has no flags but FI_MORE and, without FI_EVENT, FI_SYNC_ERR");
+  }
+  if (reports_ && !events_) {
+    throw Error(FI_ENOEQ, "an address vector opened with FI_EVENT needs an event queue (fi_av_bind)");
+  }
+  require_writable();
   int inserted = 0;
   for (size_t index = 0; index < count; ++index) {
     fi_addr_t address = FI_ADDR_NOTAVAIL;
@@ -166,6 +186,9 @@ int AddressVector::insert(size_t count, fi_addr_t* results, uint64_t flags, void
       ++inserted;
     } catch (const std::exception& cause) {
       error = -report(cause);
+      if (reports_) {
+        events_->add_error({&fid, context, index}, link::Failure::of(error, cause.what()));
+      }
     }
     if (results != nullptr) {
       results[index] = address;
@@ -174,7 +197,11 @@ int AddressVector::insert(size_t count, fi_addr_t* results, uint64_t flags, void
       static_cast<int*>(context)[index] = error;
     }
   }
-  return inserted;
+  if (!reports_) {
+    return inserted;
+  }
+  events_->add_completion(FI_AV_COMPLETE, {&fid, context, static_cast<uint64_t>(inserted)});
+  return 0;
 }
 
 }  // namespace weft::ofi

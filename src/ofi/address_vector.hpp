@@ -12,6 +12,10 @@ class AddressVector : public Object<AddressVector, fid_av> {
  public:
   AddressVector(Domain& domain, fi_av_attr& attributes, void* context);
 
+  int bind(struct fid* other, uint64_t flags);
+  /// Throws if it was opened with FI_READ.
+  void require_writable() const;
+
   /// Inserts `address_at(0)` to `address_at(count - 1)`. One that throws does not keep the others out.
   template <typename AddressAt>
   int insert(size_t count, fi_addr_t* results, uint64_t flags, void* context, AddressAt address_at);
@@ -21,6 +25,8 @@ class AddressVector : public Object<AddressVector, fid_av> {
 
  private:
   bool read_only_;
+  bool reports_;  ///< FI_EVENT: insertion is done at once all the same, and its outcome goes to the event queue.
+  Use<EventQueue> events_;
 };
 
 }  // namespace weft::ofi

@@ -1,14 +1,19 @@
 #pragma once
 
+// These are C headers, with a flexible array member.
+#pragma GCC diagnostic push
+#pragma GCC diagnostic ignored "-Wpedantic"
 #include <rdma/fabric.h>
 #include <rdma/fi_atomic.h>
 #include <rdma/fi_cm.h>
+#include <rdma/fi_collective.h>
 #include <rdma/fi_domain.h>
 #include <rdma/fi_endpoint.h>
 #include <rdma/fi_errno.h>
 #include <rdma/fi_rma.h>
 #include <rdma/fi_tagged.h>
 #include <rdma/fi_trigger.h>
+#pragma GCC diagnostic pop
 
 #include <cstdint>
 
@@ -22,6 +27,8 @@ inline constexpr int mr_scalable = 2;
 inline constexpr uint64_t order_of_all_kinds = 0x1ff | uint64_t{0xff} << 32;
 /// Set by utility providers, such as ofi_rxm, when they look for a provider to layer over.
 inline constexpr uint64_t core_provider_only = uint64_t{1} << 59;
+/// FI_REG_MR, whose macro warns from 2.0 on.
+inline constexpr uint64_t report_registrations = uint64_t{1} << 59;
 inline constexpr uint32_t sockaddr_ip = FI_ADDR_CXI + 2;
 inline constexpr int progress_control_unified = 3;
 

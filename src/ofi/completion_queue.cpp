@@ -8,6 +8,9 @@ static_assert(offsetof(core::Completion, tag) == offsetof(fi_cq_tagged_entry, ta
 
 template <typename Entry>
 ssize_t CompletionQueue::pop(void* buffer, size_t count, fi_addr_t* sources) {
+  if (buffer == nullptr && count != 0) [[unlikely]] {
+    return -FI_EINVAL;
+  }
   return queue->pop(count, [&](const core::Completion& completion, size_t index) {
     std::memcpy(static_cast<Entry*>(buffer) + index, &completion, sizeof(Entry));
     if (sources != nullptr) {

@@ -6,7 +6,7 @@ namespace weft::ofi {
 namespace {
 
 int set_name(fid* object, void* address, size_t size) {
-  Endpoint& endpoint = Endpoint::of(object).base();
+  Endpoint& endpoint = Endpoint::live(object).base();
   endpoint.listen_at(endpoint.domain->format.decode(&required(static_cast<std::byte*>(address), "addr"), size));
   return 0;
 }
@@ -25,9 +25,9 @@ int get_peer(fid_ep* object, void* address, size_t* size) {
 }
 
 Endpoint& begin_connection(fid_ep* object, bool accepting) {
-  Endpoint& endpoint = Endpoint::of(object).base();
-  if (!endpoint.worker->config().connected || endpoint.is_inherited()) {
-    throw Error(FI_ENOSYS, "only an FI_EP_MSG endpoint of this process connects");
+  Endpoint& endpoint = Endpoint::live(object).base();
+  if (!endpoint.worker->config().connected) {
+    throw Error(FI_ENOSYS, "only an FI_EP_MSG endpoint connects");
   }
   if (endpoint.connection.requester.has_value() != accepting) {
     throw Error(FI_EINVAL, "an endpoint opened from an FI_CONNREQ's info accepts, and any other connects");
@@ -41,8 +41,8 @@ Endpoint& begin_connection(fid_ep* object, bool accepting) {
 
 int connect(fid_ep* object, const void* address, const void* data, size_t size) {
   const AddressFormat& format = Endpoint::of(object).domain->format;
-  const link::Address peer =
-      as_destination(format.decode(&required(static_cast<const std::byte*>(address), "addr"), format.size_of(address)));
+  required(static_cast<const std::byte*>(address), "addr");
+  const link::Address peer = as_destination(format.decode(address, format.size_of(address)));
   Endpoint& endpoint = begin_connection(object, false);
   endpoint.connection.peer = peer;
   endpoint.worker->connect(peer, connection_data(data, size));
@@ -59,8 +59,8 @@ int accept(fid_ep* object, const void* data, size_t size) {
 }
 
 int shut_down(fid_ep* object, uint64_t /*flags*/) {
-  Endpoint& endpoint = Endpoint::of(object).base();
-  if (!endpoint.connection.begun || endpoint.is_inherited()) {
+  Endpoint& endpoint = Endpoint::live(object).base();
+  if (!endpoint.connection.begun) {
     return -FI_ENOTCONN;
   }
   endpoint.connection.shut_down = true;
@@ -86,7 +86,8 @@ void report_changes(Endpoint& endpoint) {
       } else if (change.was_up) {
         connection.events->add_connection_event(FI_SHUTDOWN, &endpoint.fid, nullptr, {});
       } else if (!connection.shut_down) {
-        connection.events->add_error(&endpoint.fid, change.failure, change.data);
+        connection.events->add_error({.fid = &endpoint.fid, .context = endpoint.fid.context}, change.failure,
+                                     change.data);
       }
     } catch (const std::exception& error) {
       report(error);

@@ -24,7 +24,8 @@ int open_endpoint(fid_domain* domain, fi_info* info, fid_ep** endpoint, void* co
 }
 
 int open_endpoint_with_flags(fid_domain* domain, fi_info* info, fid_ep** endpoint, uint64_t flags, void* context) {
-  return flags == 0 ? open_endpoint<FI_CLASS_EP>(domain, info, endpoint, context) : -FI_EBADFLAGS;
+  require_no_flags(flags, "fi_endpoint2");
+  return open_endpoint<FI_CLASS_EP>(domain, info, endpoint, context);
 }
 
 int open_poll_set(fid_domain* domain, fi_poll_attr* /*attributes*/, fid_poll** set) {
@@ -69,12 +70,11 @@ Domain::Domain(Fabric& fabric, const fi_info& info, void* context)
 }
 
 int Domain::bind(struct fid* other, uint64_t flags) {
-  EventQueue* const queue = EventQueue::from(other);
-  if (queue == nullptr || flags != 0) {
-    throw Error(queue == nullptr ? FI_EINVAL : FI_EBADFLAGS,
-                "a domain binds only an event queue, and registers memory at once");
+  if ((flags & ~report_registrations) != 0) {
+    throw Error(FI_EBADFLAGS, "a domain's event queue is bound with no flag but FI_REG_MR");
   }
-  events = Use(*queue);
+  bind_events(events, other);
+  reports_registrations = flags != 0;
   return 0;
 }
 

@@ -28,6 +28,7 @@ class Domain : public Object<Domain, fid_domain> {
   std::vector<std::byte> auth_key;
   gni::Tunables tunables;
   Use<EventQueue> events;
+  bool reports_registrations = false;
   core::Domain core;
 };
 

@@ -69,6 +69,8 @@ class Endpoint : public Object<Endpoint, fid_ep> {
 
   void set_tables();
   void open_port(const fi_info& info, const core::Worker::Config& config);
+  void bind_addresses(AddressVector& addresses);
+  void bind_shared_receive(Endpoint& receives);
   void bind_queue(CompletionQueue& queue, uint64_t flags);
   void bind_counter(Counter& counter, uint64_t flags);
   void join_crews();

@@ -31,14 +31,14 @@ std::optional<size_t> limit_of(const Endpoint& endpoint, int name) {
 }
 
 int get_option(fid* object, int level, int name, void* value, size_t* size) {
-  const Endpoint& endpoint = Endpoint::of(object);
+  const Endpoint& endpoint = Endpoint::live(object);
   const auto found =
       name == FI_OPT_MIN_MULTI_RECV ? endpoint.worker->min_multi_receive_bytes({}) : limit_of(endpoint, name);
   return level == FI_OPT_ENDPOINT && found ? write_option(*found, value, size) : -FI_ENOPROTOOPT;
 }
 
 int set_option(fid* object, int level, int name, const void* value, size_t size) {
-  const Endpoint& endpoint = Endpoint::of(object);
+  const Endpoint& endpoint = Endpoint::live(object);
   const auto limit = name == FI_OPT_MIN_MULTI_RECV ? SIZE_MAX : limit_of(endpoint, name);
   if (level != FI_OPT_ENDPOINT || !limit || name == FI_OPT_CM_DATA_SIZE) {
     return level == FI_OPT_ENDPOINT && name == option_cuda_api_permitted ? -FI_EOPNOTSUPP : -FI_ENOPROTOOPT;
@@ -62,17 +62,14 @@ int set_option(fid* object, int level, int name, const void* value, size_t size)
 }
 
 ssize_t cancel(fid* object, void* context) {
-  if (Endpoint::of(object).is_inherited()) {
-    return -FI_EOPBADSTATE;
-  }
-  Endpoint::of(object).cancel(context);
+  Endpoint::live(object).cancel(context);
   return 0;
 }
 
 template <size_t fclass, typename Attributes>
 int open_context(fid_ep* endpoint, int index, Attributes* attributes, fid_ep** result, void* context) {
-  return Endpoint::of(endpoint).open_context(fclass, index, attributes != nullptr ? attributes->op_flags : 0, result,
-                                             context);
+  return Endpoint::live(endpoint).base().open_context(fclass, index, attributes != nullptr ? attributes->op_flags : 0,
+                                                      result, context);
 }
 
 }  // namespace

@@ -58,18 +58,20 @@ void EventQueue::add(Event event) {
 void EventQueue::add_connection_event(uint32_t type, struct fid* source, Info info, link::Bytes data) {
   const std::array<void*, 2> entry{source, info.get()};
   static_assert(sizeof entry == sizeof(fi_eq_cm_entry));
-  Event event{type, source, sizeof entry, std::vector<std::byte>(sizeof entry + data.size()), std::move(info)};
+  Event event{type, {.fid = source}, sizeof entry, std::vector<std::byte>(sizeof entry + data.size()), std::move(info)};
   std::copy(data.begin(), data.end(), std::copy_n(link::bytes_of(entry).begin(), sizeof entry, event.bytes.begin()));
   add(std::move(event));
 }
 
-void EventQueue::add_error(struct fid* source, link::Failure failure, link::Bytes data) {
-  add({.source = source, .bytes = {data.begin(), data.end()}, .failure = failure});
+void EventQueue::add_completion(uint32_t type, const fi_eq_entry& entry) { write(type, link::bytes_of(entry)); }
+
+void EventQueue::add_error(const fi_eq_entry& origin, link::Failure failure, link::Bytes data) {
+  add({.origin = origin, .bytes = {data.begin(), data.end()}, .failure = failure});
 }
 
 void EventQueue::forget(const struct fid* source) {
   const std::lock_guard lock(mutex_);
-  std::erase_if(events_, [&](const Event& event) { return event.source == source; });
+  std::erase_if(events_, [&](const Event& event) { return event.origin.fid == source; });
 }
 
 ssize_t EventQueue::write(uint32_t type, link::Bytes entry) {
@@ -105,9 +107,9 @@ ssize_t EventQueue::read_error(fi_eq_err_entry& entry, uint64_t flags) {
   if (event == events_.end()) {
     return -FI_EAGAIN;
   }
-  entry.fid = event->source;
-  entry.context = event->source->context;
-  entry.data = 0;
+  entry.fid = event->origin.fid;
+  entry.context = event->origin.context;
+  entry.data = event->origin.data;
   entry.err = event->failure.code;
   entry.prov_errno = event->failure.detail;
   set_error_data(entry, fabric_->version, event->bytes, error_data_);
@@ -115,6 +117,17 @@ ssize_t EventQueue::read_error(fi_eq_err_entry& entry, uint64_t flags) {
     events_.erase(event);
   }
   return sizeof entry;
+}
+
+void bind_events(Use<EventQueue>& bound, struct fid* other) {
+  EventQueue* const queue = EventQueue::from(other);
+  if (queue == nullptr || (bound && &*bound != queue)) {
+    throw Error(FI_EINVAL, queue == nullptr ? "only one of weft's event queues can be bound to this object"
+                                            : "the object has another event queue already");
+  }
+  if (!bound) {
+    bound = Use(*queue);
+  }
 }
 
 }  // namespace weft::ofi

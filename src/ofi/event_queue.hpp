@@ -11,7 +11,7 @@
 
 namespace weft::ofi {
 
-/// Connection events. The service produces them, so reading makes no progress.
+/// Control events. The service or the call itself produces them, so reading makes no progress.
 class EventQueue final : public Object<EventQueue, fid_eq>, public Waitable {
  public:
   EventQueue(Fabric& fabric, const fi_eq_attr& attributes, void* context);
@@ -23,7 +23,9 @@ class EventQueue final : public Object<EventQueue, fid_eq>, public Waitable {
 
   /// FI_CONNREQ, FI_CONNECTED or FI_SHUTDOWN.
   void add_connection_event(uint32_t type, struct fid* source, Info info, link::Bytes data);
-  void add_error(struct fid* source, link::Failure failure, link::Bytes data);
+  /// FI_AV_COMPLETE or FI_MR_COMPLETE.
+  void add_completion(uint32_t type, const fi_eq_entry& entry);
+  void add_error(const fi_eq_entry& origin, link::Failure failure, link::Bytes data = {});
   /// An object is being closed, so its events would point to nothing.
   void forget(const struct fid* source);
 
@@ -34,7 +36,7 @@ class EventQueue final : public Object<EventQueue, fid_eq>, public Waitable {
  private:
   struct Event {
     uint32_t type = 0;
-    struct fid* source = nullptr;
+    fi_eq_entry origin{};
     size_t least_bytes = 0;  ///< The rest is the peer's data, which may be cut short.
     std::vector<std::byte> bytes;
     Info info;
@@ -47,5 +49,8 @@ class EventQueue final : public Object<EventQueue, fid_eq>, public Waitable {
   std::deque<Event> events_;
   std::vector<std::byte> error_data_;
 };
+
+/// Gives an object its event queue. It keeps that one, since the service may be reporting to it.
+void bind_events(Use<EventQueue>& bound, struct fid* other);
 
 }  // namespace weft::ofi

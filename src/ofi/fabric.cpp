@@ -15,7 +15,8 @@ int open_domain(fid_fabric* fabric, fi_info* info, fid_domain** domain, void* co
 }
 
 int open_domain_with_flags(fid_fabric* fabric, fi_info* info, fid_domain** domain, uint64_t flags, void* context) {
-  return flags == 0 ? open_domain(fabric, info, domain, context) : -FI_EBADFLAGS;
+  require_no_flags(flags, "fi_domain2");
+  return open_domain(fabric, info, domain, context);
 }
 
 int open_passive_endpoint(fid_fabric* fabric, fi_info* info, fid_pep** endpoint, void* context) {
@@ -30,9 +31,7 @@ int open_wait_set(fid_fabric* fabric, fi_wait_attr* attributes, fid_wait** set) 
   return open<WaitSet>(set, Fabric::of(fabric), required(attributes, "attr"));
 }
 
-int try_wait_on(fid_fabric* /*fabric*/, fid** objects, int count) {
-  return try_wait({objects, static_cast<size_t>(std::max(count, 0))});
-}
+int try_wait_on(fid_fabric* /*fabric*/, fid** objects, int count) { return try_wait(required(objects, count, "fids")); }
 
 fi_ops_fabric fabric_operations{.size = sizeof(fi_ops_fabric),
                                 .domain = guarded<open_domain>,

@@ -15,7 +15,13 @@ int register_attributes(fid* domain, const fi_mr_attr* given, uint64_t flags, fi
   const fi_mr_attr& attributes = required(given, "attr");
   Domain& owner = Domain::of(domain);
   const bool has_auth_key = owner.fabric->version >= FI_VERSION(1, 5);
-  return open<MemoryRegion>(region, owner, attributes, has_auth_key ? auth_key_of(given) : link::Bytes(), flags);
+  open<MemoryRegion>(region, owner, attributes, has_auth_key ? auth_key_of(given) : link::Bytes(), flags);
+  if (owner.reports_registrations) {
+    std::unique_ptr<MemoryRegion> unreported(&MemoryRegion::of(*region));
+    owner.events->add_completion(FI_MR_COMPLETE, {.fid = &unreported->fid, .context = attributes.context});
+    (void)unreported.release();
+  }
+  return 0;
 }
 
 int register_list(fid* domain, const iovec* parts, size_t count, uint64_t access, uint64_t offset, uint64_t key,
@@ -86,6 +92,9 @@ int MemoryRegion::bind(struct fid* other, uint64_t flags) {
   Counter& counter = required(Counter::from(other), "the counter or endpoint to bind");
   if (flags == 0 || (flags & ~(FI_REMOTE_WRITE | FI_REMOTE_READ)) != 0) {
     throw Error(FI_EBADFLAGS, "a region counts FI_REMOTE_WRITE and FI_REMOTE_READ");
+  }
+  if (&*counter.domain != &*domain_) {
+    throw Error(FI_EINVAL, "the counter belongs to another domain");
   }
   counters_.emplace_back(counter);
   counter.serves_region = true;

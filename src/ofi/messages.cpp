@@ -72,7 +72,7 @@ template <bool tagged>
 ssize_t receive_list(fid_ep* fid, const iovec* parts, void** /*descriptors*/, size_t count, fi_addr_t source,
                      uint64_t tag, uint64_t ignore, void* context) {
   Endpoint& endpoint = Endpoint::of(fid);
-  const uint64_t flags = endpoint.receive_flags & (tagged ? FI_COMPLETION : FI_COMPLETION | FI_MULTI_RECV);
+  const uint64_t flags = endpoint.receive_flags & (FI_COMPLETION | FI_TRIGGER | (tagged ? 0 : FI_MULTI_RECV));
   return receive(endpoint, {tagged, flags, source, {.context = context}, tag, ignore, {parts, count}});
 }
 

@@ -3,6 +3,7 @@
 #include <atomic>
 #include <exception>
 #include <memory>
+#include <span>
 #include <utility>
 
 #include "ofi/api.hpp"
@@ -52,6 +53,14 @@ class Object : public Fid {
 
   static Self& of(Fid* fid) { return static_cast<Self&>(*fid); }
   static Self& of(struct fid* fid) { return of(reinterpret_cast<Fid*>(fid)); }
+  /// As of(), but throws after a fork: the object's locks may be held by threads that this process does not have.
+  template <typename AnyFid>
+  static Self& live(AnyFid* fid) {
+    if (of(fid).is_inherited()) {
+      throw Error(FI_EOPBADSTATE, "the object belongs to the process that this one was forked from");
+    }
+    return of(fid);
+  }
   /// Null unless `fid` is one of these.
   static Self* from(struct fid* fid) { return fid != nullptr && fid->ops == &operations ? &of(fid) : nullptr; }
 
@@ -79,12 +88,6 @@ class Object : public Fid {
     self.check_unused();
     delete &self;
     return 0;
-  }
-  static Self& live(struct fid* fid) {
-    if (of(fid).is_inherited()) {
-      throw Error(FI_EOPBADSTATE, "the object belongs to the process that this one was forked from");
-    }
-    return of(fid);
   }
   static int bind_entry(struct fid* fid, struct fid* other, uint64_t flags) { return live(fid).bind(other, flags); }
   static int control_entry(struct fid* fid, int command, void* argument) {
@@ -134,6 +137,19 @@ T& required(T* pointer, const char* name) {
     throw Error(FI_EINVAL, name, " is null");
   }
   return *pointer;
+}
+
+/// An array from the application; only an empty one may be null.
+template <typename T, typename Count>
+std::span<T> required(T* first, Count count, const char* name) {
+  return count > 0 ? std::span(&required(first, name), static_cast<size_t>(count)) : std::span<T>();
+}
+
+/// For the calls whose flags are all reserved, or stand for what weft does not offer.
+inline void require_no_flags(uint64_t flags, const char* call) {
+  if (flags != 0) {
+    throw Error(FI_EBADFLAGS, call, " takes no flags, and got 0x", os::Hex{flags});
+  }
 }
 
 /// Opens an object, and hands it to the application.

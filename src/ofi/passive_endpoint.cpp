@@ -26,12 +26,14 @@ Handles& handles = *new Handles;
 std::recursive_mutex& handles_mutex() { return os::Descriptor::registry_mutex(); }
 
 int close_handle(fid* handle) {
-  reinterpret_cast<Handle*>(handle)->owner->reject(handle, {});
+  if (PassiveEndpoint& owner = *reinterpret_cast<Handle*>(handle)->owner; !owner.is_inherited()) {
+    owner.reject(handle, {});
+  }
   return 0;
 }
 
 int set_passive_name(fid* endpoint, void* address, size_t size) {
-  PassiveEndpoint::of(endpoint).set_name(&required(static_cast<std::byte*>(address), "addr"), size);
+  PassiveEndpoint::live(endpoint).set_name(&required(static_cast<std::byte*>(address), "addr"), size);
   return 0;
 }
 
@@ -40,12 +42,12 @@ int get_passive_name(fid* endpoint, void* address, size_t* size) {
 }
 
 int listen(fid_pep* endpoint) {
-  PassiveEndpoint::of(endpoint).listen();
+  PassiveEndpoint::live(endpoint).listen();
   return 0;
 }
 
 int reject(fid_pep* endpoint, fid* handle, const void* data, size_t size) {
-  PassiveEndpoint::of(endpoint).reject(handle, connection_data(data, size));
+  PassiveEndpoint::live(endpoint).reject(handle, connection_data(data, size));
   return 0;
 }
 
@@ -60,8 +62,9 @@ int set_passive_option(fid* /*endpoint*/, int /*level*/, int /*name*/, const voi
 }
 
 fi_ops handle_operations{sizeof(fi_ops), guarded<close_handle>, not_offered, not_offered, not_offered};
-fi_ops_ep option_operations{sizeof(fi_ops_ep), not_offered, guarded<get_passive_option>, set_passive_option,
-                            not_offered,       not_offered, not_offered,         not_offered};
+fi_ops_ep option_operations{sizeof(fi_ops_ep),  not_offered, guarded<get_passive_option>,
+                            set_passive_option, not_offered, not_offered,
+                            not_offered,        not_offered};
 fi_ops_cm passive_operations{.size = sizeof(fi_ops_cm),
                              .setname = guarded<set_passive_name>,
                              .getname = guarded<get_passive_name>,
@@ -126,7 +129,7 @@ PassiveEndpoint::~PassiveEndpoint() {
 }
 
 int PassiveEndpoint::bind(struct fid* other, uint64_t /*flags*/) {
-  events_ = Use(required(EventQueue::from(other), "the event queue"));
+  bind_events(events_, other);
   return 0;
 }
 
@@ -204,6 +207,12 @@ void PassiveEndpoint::forget_request(link::Identity peer, const link::Port& port
   });
 }
 
+void PassiveEndpoint::abandon_request(link::Identity peer, link::Port& port) {
+  const std::lock_guard service_lock(port.service().mutex());
+  forget_request(peer, port);
+  port.reject(peer, {});
+}
+
 std::optional<link::Address> PassiveEndpoint::yield_address(const struct fid* handle) {
   {
     const std::lock_guard lock(handles_mutex());
@@ -211,7 +220,7 @@ std::optional<link::Address> PassiveEndpoint::yield_address(const struct fid* ha
       return std::nullopt;
     }
   }
-  PassiveEndpoint& passive = of(const_cast<struct fid*>(handle));
+  PassiveEndpoint& passive = live(const_cast<struct fid*>(handle));
   if (passive.listening_) {
     throw Error(FI_EADDRINUSE, "the passive endpoint is listening at its address");
   }

@@ -32,6 +32,8 @@ class PassiveEndpoint : public Object<PassiveEndpoint, fid_pep> {
   // What an fi_info's handle stands for. It may be stale, so it is looked up and never followed.
   static std::optional<Request> claim_request(const struct fid* handle);
   static void forget_request(link::Identity peer, const link::Port& port);
+  /// The endpoint that claimed the request closes without accepting it, so the peer is rejected.
+  static void abandon_request(link::Identity peer, link::Port& port);
   /// A passive endpoint gives up its address to an active one.
   static std::optional<link::Address> yield_address(const struct fid* handle);
 

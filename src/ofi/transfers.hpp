@@ -1,7 +1,5 @@
 #pragma once
 
-#include <rdma/fi_collective.h>
-
 #include <span>
 
 #include "core/request.hpp"

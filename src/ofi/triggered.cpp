@@ -61,7 +61,7 @@ Counter& counter_of(fid_cntr* fid, const Domain& domain) {
 
 template <typename Held>
 ssize_t hold(Endpoint& endpoint, const std::shared_ptr<Held>& held) {
-  Domain& domain = *endpoint.domain;
+  Domain& domain = *Endpoint::live(&endpoint.fid).domain;
   core::Notice& notice = held->work.notice;
   fi_trigger_threshold condition{};
   std::shared_ptr<core::Counter> completion_counter;

@@ -15,7 +15,7 @@ int wait_for_news(fid_wait* fid, int timeout_ms) {
 }
 
 int poll_members(fid_poll* set, void** contexts, int count) {
-  return PollSet::of(set).poll({contexts, static_cast<size_t>(std::max(count, 0))});
+  return PollSet::of(set).poll(required(contexts, count, "context"));
 }
 int add_member(fid_poll* set, fid* object, uint64_t /*flags*/) { return PollSet::of(set).add(object); }
 int remove_member(fid_poll* set, fid* object, uint64_t /*flags*/) { return PollSet::of(set).remove(object); }
@@ -34,10 +34,10 @@ WaitSet::WaitSet(Fabric& fabric, const fi_wait_attr& attributes)
 }
 
 void WaitSet::add(Waitable& member) {
+  member.hand_over();  // Somebody may be asleep on the set already.
   const std::lock_guard lock(mutex_);
   members_.push_back(&member);
   ++users;
-  member.hand_over();  // Somebody may be asleep on the set already.
 }
 
 void WaitSet::remove(Waitable& member) {

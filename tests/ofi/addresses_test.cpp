@@ -73,11 +73,27 @@ TEST(AddressVector, ABadAddressFailsAloneAndSaysWhich) {
   deliver(endpoint, inserted[1], endpoint);
 }
 
-TEST(AddressVector, AsynchronousInsertionIsRefusedAtOpen) {
-  const Domain domain;
-  fi_av_attr attr{.flags = FI_EVENT};
-  Owned<fid_av> av;
-  EXPECT_EQ(fi_av_open(domain, &attr, Out(av), nullptr), -FI_ENOSYS);
+TEST(AddressVector, ReportsInsertionsAsEventsOnRequest) {
+  const Endpoint endpoint;
+  fi_eq_attr attr{};
+  Owned<fid_eq> events;
+  WEFT_CHECK(fi_eq_open(endpoint.domain->fabric.get(), &attr, Out(events), nullptr));
+  const auto av = endpoint.domain->open_av({.flags = FI_EVENT});
+  const std::string names = endpoint.name() + std::string(64, '\xff');
+  std::array<fi_addr_t, 2> inserted{};
+  EXPECT_EQ(fi_av_insert(av.get(), names.data(), 2, inserted.data(), 0, context(1)), -FI_ENOEQ);
+  WEFT_CHECK(fi_av_bind(av.get(), &events->fid, 0));
+  EXPECT_EQ(fi_av_insert(av.get(), names.data(), 2, inserted.data(), 0, context(1)), 0);
+  uint32_t kind = 0;
+  fi_eq_entry entry{};
+  EXPECT_EQ(fi_eq_read(events.get(), &kind, &entry, sizeof entry, 0), -FI_EAVAIL);
+  fi_eq_err_entry error{};
+  WEFT_CHECK(fi_eq_readerr(events.get(), &error, 0));
+  EXPECT_TRUE(error.fid == &av->fid && error.context == context(1) && error.data == 1 && error.err != 0);
+  WEFT_CHECK(fi_eq_read(events.get(), &kind, &entry, sizeof entry, 0));
+  EXPECT_EQ(kind, FI_AV_COMPLETE);
+  EXPECT_TRUE(entry.fid == &av->fid && entry.context == context(1) && entry.data == 1);
+  EXPECT_EQ(inserted, (std::array<fi_addr_t, 2>{0, FI_ADDR_NOTAVAIL}));
 }
 
 TEST(AddressVector, SymmetricInsertionCountsServicesThenNodes) {

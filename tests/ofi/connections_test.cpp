@@ -255,6 +255,18 @@ TEST_P(Connections, ARequestThatIsNeverAnsweredFailsWhenTheListenerCloses) {
   EXPECT_NE(client.events.next().error, 0);
 }
 
+TEST_P(Connections, ARequestIsRejectedWhenItsEndpointClosesWithoutAccepting) {
+  client.connect();
+  std::make_unique<End>(server.domain, server.events.expect(FI_CONNREQ).info.get()).reset();
+  EXPECT_EQ(client.events.next().error, FI_ECONNREFUSED);
+}
+
+TEST_P(Connections, KeepTheirEventQueues) {
+  const Events other(server.domain.fabric.get());
+  EXPECT_EQ(fi_pep_bind(server.passive.get(), other.id(), 0), -FI_EINVAL);
+  EXPECT_EQ(fi_ep_bind(client, other.id(), 0), -FI_EINVAL);
+}
+
 TEST_P(Connections, NobodyListeningIsARefusal) {
   server.passive.reset();
   client.connect();
@@ -319,6 +331,17 @@ TEST_P(Servers, ThatGiveOnlyAServiceAreReachedByHostNameAndLearnOfADeath) {
   child.kill();
   const Event ending = accepted.events.next();
   EXPECT_TRUE(ending.kind == FI_SHUTDOWN || ending.error != 0);
+}
+
+TEST(EventQueue, ReportsRegistrationsOnRequest) {
+  Domain domain;
+  const Events events(domain.fabric.get());
+  WEFT_CHECK(fi_domain_bind(domain, events.id(), uint64_t{1} << 59));  // FI_REG_MR, whose macro warns in 2.x.
+  uint64_t word = 0;
+  auto region = domain.expose(bytes_of(word), 1);
+  EXPECT_EQ(events.expect(FI_MR_COMPLETE).object, &region->fid);
+  region.reset();
+  domain.domain.reset();
 }
 
 TEST(EventQueue, KeepsWrittenEventsInOrderAndLetsThemBePeeked) {

@@ -186,6 +186,17 @@ TEST_P(Triggers, AThresholdAlreadyMetFiresAtOnce) {
   EXPECT_EQ(a.tx.next().op_context, &met);
 }
 
+TEST_P(Triggers, AnAliasCanHoldBackReceives) {
+  Owned<fid_ep> alias;
+  WEFT_CHECK(fi_ep_alias(a, Out(alias), FI_RECV | FI_TRIGGER));
+  fi_triggered_context first = at(1);
+  WEFT_CHECK(fi_trecv(alias.get(), nullptr, 0, nullptr, FI_ADDR_UNSPEC, 1, 0, &first));
+  post_send(b, {.peer = to_a, .tag = 1});
+  EXPECT_TRUE(a.rx.stays_empty());
+  WEFT_CHECK(fi_cntr_add(trigger.get(), 1));
+  EXPECT_EQ(a.rx.next().op_context, &first);
+}
+
 TEST_P(Triggers, AnArrivingWriteFiresTheReply) {
   fi_triggered_context written{FI_TRIGGER_THRESHOLD, {.threshold = {b.counters[0].get(), 1}}};
   post_send(b, {.buffer = bytes_of(words[0]), .peer = to_a, .context = &written, .flags = FI_TRIGGER});

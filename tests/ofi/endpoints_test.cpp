@@ -35,6 +35,28 @@ TEST(EndpointSetUp, RefusesObjectsOfAnotherDomain) {
   EXPECT_LT(fi_ep_bind(endpoint.get(), &foreign.av->fid, 0), 0);
 }
 
+TEST(EndpointSetUp, RefusesASecondCounterAndForeignOnesForARegion) {
+  const Endpoint endpoint({.before_enable = counting(FI_SEND)});
+  const auto second = endpoint.domain->open_counter();
+  EXPECT_EQ(fi_ep_bind(endpoint, &second->fid, FI_SEND | FI_RECV), -FI_EINVAL);
+  const Domain other;
+  uint64_t word = 0;
+  EXPECT_EQ(fi_mr_bind(other.expose(bytes_of(word), 1).get(), &second->fid, FI_REMOTE_WRITE), -FI_EINVAL);
+}
+
+TEST(EndpointSetUp, NullArraysAndAddressesAreRefused) {
+  const Pair pair(Path::self, {.adjust = [](fi_info& hints) { hints.addr_format = FI_SOCKADDR_IN; }});
+  EXPECT_EQ(fi_av_remove(pair.a.av.get(), nullptr, 1, 0), -FI_EINVAL);
+  EXPECT_EQ(fi_trywait(pair.a.domain->fabric.get(), nullptr, 1), -FI_EINVAL);
+  EXPECT_EQ(fi_connect(pair.a, nullptr, nullptr, 0), -FI_EINVAL);
+  std::array<char, 64> text{};
+  size_t size = text.size();
+  EXPECT_STREQ(fi_av_straddr(pair.a.av.get(), nullptr, text.data(), &size), "(not an address)");
+  post_send(pair.a, {.peer = pair.to_b});
+  WEFT_AWAIT(fi_cq_read(pair.a.tx, nullptr, 1) == -FI_EINVAL);
+  pair.a.tx.next();
+}
+
 TEST(EndpointSetUp, WhatIsInUseCannotBeClosed) {
   const Pair pair(Path::self, {.before_enable = counting(FI_SEND)});
   for (fid* object : {pair.a.tx.id(), pair.a.rx.id(), &pair.a.av->fid, &pair.a.counters[0]->fid,

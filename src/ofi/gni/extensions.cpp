@@ -65,8 +65,7 @@ size_t and_xor(fid_ep* fid, const void* operands, size_t count, void* /*descript
                int type, void* context) {
   const bool is_short = type == GNIX_NAMO_AX_S || type == GNIX_NAMO_FAX_S;
   if (type < GNIX_NAMO_AX || type > GNIX_NAMO_FAX_S || count != 1 || operands == nullptr) {
-    throw Error(FI_EINVAL,
-                "an and-xor takes one of gnix_native_amo_types and one pair of operands");
+    throw Error(FI_EINVAL, "an and-xor takes one of gnix_native_amo_types and one pair of operands");
   }
   const fi_ioc mask{const_cast<void*>(operands), 1};
   const fi_ioc flip{static_cast<std::byte*>(mask.addr) + sizeof(uint64_t), 1};

@@ -317,9 +317,12 @@ def test_program_that_cannot_start(tmp_path):
     assert "libgone.so" in finding(doctor(program), "program-unloadable", "fault")["text"]
 
 
-def test_mpi_that_is_steered_away_from_libfabric():
-    report = doctor(client("openmpi5"), env={"OMPI_MCA_pml": "ob1"})
-    assert "OMPI_MCA_pml=ob1" in finding(report, "mpi-steered-away", "warning")["text"]
+@pytest.mark.parametrize(
+    ("variable", "value"), [("OMPI_MCA_pml", "ob1"), ("OMPI_MCA_opal_common_ofi_provider_include", "psm2")]
+)
+def test_mpi_that_is_steered_away_from_weft(variable, value):
+    report = doctor(client("openmpi5"), env={variable: value})
+    assert f"{variable}={value}" in finding(report, "mpi-steered-away", "warning")["text"]
 
 
 def test_active_rdma_hardware_is_pointed_out():

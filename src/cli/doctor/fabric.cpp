@@ -1,7 +1,6 @@
 #include "cli/doctor/fabric.hpp"
 
 #include <dlfcn.h>
-#include <fmt/core.h>
 #include <rdma/fi_cm.h>
 #include <rdma/fi_errno.h>
 #include <rdma/fi_rma.h>
@@ -10,8 +9,7 @@
 #include <cstring>
 #include <filesystem>
 
-// The command does not link libfabric, since the one to examine is the program's.
-#define WEFT_LOADED(function) reinterpret_cast<decltype(&(function))>(dlsym(RTLD_DEFAULT, #function))
+#include "cli/libfabric.hpp"
 
 namespace weft::cli::doctor {
 namespace {
@@ -20,57 +18,43 @@ constexpr uint64_t region_key = 1;
 
 void require(const char* call, ssize_t result) {
   if (result < 0) {
-    throw FabricError(call, WEFT_LOADED(fi_strerror)(static_cast<int>(-result)));
+    throw FabricError(call, libfabric().strerror(static_cast<int>(-result)));
   }
 }
 
 Library library_holding(const void* address, uint32_t version) {
   Dl_info found{};
   return {dladdr(address, &found) != 0 ? std::filesystem::path(found.dli_fname).lexically_normal() : "?",
-          fmt::format("{}.{}", FI_MAJOR(version), FI_MINOR(version))};
+          version_text(version)};
 }
 
 }  // namespace
 
 Library load_libfabric(const std::string& name) {
-  if (dlopen(name.c_str(), RTLD_NOW | RTLD_GLOBAL) == nullptr) {
-    throw std::runtime_error(dlerror());
-  }
-  const auto version = WEFT_LOADED(fi_version);
-  if (version == nullptr) {
-    throw std::runtime_error(name + " has no fi_version");
-  }
-  return library_holding(reinterpret_cast<const void*>(version), version());
+  Libfabric::load(name);
+  return library_holding(reinterpret_cast<const void*>(libfabric().version), libfabric().version());
 }
 
 std::vector<std::string> known_settings() {
-  fi_param* parameters = nullptr;
-  int count = 0;
-  require("fi_getparams", WEFT_LOADED(fi_getparams)(&parameters, &count));
-  std::vector<std::string> names;
-  for (const auto& parameter : std::span(parameters, static_cast<size_t>(count))) {
-    if (std::string_view(parameter.name).starts_with("FI_WEFT_")) {
-      names.emplace_back(parameter.name);
-    }
-  }
-  WEFT_LOADED(fi_freeparams)(parameters);
+  auto names = libfabric().variables();
+  std::erase_if(names, [](const std::string& name) { return !name.starts_with("FI_WEFT_"); });
   return names;
 }
 
 Endpoint::Endpoint() {
-  fi_info* const hints = WEFT_LOADED(fi_dupinfo)(nullptr);
+  fi_info* const hints = libfabric().dupinfo(nullptr);
   hints->caps = FI_MSG | FI_TAGGED | FI_RMA;
   hints->ep_attr->type = FI_EP_RDM;
   hints->domain_attr->threading = FI_THREAD_DOMAIN;
   hints->domain_attr->data_progress = FI_PROGRESS_MANUAL;
   hints->fabric_attr->prov_name = strdup("weft");
-  const int result = WEFT_LOADED(fi_getinfo)(FI_VERSION(1, 17), nullptr, nullptr, 0, hints, &info_);
-  WEFT_LOADED(fi_freeinfo)(hints);
+  const int result = libfabric().getinfo(Libfabric::api_version, nullptr, nullptr, 0, hints, &info_);
+  libfabric().freeinfo(hints);
   require("fi_getinfo", result);
 
   fi_av_attr address_attributes{.type = FI_AV_TABLE};
   fi_cq_attr queue_attributes{.format = FI_CQ_FORMAT_CONTEXT};
-  require("fi_fabric", WEFT_LOADED(fi_fabric)(info_->fabric_attr, &fabric_, nullptr));
+  require("fi_fabric", libfabric().fabric(info_->fabric_attr, &fabric_, nullptr));
   require("fi_domain", fi_domain(fabric_, info_, &domain_, nullptr));
   require("fi_av_open", fi_av_open(domain_, &address_attributes, &addresses_, nullptr));
   require("fi_cq_open", fi_cq_open(domain_, &queue_attributes, &queue_, nullptr));

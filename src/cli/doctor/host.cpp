@@ -9,6 +9,7 @@
 #include "cli/bench/process.hpp"
 #include "cli/doctor/checks.hpp"
 #include "cli/doctor/words.hpp"
+#include "cli/limits.hpp"
 #include "os/error.hpp"
 #include "os/interfaces.hpp"
 #include "os/memory_access.hpp"
@@ -131,8 +132,7 @@ void check_host(Survey& survey) {
   survey.locked_memory_bytes = limit_of(RLIMIT_MEMLOCK);
   check_locked_memory(survey);
   survey.descriptors = limit_of(RLIMIT_NOFILE);
-  const rlimit raised{survey.descriptors.hard, survey.descriptors.hard};
-  setrlimit(RLIMIT_NOFILE, &raised);
+  raise_to_hard_limit(RLIMIT_NOFILE);
 }
 
 void check_host_name(Survey& survey, Seconds patience) {

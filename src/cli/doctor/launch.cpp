@@ -5,7 +5,8 @@
 #include <cstdlib>
 
 #include "cli/doctor/checks.hpp"
-#include "cli/exec/settings.hpp"
+#include "cli/exec/detours.hpp"
+#include "cli/libfabric.hpp"
 #include "cli/message.hpp"
 
 namespace weft::cli::doctor {
@@ -84,23 +85,12 @@ void check_match(Survey& survey, const Program& program, const pmi::Launcher& la
        fix});
 }
 
-/// `weft exec` leaves alone what the user has set, even if it leads away from libfabric.
 void check_steering(Survey& survey, Runtime runtime) {
-  struct Steer {
-    bool for_mpich;
-    const char* variable;
-    const char* needed;
-  };
-  const bool open_mpi = runtime == Runtime::open_mpi_4 || runtime == Runtime::open_mpi_5;
-  for (const auto& steer : {Steer{true, "MPIR_CVAR_CH4_NETMOD", "ofi"}, Steer{false, "OMPI_MCA_pml", "cm"},
-                            Steer{false, "OMPI_MCA_mtl", "ofi"}}) {
-    const char* const value = std::getenv(steer.variable);
-    if ((steer.for_mpich ? runtime == Runtime::mpich : open_mpi) && value != nullptr && !admits(value, steer.needed)) {
-      survey.findings.push_back(
-          {Severity::warning, "mpi-steered-away",
-           fmt::format("{}={} keeps the MPI's messages away from libfabric, and so from weft.", steer.variable, value),
-           fmt::format("Unset {}, and leave the choice to weft exec.", steer.variable)});
-    }
+  for (const auto& detour : find_detours(runtime, "weft")) {
+    survey.findings.push_back(
+        {Severity::warning, "mpi-steered-away",
+         fmt::format("{}={} keeps {} away from weft.", detour.variable, detour.value, detour.runtime_name),
+         fmt::format("Unset {}, and leave the choice to weft exec.", detour.variable)});
   }
 }
 
@@ -153,18 +143,17 @@ std::optional<Program> check_program(Survey& survey, const std::string& command,
 }
 
 std::string libfabric_of(const std::optional<Program>& program) {
-  constexpr const char* soname = "libfabric.so.1";
   if (program && !program->libfabric.empty()) {
     return program->libfabric;
   }
   // Open MPI links it from a plugin, which looks first in its own prefix.
   if (program && !program->runtime_library.empty()) {
-    const auto beside = program->runtime_library.parent_path() / soname;
+    const auto beside = program->runtime_library.parent_path() / Libfabric::soname;
     if (std::error_code ignored; fs::exists(beside, ignored)) {
       return beside;
     }
   }
-  return soname;
+  return Libfabric::soname;
 }
 
 std::string launch_line(const std::optional<Program>& program, const pmi::Launcher& launcher, size_t ranks) {

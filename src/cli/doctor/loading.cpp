@@ -5,12 +5,12 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
-#include <csignal>
 #include <cstdlib>
 
 #include "cli/doctor/words.hpp"
 #include "cli/exec/settings.hpp"
 #include "cli/installation.hpp"
+#include "cli/libfabric.hpp"
 #include "pmi/text.hpp"
 
 namespace weft::cli::doctor {
@@ -70,12 +70,6 @@ Finding explain_failure(const FabricError& error, const std::string& cause) {
           "Raise the limit or correct the setting that is named here; fi_weft(7) describes the settings."};
 }
 
-bool is_too_old(const Library& libfabric) {
-  std::string_view rest = libfabric.version;
-  const auto major = pmi::to_number(pmi::take_until(rest, '.'));
-  return std::pair(major.value_or(0), pmi::to_number(rest).value_or(0)) < std::pair(1, 17);
-}
-
 bool prepare(Survey& survey, const std::string& libfabric) {
   try {
     survey.libfabric = load_libfabric(libfabric);
@@ -85,11 +79,7 @@ bool prepare(Survey& survey, const std::string& libfabric) {
                                "Install libfabric 1.17 or later, load its module, or add it to LD_LIBRARY_PATH."});
     return false;
   }
-  // The PSM libraries, which libfabric may bring along, catch these and leave backtrace files in the working folder.
-  for (const int signal : {SIGABRT, SIGBUS, SIGILL, SIGINT, SIGSEGV, SIGTERM}) {
-    std::signal(signal, SIG_DFL);
-  }
-  if (is_too_old(survey.libfabric)) {
+  if (cli::libfabric().version() < Libfabric::api_version) {
     survey.findings.push_back(
         {Severity::fault, "libfabric-old",
          fmt::format("{} is libfabric {}, and weft needs 1.17.", survey.libfabric.path, survey.libfabric.version),

@@ -39,9 +39,6 @@ Kind detect_kind() {
   const bool wire = has_wire_server();
   const bool pmix = is_set("PMIX_NAMESPACE") && is_set("PMIX_RANK");
   const bool slurm = is_set("SLURM_STEP_ID");
-  if (pmix && is_set(bridge_variable)) {
-    return Kind::weft;
-  }
   if (wire && is_set("MPI_LOCALRANKID")) {
     return Kind::hydra;
   }
@@ -50,6 +47,10 @@ Kind detect_kind() {
   }
   if (pmix && is_set("OMPI_MCA_orte_launch")) {
     return Kind::orte;
+  }
+  // A bridge hides the marks of those launchers, so any that is set was started inside it.
+  if (pmix && is_set(bridge_variable)) {
+    return Kind::weft;
   }
   if (wire) {
     return slurm && is_set("PMI_JOBID") ? Kind::slurm_pmi2 : Kind::other_wire;
@@ -128,6 +129,7 @@ void hide_launcher() {
       names.emplace_back(take_until(text, '='));
     }
   }
+  names.emplace_back(bridge_variable);
   for (const auto& variable : names) {
     unsetenv(variable.c_str());
   }

@@ -93,6 +93,11 @@ def test_bridge_inside_a_bridge():
     assert_one_job(SRUN_PMI2.run(WEFT, "exec", client("pmix")), TWO_AND_TWO)
 
 
+def test_launcher_started_by_a_bridged_script_is_the_one_to_join():
+    inner = [*PRTERUN.launch(slots=(2,)), WEFT, "exec", client("pmi2")]
+    assert_one_job(run([WEFT, "exec", "--pmi", "all", *inner]), ["n1", "n1"])
+
+
 def test_keep_provider_leaves_open_mpi_its_shared_memory():
     only_shared_memory = {"OMPI_MCA_pml": "ob1", "OMPI_MCA_btl": "self,sm"}
     result = HYDRA.run("--keep-provider", client("openmpi5"), slots=(2,), env=only_shared_memory)

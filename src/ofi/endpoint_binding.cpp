@@ -28,12 +28,12 @@ int Endpoint::bind(struct fid* other, uint64_t flags) {
 }
 
 void Endpoint::bind_addresses(AddressVector& addresses) {
-  if (site_->is_started() && parent_) {
-    return;  // A context has its endpoint's.
+  Use<AddressVector>& bound = parent_ ? parent_->addresses_ : addresses_;  // A context has its endpoint's.
+  if (bound && &*bound == &addresses) {
+    return;
   }
   require_disabled("bind an address vector to");
-  Use<AddressVector>& bound = parent_ ? parent_->addresses_ : addresses_;
-  if (&*addresses.domain != &*domain || (bound && &*bound != &addresses)) {
+  if (bound || &*addresses.domain != &*domain) {
     throw Error(FI_EINVAL, "an endpoint has one address vector, from its own domain");
   }
   for (size_t index = 0; index < site_->worker_count(); ++index) {

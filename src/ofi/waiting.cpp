@@ -73,13 +73,17 @@ PollSet::~PollSet() = default;
 
 int PollSet::poll(std::span<void*> contexts) {
   const std::lock_guard lock(mutex_);
+  // All of it comes first, since one member's progress may bring news for another.
+  bool worked = false;
+  for (const Member& member : members_) {
+    worked |= Waitable::from(member.object)->progress();
+  }
   size_t found = 0;
   for (Member& member : members_) {
-    Waitable& waitable = *Waitable::from(member.object);
-    const bool worked = waitable.progress();
     if (found == contexts.size()) {
-      continue;
+      break;
     }
+    Waitable& waitable = *Waitable::from(member.object);
     const uint64_t count = member.counter ? member.counter->total() : 0;
     if (member.queue ? waitable.has_news() : std::exchange(member.count_seen, count) != count) {
       contexts[found++] = member.object->context;

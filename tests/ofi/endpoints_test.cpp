@@ -69,6 +69,7 @@ TEST(EndpointSetUp, WhatIsInUseCannotBeClosed) {
 TEST(EndpointSetUp, ACounterMayBeBoundAfterEnablingAsOpenShmemDoes) {
   const Pair pair(Path::self);
   fid_cntr* counter = pair.a.count(FI_SEND);
+  EXPECT_EQ(fi_ep_bind(pair.a, &pair.a.av->fid, 0), 0) << "binding the same address vector again changes nothing";
   deliver(pair.a, pair.to_b, pair.b);
   EXPECT_EQ(fi_cntr_read(counter), 1U);
 }

@@ -2,6 +2,7 @@
 #include <poll.h>
 
 #include <random>
+#include <set>
 #include <thread>
 
 #include "ofi/fixture.hpp"
@@ -359,9 +360,11 @@ TEST_P(PollSets, DriveTheirMembersAndNameThoseWithNews) {
   EXPECT_TRUE(poll_set(3).empty());
   post_receive(pair.b, {});
   WEFT_POST(fi_inject(pair.a, nullptr, 0, pair.to_b));
-  std::vector<void*> news;
-  for (const Deadline deadline("news from fi_poll"); news.empty(); deadline.check()) {
-    news = poll_set(3);
+  // The provider's own thread may deliver the message between the looks at two members.
+  std::set<void*> news;
+  for (const Deadline deadline("news from fi_poll"); news.size() < 2; deadline.check()) {
+    const std::vector<void*> more = poll_set(3);
+    news.insert(more.begin(), more.end());
   }
   EXPECT_TRUE(std::is_permutation(news.begin(), news.end(), members.begin() + 1, members.end()));
   EXPECT_EQ(poll_set(1), std::vector<void*>{members[1]}) << "a counter is news once, a queue until it is read";

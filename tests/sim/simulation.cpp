@@ -270,6 +270,7 @@ void Simulation::finish_epoch() {
   for (const Rank& rank : ranks_) {
     wait_for(Phase::cancelling, [&] { return rank.oldest_receive(); });
   }
+  dark_until_ = std::min(dark_until_, world_.now);  // It outlasts the epoch only if no rank did.
   ledger_.audit();
 }
 

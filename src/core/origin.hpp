@@ -26,6 +26,7 @@ struct Operation final : Hook<Queued>, ById {
   size_t to_send = 0;
   size_t answered = 0;  ///< Bytes of the result so far.
   uint64_t id = 0;
+  uint64_t serial = 0;  ///< Its place among the worker's operations.
   uint64_t lent_until = 0;
   link::Buffers payload;
   link::Buffers result;

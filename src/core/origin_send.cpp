@@ -71,6 +71,7 @@ void Origin::queue(const Request& request) {
   auto operation = worker_.operations().lease();
   operation->kind = request.kind;
   operation->stage = Stage::queued;
+  operation->serial = worker_.next_serial();
   operation->datatype = request.datatype;
   operation->operation = request.operation;
   operation->flags = request.flags;

@@ -23,6 +23,7 @@ class Triggers {
     const Counter* affected;  ///< Another counter that the work needs.
     /// Starts the work; or, with true, reports that it was cancelled.
     std::function<void(bool)> act;
+    bool is_deferred = true;  ///< It is of the deferred work queue, and no endpoint's own operation.
   };
   using Filter = std::function<bool(const Counter&, const Trigger&)>;
 

@@ -110,6 +110,7 @@ class Worker final : private link::Hub::Owner {
   Pool<Arrival>& arrivals() { return arrivals_; }
   Pool<Reply>& spare_replies() { return replies_; }
   bool shares_mailbox() const { return mailbox_.use_count() > 1; }
+  uint64_t next_serial() { return ++last_serial_; }
   bool is_closing() const { return closing_; }
   /// The largest message that goes out before it is asked for.
   size_t eager_bytes_max(link::Link& link) const;
@@ -183,6 +184,7 @@ class Worker final : private link::Hub::Owner {
   std::vector<std::shared_ptr<Counter>> retained_;
   Config config_;
   Budget budget_;
+  uint64_t last_serial_ = 0;
   List<Peer, Paused> paused_;
   std::unordered_map<fi_addr_t, Peer*> far_routes_;  ///< To contexts other than the first.
   Peer* fixed_peer_ = nullptr;

@@ -1,4 +1,6 @@
 // What a worker tells people about itself. No line holds a secret or a key.
+#include <map>
+
 #include "core/worker.hpp"
 #include "os/process.hpp"
 
@@ -97,12 +99,15 @@ void Worker::inspect(std::string& out, const Text& heading) {
     return;
   }
   std::string peers;
-  Records operations;
+  std::map<uint64_t, std::pair<const Peer*, const Operation*>> by_age;
   for_each_peer([&](const Peer& peer) {
     peers.append(describe_peer(peer).view()).push_back('\n');
-    peer.origin().for_each(
-        [&](const Operation& one) { operations.add([&] { return describe_operation(peer, one); }); });
+    peer.origin().for_each([&](const Operation& one) { by_age.emplace(one.serial, std::pair(&peer, &one)); });
   });
+  Records operations;
+  for (const auto& entry : by_age) {
+    operations.add([&] { return describe_operation(*entry.second.first, *entry.second.second); });
+  }
   Records posted;
   for (const bool tagged : {true, false}) {
     for (const Pattern& pattern : mailbox_->matcher(tagged).posted()) {

@@ -94,7 +94,7 @@ ssize_t hold(Endpoint& endpoint, const std::shared_ptr<Held>& held) {
     }
   };
   domain.core.triggers.add(link::kernel::service(), *counter_of(condition.cntr, domain).counter, condition.threshold,
-                           {&endpoint.base(), notice.context, notice.counter, act});
+                           {&endpoint.base(), notice.context, notice.counter, act, (held->work.flags & deferred) != 0});
   return 0;
 }
 
@@ -185,8 +185,8 @@ int control_deferred_work(Domain& domain, int command, void* argument) {
         only = &counter_of(static_cast<fi_deferred_work*>(argument)->triggering_cntr, domain);
       }
       triggers.cancel(
-          [&](const core::Counter& watched, const Triggers::Trigger& /*any*/) {
-            return only == nullptr || &watched == only->counter.get();
+          [&](const core::Counter& watched, const Triggers::Trigger& trigger) {
+            return trigger.is_deferred && (only == nullptr || &watched == only->counter.get());
           },
           false);
       return 0;

@@ -40,5 +40,5 @@ if(WEFT_BUILD_COMMAND)
   set(from_a_usual_shell prlimit --nofile=1024: $<TARGET_FILE:weft> exec)
 endif()
 add_scenarios(scale 8 ${scale} ${from_a_usual_shell})
-# Its 32 processes would starve the others of the time that their bounds allow.
+# Its thousands of handshakes would starve the others of the time that their bounds allow.
 set_tests_properties(scenarios.scale PROPERTIES RUN_SERIAL ON)

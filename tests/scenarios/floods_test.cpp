@@ -7,8 +7,8 @@ namespace {
 constexpr size_t default_budget = 64 * MiB;
 constexpr size_t envelope_cap = 1'000'000;
 constexpr size_t envelope_bytes = 200;
-/// Rings, pools and socket buffers of a few peers, which a flood is the first to touch.
-constexpr size_t link_bytes = 8 * MiB;
+/// Rings and pools that a flood is the first to touch, and what was under way when its sender was paused.
+constexpr size_t link_bytes = 16 * MiB;
 
 /// What each sender offers to rank 0. A message's tag is its place in the sender's order.
 struct Offer {
@@ -57,7 +57,7 @@ class Flood {
   void receive() const {
     const size_t before = settled_resident_bytes();
     rank_.barrier();
-    const bool held_up = !rank_.gather("").empty();
+    const bool held_up = !rank_.gather("", true).empty();
     doze(100ms);
     const size_t growth = resident_bytes() - before;
     report("the receiver grew by", static_cast<double>(growth) / MiB, "MiB");
@@ -122,8 +122,8 @@ class Floods : public OnBothPaths {
 WEFT_ON_BOTH_PATHS(Floods);
 
 TEST_P(Floods, EightHundredMegabytesOfSendsCostTheBudgetAndTheLastCanBeReceivedFirst) {
-  constexpr size_t count = scaled(200'000);
-  flood({.count = count, .size = 4000, .allowed_growth = default_budget + count * envelope_bytes});
+  constexpr size_t count = scaled(100'000);
+  flood({.count = count, .size = 8000, .allowed_growth = default_budget + count * envelope_bytes});
 }
 
 TEST_P(Floods, EightHundredMegabytesOfInjectsAreHeldUpAtTheBudget) {

@@ -11,9 +11,9 @@ constexpr Clock::duration job_patience = 18 * patience;
 
 }  // namespace
 
-std::string Rank::gather(const std::string& contribution) const {
+std::string Rank::gather(const std::string& contribution, bool polling) const {
   launcher_.send(gathering + contribution);
-  return launcher_.receive_idle(job_patience);
+  return polling ? launcher_.receive(job_patience) : launcher_.receive_idle(job_patience);
 }
 
 void Rank::meet(const Endpoint& endpoint) const { insert_all(endpoint.av.get(), gather(endpoint.name()), size); }

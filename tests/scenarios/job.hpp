@@ -11,8 +11,9 @@ class Rank {
  public:
   Rank(const Channel& launcher, size_t position, size_t count) : index(position), size(count), launcher_(launcher) {}
 
-  /// Every rank's contribution, joined in the order of the ranks. Makes no libfabric call while it waits.
-  std::string gather(const std::string& contribution) const;
+  /// Every rank's contribution, joined in the order of the ranks. Unless `polling`, the wait makes no
+  /// libfabric call.
+  std::string gather(const std::string& contribution, bool polling = false) const;
   void barrier() const { gather(""); }
   /// Inserts every rank's address, so that a rank's index is its fi_addr_t.
   void meet(const Endpoint& endpoint) const;

@@ -58,6 +58,10 @@ void CompletionQueue::signal() {
 
 ssize_t CompletionQueue::read_error(fi_cq_err_entry& entry) {
   const auto error = queue->pop_error();
+  // Loops of peeks that miss, and OpenSHMEM's retries, come through here and never find the queue empty.
+  if (!error || error->completion.failure.code == FI_ENOMSG) {
+    crew.idle();
+  }
   if (!error) {
     return -FI_EAGAIN;
   }

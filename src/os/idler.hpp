@@ -26,12 +26,14 @@ class Idler {
     std::this_thread::yield();
     const Duration away = Clock::now() - before;
     const int interval = interval_.load(std::memory_order_relaxed);
-    const int next = away > 1ms ? interval_max : away > 2us ? interval / 32 : 2 * interval;
+    const int next = away > 2ms ? interval_beside_computing : away > 2us ? interval / 32 : 2 * interval;
     interval_.store(std::clamp(next, 1, interval_max), std::memory_order_relaxed);
   }
 
  private:
   static constexpr int interval_max = 1024;
+  // Short enough that pollers which all wait this long do not take each other for computing.
+  static constexpr int interval_beside_computing = 256;
 
   int empty_polls_ = 0;
   std::atomic<int> interval_ = 64;

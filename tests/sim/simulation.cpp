@@ -14,6 +14,8 @@ using namespace std::chrono_literals;
 constexpr Duration timeout = 3s;
 constexpr int epochs = 3;
 constexpr size_t traffic_rounds_max = 20'000;
+// A dial takes nine hang-ups without a handshake for a refusal, and a stopped peer cannot finish one.
+constexpr int resets_during_stops_max = 5;
 // Nothing takes this long once the faults have stopped: the longest wait is a close's linger.
 constexpr Duration finishing_time_max = 60s;
 
@@ -148,7 +150,12 @@ Duration Simulation::draw_duration(Duration most) {
 }
 
 void Simulation::inject_faults() {
-  if (random_.one_in(odds_.reset) && world_.reset_one()) {
+  const bool is_any_stopped =
+      std::any_of(ranks_.begin(), ranks_.end(), [&](const Rank& rank) { return world_.now < rank.stopped_until; });
+  resets_during_stops_ = is_any_stopped || world_.now < stops_matter_until_ ? resets_during_stops_ : 0;
+  stops_matter_until_ = is_any_stopped ? world_.now + 200ms : stops_matter_until_;
+  if (resets_during_stops_ < resets_during_stops_max && random_.one_in(odds_.reset) && world_.reset_one()) {
+    ++resets_during_stops_;
     ++tally_.resets;
   }
   // Blackouts that follow each other closely would add up to a long one.

@@ -50,6 +50,8 @@ class Simulation {
   std::vector<link::Address> addresses_;
   std::deque<Rank> ranks_;
   Time dark_until_;
+  Time stops_matter_until_;
+  int resets_during_stops_ = 0;
   int idle_rounds_ = 0;
 };
 

@@ -1,0 +1,1 @@
+# These tests are part of units_test, in ../core.

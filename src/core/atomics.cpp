@@ -26,12 +26,12 @@ constexpr unsigned operation_count = and_xor + 1;
 static_assert(FI_UINT128 == type_count - 1);
 
 template <typename T>
-constexpr bool is_integer = requires(T value) {
-  value ^ value;
+constexpr bool is_integer = requires(T one, T other) {
+  one ^ other;
 };
 template <typename T>
-constexpr bool is_ordered = requires(T value) {
-  value < value;
+constexpr bool is_ordered = requires(T one, T other) {
+  one < other;
 };
 
 template <typename T>

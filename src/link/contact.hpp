@@ -16,7 +16,7 @@ struct PeerKey {
   Identity identity = 0;
   uint8_t context = 0;
 
-  auto operator<=>(const PeerKey&) const = default;
+  auto operator<=>(const PeerKey&) const = default;  // NOLINT(modernize-use-nullptr): clang-tidy 14 misreads this.
 };
 
 /// What the handshake settled, and a later one needs in order to resume.

@@ -31,7 +31,7 @@ struct Ip {
   bool is_within(const Ip& network, unsigned prefix_bits) const;
   Text text() const;
 
-  auto operator<=>(const Ip&) const = default;
+  auto operator<=>(const Ip&) const = default;  // NOLINT(modernize-use-nullptr): clang-tidy 14 misreads this.
 };
 
 /// Where a TCP socket is.

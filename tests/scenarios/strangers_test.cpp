@@ -159,7 +159,7 @@ TEST_F(Strangers, AnotherUserNeedsTheAddressAndCannotInspect) {
   Child([&](const Channel&) {
     require(setuid(nobody), "setuid");
     const Wire wire(inspection[0]);
-    doze_until([&] { return wire.read().value_or(Bytes{0}) != Bytes{}; }, "the inspection socket's answer");
+    doze_until([&] { return !wire.read().value_or(Bytes{0}).empty(); }, "the inspection socket's answer");
     EXPECT_FALSE(wire.read().has_value());
     const Endpoint endpoint;
     expect_refusal(endpoint, endpoint.insert(predecessor));

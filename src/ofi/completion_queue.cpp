@@ -38,6 +38,10 @@ ssize_t CompletionQueue::wait_and_read(void* buffer, size_t count, fi_addr_t* so
   // fi_cq(3): the pointer itself is the threshold.
   const size_t threshold =
       has_threshold_ ? std::clamp<size_t>(reinterpret_cast<size_t>(condition), 1, std::max<size_t>(count, 1)) : 1;
+  if (const ssize_t taken = queue->size() > count ? pop<Entry>(buffer, count, sources) : -FI_EAGAIN;
+      taken != -FI_EAGAIN) {
+    return taken;  // As in read(): the caller will be back.
+  }
   const uint64_t signals_before = signals_;
   ssize_t result = -FI_EAGAIN;
   wait(timeout_ms, [&] {

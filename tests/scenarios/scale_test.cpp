@@ -206,7 +206,7 @@ class ManyPeers : public Scale, public ::testing::WithParamInterface<Path> {
       }
       const auto each = [&](size_t amount) { return static_cast<double>(amount) / static_cast<double>(peers); };
       const std::string what = "each of " + std::to_string(peers) + " " + phase.name + " peers";
-      const double kibibytes = each(settled_resident_bytes() - memory) / KiB;
+      const double kibibytes = (each(settled_resident_bytes()) - each(memory)) / KiB;
       report(what, kibibytes, "KiB");
       report(what, each(open_descriptors() - descriptors), "descriptors");
       EXPECT_TRUE(sanitized || kibibytes < 80) << kibibytes;

@@ -1,5 +1,11 @@
 #include "os/alarm.hpp"
 
+#include <linux/futex.h>
+#include <sys/syscall.h>
+#include <unistd.h>
+
+#include <climits>
+
 namespace weft::os {
 
 Alarm::Alarm(bool with_descriptor) : armed_(with_descriptor) {
@@ -23,12 +29,17 @@ void Alarm::wake() {
   if (event_) {
     event_->raise();
   }
-  rung_.notify_all();
+  syscall(SYS_futex, &rings_, FUTEX_WAKE_PRIVATE, INT_MAX);
 }
 
 bool Alarm::sleep(uint64_t ticket, Time deadline) {
-  std::unique_lock lock(mutex_);
-  return rung_.wait_until(lock, deadline, [&] { return rings_ != ticket; });
+  const int64_t nanoseconds = std::chrono::nanoseconds(deadline.time_since_epoch()).count();
+  const timespec until{.tv_sec = nanoseconds / 1'000'000'000, .tv_nsec = nanoseconds % 1'000'000'000};
+  while (rings_ == ticket && Clock::now() < deadline) {
+    syscall(SYS_futex, &rings_, FUTEX_WAIT_BITSET_PRIVATE, static_cast<uint32_t>(ticket), &until, nullptr,
+            FUTEX_BITSET_MATCH_ANY);
+  }
+  return rings_ != ticket;
 }
 
 }  // namespace weft::os

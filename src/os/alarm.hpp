@@ -1,7 +1,6 @@
 #pragma once
 
 #include <atomic>
-#include <condition_variable>
 #include <mutex>
 #include <optional>
 
@@ -35,9 +34,9 @@ class Alarm {
   void wake();
 
   std::atomic<bool> armed_;
-  uint64_t rings_ = 0;
+  /// A futex. A condition variable could not be destroyed by a signal handler that interrupts its sleeper and exits.
+  std::atomic<uint32_t> rings_ = 0;
   std::mutex mutex_;
-  std::condition_variable rung_;
   std::optional<Event> event_;
 };
 

@@ -17,7 +17,7 @@ struct Sentence {
 };
 
 // Failures are rare, so they borrow the one process-wide lock that is already safe across fork.
-std::recursive_mutex& mutex() { return os::Descriptor::registry_mutex(); }
+os::RecursiveMutex& mutex() { return os::Descriptor::registry_mutex(); }
 
 std::array<Sentence, 256> sentences;
 int last_serial = 0;

@@ -54,7 +54,7 @@ class Service {
   Time turn();
 
   Network& network() const { return network_; }
-  std::recursive_mutex& mutex() { return mutex_; }
+  os::RecursiveMutex& mutex() { return mutex_; }
 
  private:
   friend class Task;
@@ -63,7 +63,7 @@ class Service {
   Network& network_;
   std::unique_ptr<Poller> poller_;
   std::function<void()> wake_;
-  std::recursive_mutex mutex_;
+  os::RecursiveMutex mutex_;
   uint64_t last_id_ = 0;
   std::unordered_map<uint64_t, Task*> tasks_;  ///< Events name tasks by id, as a task may die with one in flight.
   boost::intrusive::multiset<Task, boost::intrusive::constant_time_size<false>> timers_;

@@ -23,7 +23,7 @@ struct Handles {
   std::set<const fid*> endpoints;
 };
 Handles& handles = *new Handles;
-std::recursive_mutex& handles_mutex() { return os::Descriptor::registry_mutex(); }
+os::RecursiveMutex& handles_mutex() { return os::Descriptor::registry_mutex(); }
 
 int close_handle(fid* handle) {
   if (PassiveEndpoint& owner = *reinterpret_cast<Handle*>(handle)->owner; !owner.is_inherited()) {
@@ -107,7 +107,7 @@ PassiveEndpoint::PassiveEndpoint(Fabric& fabric, const fi_info& info, void* cont
 }
 
 PassiveEndpoint::~PassiveEndpoint() {
-  std::unique_lock<std::recursive_mutex> service_lock;
+  std::unique_lock<os::RecursiveMutex> service_lock;
   if (port_) {
     service_lock = std::unique_lock(port_->service().mutex());
     port_->on_request(nullptr);

@@ -3,7 +3,6 @@
 #include <unistd.h>
 
 #include <cerrno>
-#include <memory>
 #include <new>
 #include <vector>
 
@@ -11,7 +10,7 @@ namespace weft::os {
 namespace {
 
 struct Registry {
-  std::recursive_mutex mutex;
+  RecursiveMutex mutex;
   std::vector<bool> open;
 };
 
@@ -61,7 +60,7 @@ void Descriptor::close() {
   fd_ = -1;
 }
 
-std::recursive_mutex& Descriptor::registry_mutex() { return registry().mutex; }
+RecursiveMutex& Descriptor::registry_mutex() { return registry().mutex; }
 
 void Descriptor::close_inherited() {
   auto& open = registry().open;
@@ -72,8 +71,6 @@ void Descriptor::close_inherited() {
     }
   }
   ++current_generation_;
-  // A recursive mutex remembers its owner's thread id, which the child does not share.
-  std::construct_at(&registry().mutex);
 }
 
 }  // namespace weft::os

@@ -4,6 +4,8 @@
 #include <mutex>
 #include <utility>
 
+#include "os/recursive_mutex.hpp"
+
 namespace weft::os {
 
 /// Owns one file descriptor. All of them are in one registry, so that a forked child can close the lot.
@@ -29,7 +31,7 @@ class Descriptor {
   void close();
 
   /// Held across fork() by whoever calls close_inherited().
-  static std::recursive_mutex& registry_mutex();
+  static RecursiveMutex& registry_mutex();
   /// In a forked child: closes every registered descriptor, and empties the objects that own them.
   static void close_inherited();
   /// Changes with each close_inherited(), so an object can tell that it belongs to an ancestor of this process.

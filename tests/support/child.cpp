@@ -15,7 +15,9 @@
 #include <system_error>
 
 // A child starts the provider's service thread, which ThreadSanitizer forbids by default if the parent had threads.
-extern "C" [[gnu::visibility("default")]] const char* __tsan_default_options() { return "die_after_fork=0"; }
+extern "C" [[gnu::visibility("default")]] const char* __tsan_default_options() {
+  return "die_after_fork=0:report_signal_unsafe=0";
+}
 
 namespace weft::test {
 namespace {

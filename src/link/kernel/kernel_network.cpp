@@ -148,6 +148,10 @@ void in_parent() {
 
 void in_child() {
   os::Descriptor::close_inherited();
+  os::Descriptor::registry_mutex().unlock();
+  if (forking) {
+    forking->service().mutex().unlock();
+  }
   std::construct_at(&forking);  // Abandons the parent's service, which has no thread here to stop.
   instance.reset();
   instance_mutex.unlock();

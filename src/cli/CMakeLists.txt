@@ -1,30 +1,25 @@
 find_package(CLI11 REQUIRED)
 find_package(fmt REQUIRED)
+find_package(nlohmann_json REQUIRED)
 
+# What the verbs share is in this folder. Only main.cpp includes anything from theirs.
 add_executable(weft
   main.cpp
+  detours.cpp
   env.cpp
   installation.cpp
   libfabric.cpp
   message.cpp
   program.cpp
-  exec/bridge.cpp
-  exec/child.cpp
-  exec/container.cpp
-  exec/detours.cpp
-  exec/exec.cpp
-  exec/settings.cpp)
+  settings.cpp)
 # libfabric is loaded at run time, so only its headers are needed.
 target_include_directories(weft PRIVATE ${libfabric_INCLUDE_DIRS})
-target_link_libraries(weft PRIVATE CLI11::CLI11 fmt::fmt weft_pmi ${CMAKE_DL_LIBS})
+target_link_libraries(weft PRIVATE CLI11::CLI11 fmt::fmt nlohmann_json::nlohmann_json weft_pmi ${CMAKE_DL_LIBS})
 target_compile_definitions(weft PRIVATE WEFT_VERSION="${PROJECT_VERSION}")
 set_target_properties(weft PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/bin)
 
 # Parsing one command line gains nothing from an optimizer, which would spend a minute on CLI11.
 set_source_files_properties(main.cpp PROPERTIES COMPILE_OPTIONS -O0)
-
-set_source_files_properties(exec/container.cpp PROPERTIES
-  COMPILE_DEFINITIONS WEFT_LIBRARY_ARCHITECTURE="${CMAKE_SYSTEM_PROCESSOR}-linux-gnu")
 
 # The command finds its libraries by their place relative to it, so a prefix can be moved.
 foreach(kind PROVIDER ALIAS)
@@ -36,6 +31,7 @@ endforeach()
 
 add_subdirectory(bench)
 add_subdirectory(doctor)
+add_subdirectory(exec)
 add_subdirectory(inspect)
 
 install(TARGETS weft)

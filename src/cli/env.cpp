@@ -6,7 +6,7 @@
 #include <cstdio>
 #include <system_error>
 
-#include "cli/exec/detours.hpp"
+#include "cli/detours.hpp"
 #include "cli/message.hpp"
 
 namespace weft::cli::env {

@@ -1,6 +1,6 @@
 #pragma once
 
-#include "cli/exec/settings.hpp"
+#include "cli/settings.hpp"
 
 namespace weft::cli::env {
 

@@ -1,5 +1,3 @@
-find_package(nlohmann_json REQUIRED)
-
 target_sources(weft PRIVATE
   bare_memory.cpp
   bare_socket.cpp
@@ -20,4 +18,3 @@ target_sources(weft PRIVATE
   tcp.cpp
   testbed.cpp
   veth.cpp)
-target_link_libraries(weft PRIVATE nlohmann_json::nlohmann_json)

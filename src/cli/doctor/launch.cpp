@@ -4,8 +4,8 @@
 #include <array>
 #include <cstdlib>
 
+#include "cli/detours.hpp"
 #include "cli/doctor/checks.hpp"
-#include "cli/exec/detours.hpp"
 #include "cli/libfabric.hpp"
 #include "cli/message.hpp"
 

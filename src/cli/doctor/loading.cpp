@@ -8,9 +8,9 @@
 #include <cstdlib>
 
 #include "cli/doctor/words.hpp"
-#include "cli/exec/settings.hpp"
 #include "cli/installation.hpp"
 #include "cli/libfabric.hpp"
+#include "cli/settings.hpp"
 #include "pmi/text.hpp"
 
 namespace weft::cli::doctor {

@@ -3,9 +3,9 @@
 #include <cstdlib>
 
 #include "cli/doctor/checks.hpp"
-#include "cli/exec/settings.hpp"
 #include "cli/installation.hpp"
 #include "cli/message.hpp"
+#include "cli/settings.hpp"
 #include "pmi/text.hpp"
 
 namespace weft::cli::doctor {

@@ -3,7 +3,7 @@
 #include <string>
 #include <vector>
 
-#include "cli/exec/settings.hpp"
+#include "cli/settings.hpp"
 
 namespace weft::cli::exec {
 

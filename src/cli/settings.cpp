@@ -1,4 +1,4 @@
-#include "cli/exec/settings.hpp"
+#include "cli/settings.hpp"
 
 #include <fmt/core.h>
 

@@ -1,9 +1,9 @@
-#include "cli/exec/detours.hpp"
+#include "cli/detours.hpp"
 
 #include <fmt/core.h>
 
-#include "cli/exec/settings.hpp"
 #include "cli/message.hpp"
+#include "cli/settings.hpp"
 #include "pmi/text.hpp"
 
 namespace weft::cli {

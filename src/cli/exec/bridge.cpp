@@ -7,8 +7,8 @@
 #include <chrono>
 #include <future>
 
-#include "cli/exec/child.hpp"
 #include "cli/exec/container.hpp"
+#include "cli/exec/supervisor.hpp"
 #include "cli/message.hpp"
 #include "pmi/servers.hpp"
 #include "pmi/text.hpp"
@@ -74,14 +74,14 @@ void add_client_settings(pmi::Environment& environment, const Bridge& bridge) {
 class RunningBridge {
  public:
   RunningBridge(Bridge bridge, const pmi::Launcher& launcher, bool nested)
-      : bridge_(std::move(bridge)), launcher_(launcher), nested_(nested), child_(launcher) {}
+      : bridge_(std::move(bridge)), launcher_(launcher), nested_(nested), supervisor_(launcher) {}
 
   [[noreturn]] void run() {
     try {
       join();
       undo_daemon_library_path(session_->first_greeting());
       start_program();
-      finish(child_.wait());
+      finish(supervisor_.wait());
     } catch (const std::exception& error) {
       // A shell may have kept the variables of a job that has ended.
       give_up(fmt::format("{}{}", error.what(), job_ ? "" : "; to run without the launcher, give --pmi none"));
@@ -91,12 +91,12 @@ class RunningBridge {
  private:
   /// Waits for another thread's work. No program is there to take signals meanwhile, so they act on this process.
   bool completes(std::future<void>& work, std::optional<std::chrono::seconds> limit) {
-    child_.unblock_signals();
+    supervisor_.unblock_signals();
     const bool done = !limit || work.wait_for(*limit) == std::future_status::ready;
     if (done) {
       work.get();
     }
-    Child::block_signals();
+    Supervisor::block_signals();
     return done;
   }
 
@@ -133,7 +133,7 @@ class RunningBridge {
       environment.insert(environment.end(), more.begin(), more.end());
     }
     add_client_settings(environment, bridge_);
-    child_.start(bridge_.command, nested_, [&] {
+    supervisor_.start(bridge_.command, nested_, [&] {
       fcntl(socket.get(), F_SETFD, 0);
       for (auto& variable : environment) {
         putenv(variable.data());
@@ -173,7 +173,7 @@ class RunningBridge {
     }
     const auto reason = fmt::format("rank {} {}{}; ending the job", job_->rank(), ending.describe(), when);
     // A second bridge has spoken for itself, and whoever sent a signal knows of it.
-    if (!nested_ && !child_.was_sent(ending.signal)) {
+    if (!nested_ && !supervisor_.was_sent(ending.signal)) {
       say(reason);
     }
     session_->abort(ending.status != 0 ? ending.status : EXIT_FAILURE, reason);
@@ -190,7 +190,7 @@ class RunningBridge {
   Bridge bridge_;
   const pmi::Launcher launcher_;
   const bool nested_;
-  Child child_;
+  Supervisor supervisor_;
   std::unique_ptr<pmi::Job> job_;
   std::optional<pmi::Session> session_;
 };

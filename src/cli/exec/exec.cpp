@@ -10,8 +10,8 @@
 
 #include "cli/detours.hpp"
 #include "cli/exec/bridge.hpp"
-#include "cli/exec/child.hpp"
 #include "cli/exec/container.hpp"
+#include "cli/exec/supervisor.hpp"
 #include "cli/limits.hpp"
 #include "cli/message.hpp"
 #include "cli/program.hpp"

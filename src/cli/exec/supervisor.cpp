@@ -1,4 +1,4 @@
-#include "cli/exec/child.hpp"
+#include "cli/exec/supervisor.hpp"
 
 #include <fmt/core.h>
 #include <sys/prctl.h>
@@ -70,21 +70,21 @@ void Ending::imitate() const {
 }
 
 // An ignored SIGCHLD would discard the program's exit status.
-Child::Child(const pmi::Launcher& launcher)
+Supervisor::Supervisor(const pmi::Launcher& launcher)
     : group_signaller_(find_group_signaller(launcher)), original_child_handler_(std::signal(SIGCHLD, SIG_DFL)) {
   pthread_sigmask(SIG_SETMASK, nullptr, &original_mask_);
   sigemptyset(&received_);
   block_signals();
 }
 
-void Child::block_signals() {
+void Supervisor::block_signals() {
   const auto signals = all_signals();
   pthread_sigmask(SIG_SETMASK, &signals, nullptr);
 }
 
-void Child::unblock_signals() const { pthread_sigmask(SIG_SETMASK, &original_mask_, nullptr); }
+void Supervisor::unblock_signals() const { pthread_sigmask(SIG_SETMASK, &original_mask_, nullptr); }
 
-void Child::start(const std::vector<std::string>& command, bool nested, const std::function<void()>& prepare) {
+void Supervisor::start(const std::vector<std::string>& command, bool nested, const std::function<void()>& prepare) {
   const pid_t parent = getpid();
   pid_ = fork();
   if (pid_ < 0) {
@@ -106,7 +106,7 @@ void Child::start(const std::vector<std::string>& command, bool nested, const st
   replace_with(command);
 }
 
-Ending Child::wait() {
+Ending Supervisor::wait() {
   const auto signals = all_signals();
   int status = 0;
   while (waitpid(pid_, &status, WNOHANG) != pid_) {

@@ -24,16 +24,14 @@ struct Ending {
   [[noreturn]] void imitate() const;
 };
 
-/// A program that is to feel as if the launcher had started it: it gets this process's signals, and does not outlive
-/// it.
-class Child {
+/// Runs a program as if the launcher had started it: it gets this process's signals, and does not outlive it.
+class Supervisor {
  public:
   /// Blocks all signals, which must be done before any thread is started.
-  explicit Child(const pmi::Launcher& launcher);
+  explicit Supervisor(const pmi::Launcher& launcher);
 
   /// Forks, and there runs `prepare` and then the command. A command that is itself a bridge is `nested`.
   void start(const std::vector<std::string>& command, bool nested, const std::function<void()>& prepare);
-  pid_t pid() const { return pid_; }
 
   /// Passes signals on until the program ends.
   Ending wait();

@@ -5,13 +5,16 @@ find_package(nlohmann_json REQUIRED)
 # What the verbs share is in this folder. Only main.cpp includes anything from theirs.
 add_executable(weft
   main.cpp
+  channel.cpp
+  child.cpp
   detours.cpp
   env.cpp
   installation.cpp
   libfabric.cpp
   message.cpp
   program.cpp
-  settings.cpp)
+  settings.cpp
+  system_call.cpp)
 # libfabric is loaded at run time, so only its headers are needed.
 target_include_directories(weft PRIVATE ${libfabric_INCLUDE_DIRS})
 target_link_libraries(weft PRIVATE CLI11::CLI11 fmt::fmt nlohmann_json::nlohmann_json weft_pmi ${CMAKE_DL_LIBS})

@@ -2,12 +2,11 @@
 
 #include <fmt/core.h>
 
-#include <cerrno>
 #include <cstdio>
-#include <system_error>
 
 #include "cli/detours.hpp"
 #include "cli/message.hpp"
+#include "cli/system_call.hpp"
 
 namespace weft::cli::env {
 
@@ -17,9 +16,7 @@ int run(const Options& options) {
       fmt::print("export {}={}\n", setting.name, shell_word(setting.value));
     }
   }
-  if (std::fflush(stdout) != 0) {
-    throw std::system_error(errno, std::generic_category(), "cannot write the settings");
-  }
+  checked(std::fflush(stdout), "cannot write the settings");
   warn_if_ruled_out(options.selection);
   warn_of_detours(Program::Runtime::unknown, options.selection.provider());
   return 0;

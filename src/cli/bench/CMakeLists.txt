@@ -2,7 +2,7 @@ target_sources(weft PRIVATE
   bare_memory.cpp
   bare_socket.cpp
   bench.cpp
-  channel.cpp
+  confinement.cpp
   endpoint.cpp
   fabric_exercise.cpp
   json.cpp
@@ -10,11 +10,11 @@ target_sources(weft PRIVATE
   one_sided.cpp
   payload.cpp
   plan.cpp
-  process.cpp
   rank.cpp
   remote.cpp
   results.cpp
   table.cpp
   tcp.cpp
+  team.cpp
   testbed.cpp
   veth.cpp)

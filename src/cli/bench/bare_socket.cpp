@@ -6,6 +6,7 @@
 #include "cli/bench/exercise.hpp"
 #include "cli/bench/payload.hpp"
 #include "cli/bench/tcp.hpp"
+#include "cli/system_call.hpp"
 
 namespace weft::cli::bench {
 namespace {

@@ -13,6 +13,7 @@
 #include "cli/installation.hpp"
 #include "cli/libfabric.hpp"
 #include "cli/message.hpp"
+#include "cli/system_call.hpp"
 #include "pmi/text.hpp"
 
 namespace weft::cli::bench {

@@ -3,7 +3,7 @@
 #include <memory>
 #include <string>
 
-#include "cli/bench/channel.hpp"
+#include "cli/bench/team.hpp"
 #include "cli/bench/trial.hpp"
 
 namespace weft::cli::bench {

@@ -3,7 +3,8 @@
 #include <fmt/core.h>
 #include <sys/mman.h>
 
-#include "cli/bench/channel.hpp"
+#include "cli/bench/trial.hpp"
+#include "cli/system_call.hpp"
 
 namespace weft::cli::bench {
 

@@ -6,8 +6,8 @@
 #include <cctype>
 #include <span>
 
+#include "cli/bench/confinement.hpp"
 #include "cli/bench/payload.hpp"
-#include "cli/bench/process.hpp"
 
 namespace weft::cli::bench {
 namespace {

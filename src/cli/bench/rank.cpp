@@ -2,8 +2,8 @@
 
 #include <cmath>
 
+#include "cli/bench/confinement.hpp"
 #include "cli/bench/exercise.hpp"
-#include "cli/bench/process.hpp"
 
 namespace weft::cli::bench {
 namespace {
@@ -89,7 +89,7 @@ std::string play(const Trial& trial, uint32_t rank, Channel& channel, const std:
     exercise->leave();
   } catch (const Failure& failure) {
     // Closing the endpoint may hang or upset the other ranks, so the cause has to be out before that.
-    channel.send_failure(failure.status(), failure.what());
+    send_failure(channel, failure);
     throw;
   }
   return pack(sample);

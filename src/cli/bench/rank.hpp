@@ -3,8 +3,8 @@
 #include <span>
 #include <string>
 
-#include "cli/bench/channel.hpp"
 #include "cli/bench/trial.hpp"
+#include "cli/channel.hpp"
 
 namespace weft::cli::bench {
 

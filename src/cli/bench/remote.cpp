@@ -7,10 +7,12 @@
 #include <system_error>
 #include <thread>
 
-#include "cli/bench/process.hpp"
 #include "cli/bench/rank.hpp"
+#include "cli/bench/team.hpp"
+#include "cli/child.hpp"
 #include "cli/libfabric.hpp"
 #include "cli/message.hpp"
+#include "cli/system_call.hpp"
 
 namespace weft::cli::bench {
 namespace {
@@ -63,8 +65,8 @@ Session await_session(const os::Descriptor& listener) {
       auto source = Address::local_of(socket).host;
       Session session{Channel(std::move(socket)), std::move(peer), std::move(source)};
       const auto message = session.channel.receive();
-      if (message && message->kind == Message::Kind::greeting) {
-        session.channel.send(Message::Kind::greeting, greeting());
+      if (message && message->kind == Channel::Kind::greeting) {
+        session.channel.send(Channel::Kind::greeting, greeting());
         if (message->body == greeting()) {
           return session;
         }
@@ -95,7 +97,7 @@ void admit(std::list<Guest>& guests, os::Descriptor socket, const Session& sessi
     }
     Channel channel(std::move(socket));
     const auto message = channel.receive();
-    if (message && message->kind == Message::Kind::order) {
+    if (message && message->kind == Channel::Kind::order) {
       const auto order = unpack<Order>(message->body);
       if (order.within_limits()) {
         guests.emplace_back(std::move(channel), order, session.source, cpus);
@@ -129,8 +131,7 @@ void serve(const std::string& address, std::span<const int> cpus) {
     for (auto guest = guests.begin(); guest != guests.end(); events += 2) {
       if (events[1].revents != 0) {
         // After a result or a failure of the rank's own, the coordinator does not read this.
-        const auto failure = guest->process.explain_exit();
-        guest->channel.send_failure(failure.status(), failure.what());
+        send_failure(guest->channel, {Status::crashed, guest->process.explain_exit()});
       }
       guest = events[0].revents != 0 || events[1].revents != 0 ? guests.erase(guest) : std::next(guest);
     }
@@ -145,9 +146,9 @@ RemoteHost::RemoteHost(const std::string& address)
 
 RemoteHost::RemoteHost(os::Descriptor session)
     : listener_(Address::peer_of(session)), source_(Address::local_of(session).host), session_(std::move(session)) {
-  session_.send(Message::Kind::greeting, greeting());
+  session_.send(Channel::Kind::greeting, greeting());
   const auto reply = session_.receive();
-  if (!reply || reply->kind != Message::Kind::greeting) {
+  if (!reply || reply->kind != Channel::Kind::greeting) {
     throw std::runtime_error(fmt::format("{} is not a `weft bench --listen` that is free", listener_.text()));
   }
   if (reply->body != greeting()) {
@@ -157,7 +158,7 @@ RemoteHost::RemoteHost(os::Descriptor session)
 
 Channel RemoteHost::start(const Trial& trial, uint32_t rank) const {
   Channel channel(dial(listener_));
-  channel.send(Message::Kind::order, pack(Order{trial, rank}));
+  channel.send(Channel::Kind::order, pack(Order{trial, rank}));
   return channel;
 }
 

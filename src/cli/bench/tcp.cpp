@@ -6,11 +6,13 @@
 #include <netinet/tcp.h>
 #include <sys/socket.h>
 
+#include <array>
 #include <charconv>
+#include <functional>
 #include <memory>
 #include <system_error>
 
-#include "cli/bench/channel.hpp"
+#include "cli/system_call.hpp"
 
 namespace weft::cli::bench {
 namespace {

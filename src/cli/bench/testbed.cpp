@@ -8,8 +8,9 @@
 #include <thread>
 
 #include "cli/bench/endpoint.hpp"
-#include "cli/bench/process.hpp"
 #include "cli/bench/rank.hpp"
+#include "cli/bench/team.hpp"
+#include "cli/child.hpp"
 #include "cli/message.hpp"
 
 namespace weft::cli::bench {
@@ -45,7 +46,7 @@ std::vector<std::string> Testbed::installed_providers() const {
     });
     std::istringstream lines(probe.answer());
     return {std::istream_iterator<std::string>(lines), {}};
-  } catch (const Failure& failure) {
+  } catch (const Errand::Failed& failure) {
     throw std::runtime_error(fmt::format("cannot list libfabric's providers: {}", failure.what()));
   }
 }
@@ -87,7 +88,8 @@ Sample Testbed::run(const Trial& trial) const {
     processes.resize(channels.size(), std::make_shared<Child>(body));
   }
   const auto explain_exit = [&](size_t rank) {
-    return processes[rank] ? processes[rank]->explain_exit() : Failure(Status::failed, "the other host hung up");
+    return processes[rank] ? Failure(Status::crashed, processes[rank]->explain_exit())
+                           : Failure(Status::failed, "the other host hung up");
   };
   return unpack<Sample>(coordinate(channels, timeout_seconds_ + 3 * trial.duration_seconds, explain_exit));
 }

@@ -5,6 +5,8 @@
 #include <stdexcept>
 #include <string>
 
+#include "os/clock.hpp"
+
 namespace weft::cli::bench {
 
 inline constexpr uint64_t max_size = uint64_t{1} << 30;
@@ -46,6 +48,12 @@ struct Trial {
   bool holds_idle_peers(uint32_t rank) const { return conditions.idle_peers > 0 && rank == ranks() - 1; }
   bool on_far_node(uint32_t rank) const { return path == Path::network ? rank > 0 : holds_idle_peers(rank); }
 };
+
+using os::Clock;
+
+inline double seconds_since(Clock::time_point start) {
+  return std::chrono::duration<double>(Clock::now() - start).count();
+}
 
 /// A timed stretch of work.
 struct Sample {

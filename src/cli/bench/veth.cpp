@@ -10,8 +10,8 @@
 #include <cstdio>
 #include <fstream>
 
-#include "cli/bench/channel.hpp"
-#include "cli/bench/process.hpp"
+#include "cli/child.hpp"
+#include "cli/system_call.hpp"
 
 namespace weft::cli::bench {
 namespace {

@@ -6,7 +6,7 @@
 #include <filesystem>
 #include <fstream>
 
-#include "cli/bench/process.hpp"
+#include "cli/child.hpp"
 #include "cli/doctor/checks.hpp"
 #include "cli/doctor/words.hpp"
 #include "cli/limits.hpp"
@@ -86,12 +86,12 @@ std::string try_cross_memory() {
   int word = 0;
   const iovec here_and_there{&word, sizeof word};
   try {
-    return bench::Errand([&] {
+    return Errand([&] {
              const int error = os::read_process(getppid(), {&here_and_there, 1}, {&here_and_there, 1});
              return std::string(error == 0 ? "" : os::describe_errno(error).c_str());
            })
         .answer();
-  } catch (const bench::Failure& failure) {
+  } catch (const Errand::Failed& failure) {
     return failure.what();
   }
 }

@@ -6,6 +6,8 @@
 #include <unistd.h>
 
 #include "cli/doctor/loading.hpp"
+#include "cli/system_call.hpp"
+#include "os/clock.hpp"
 
 namespace weft::cli::doctor {
 namespace {
@@ -13,19 +15,19 @@ namespace {
 using namespace std::chrono_literals;
 // Libraries load slowly from a busy file server.
 constexpr int opening_timeouts = 4;
-constexpr auto result = bench::Message::Kind::result;
+constexpr auto result = Channel::Kind::result;
 
 /// Serves other ranks' calls until the parent speaks or hangs up. While they are being timed it must not sleep, but
 /// for the rest of a long wait it need not spin.
-void answer_calls(Answerer& answerer, const bench::Channel& parent, Seconds alert) {
-  const auto start = bench::Clock::now();
-  while (!bench::readable(parent.fd(), bench::Clock::now() - start < alert ? 0ms : 1ms)) {
+void answer_calls(Answerer& answerer, const Channel& parent, Seconds alert) {
+  const auto start = os::Clock::now();
+  while (!readable(parent.fd(), os::Clock::now() - start < alert ? 0ms : 1ms)) {
     answerer.endpoint().poll();
     sched_yield();
   }
 }
 
-void be_probe(bench::Channel& parent, Survey survey, const std::string& libfabric, int log, Seconds timeout) {
+void be_probe(Channel& parent, Survey survey, const std::string& libfabric, int log, Seconds timeout) {
   dup2(log, STDOUT_FILENO);
   dup2(log, STDERR_FILENO);
   auto answerer = load_weft(survey, libfabric, log, timeout);
@@ -48,21 +50,20 @@ void be_probe(bench::Channel& parent, Survey survey, const std::string& libfabri
 
 }  // namespace
 
-Probe::Probe(const Survey& survey, const std::string& libfabric, Seconds timeout,
-             std::pair<bench::Channel, bench::Channel> ends)
+Probe::Probe(const Survey& survey, const std::string& libfabric, Seconds timeout, std::pair<Channel, Channel> ends)
     : timeout_(timeout),
-      log_(static_cast<int>(bench::checked(memfd_create("weft-doctor", MFD_CLOEXEC), "memfd_create"))),
+      log_(static_cast<int>(checked(memfd_create("weft-doctor", MFD_CLOEXEC), "memfd_create"))),
       channel_(std::move(ends.first)),
       child_([&] { be_probe(ends.second, survey, libfabric, log_.get(), timeout); }) {}
 
 std::optional<std::string> Probe::receive(int timeouts, std::string_view doing, std::vector<Finding>& findings) {
   const auto patience = timeouts * timeout_;
   std::string fate = fmt::format("hung for {:.3g} s", patience.count());
-  if (bench::readable(channel_.fd(), std::chrono::ceil<std::chrono::milliseconds>(patience))) {
+  if (readable(channel_.fd(), std::chrono::ceil<std::chrono::milliseconds>(patience))) {
     if (auto message = channel_.receive()) {
       return std::move(message->body);
     }
-    fate = child_.explain_exit().what();
+    fate = child_.explain_exit();
   }
   const auto last_words = last_logged(log_.get(), "");
   findings.push_back({Severity::fault, "probe-lost",
@@ -88,7 +89,7 @@ std::vector<Exchange> Probe::call(const std::vector<Card>& peers, std::vector<Fi
   if (peers.empty()) {
     return {};
   }
-  channel_.send(bench::Message::Kind::order, encode(peers));
+  channel_.send(Channel::Kind::order, encode(peers));
   const auto answer = receive(calling_timeouts, "exchanging data", findings);
   return answer ? decode<std::vector<Exchange>>(*answer) : std::vector<Exchange>();
 }

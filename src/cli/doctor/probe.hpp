@@ -5,7 +5,7 @@
 #include <utility>
 #include <vector>
 
-#include "cli/bench/process.hpp"
+#include "cli/child.hpp"
 #include "cli/doctor/patience.hpp"
 #include "cli/doctor/report.hpp"
 
@@ -17,7 +17,7 @@ class Probe {
  public:
   /// Starts to load the libfabric of that name. The process must have no other thread yet.
   Probe(const Survey& survey, const std::string& libfabric, Seconds timeout)
-      : Probe(survey, libfabric, timeout, bench::Channel::pair()) {}
+      : Probe(survey, libfabric, timeout, Channel::pair()) {}
 
   /// Replaces the survey by one that also has what the loading showed. Gives the endpoint to call, if one opened.
   Card open(Survey& survey);
@@ -25,15 +25,14 @@ class Probe {
   std::vector<Exchange> call(const std::vector<Card>& peers, std::vector<Finding>& findings);
 
  private:
-  Probe(const Survey& survey, const std::string& libfabric, Seconds timeout,
-        std::pair<bench::Channel, bench::Channel> ends);
+  Probe(const Survey& survey, const std::string& libfabric, Seconds timeout, std::pair<Channel, Channel> ends);
   /// The child's next message. If none comes, adds a finding that says what it was `doing`.
   std::optional<std::string> receive(int timeouts, std::string_view doing, std::vector<Finding>& findings);
 
   Seconds timeout_;
   os::Descriptor log_;  ///< Takes all that the child prints.
-  bench::Channel channel_;
-  bench::Child child_;
+  Channel channel_;
+  Child child_;
 };
 
 }  // namespace weft::cli::doctor

@@ -8,9 +8,9 @@
 #include <algorithm>
 #include <cerrno>
 #include <cstring>
-#include <system_error>
 
 #include "cli/message.hpp"
+#include "cli/system_call.hpp"
 #include "pmi/text.hpp"
 
 namespace weft::cli::exec {
@@ -86,10 +86,7 @@ void Supervisor::unblock_signals() const { pthread_sigmask(SIG_SETMASK, &origina
 
 void Supervisor::start(const std::vector<std::string>& command, bool nested, const std::function<void()>& prepare) {
   const pid_t parent = getpid();
-  pid_ = fork();
-  if (pid_ < 0) {
-    throw std::system_error(errno, std::generic_category(), "cannot start the program");
-  }
+  pid_ = static_cast<pid_t>(checked(fork(), "cannot start the program"));
   if (pid_ > 0) {
     return;
   }

@@ -1,18 +1,19 @@
-#include "cli/bench/process.hpp"
+#include "cli/bench/confinement.hpp"
 
-#include <fcntl.h>
 #include <fmt/core.h>
 #include <linux/filter.h>
 #include <linux/seccomp.h>
 #include <sched.h>
 #include <sys/prctl.h>
 #include <sys/syscall.h>
-#include <sys/wait.h>
 #include <unistd.h>
 
 #include <algorithm>
-#include <csignal>
+#include <array>
+#include <cerrno>
 #include <fstream>
+
+#include "cli/system_call.hpp"
 
 namespace weft::cli::bench {
 namespace {
@@ -24,56 +25,6 @@ std::string core_of(int cpu) {
 }
 
 }  // namespace
-
-Child::Child(const std::function<void()>& body) {
-  std::array<int, 2> ends{};
-  checked(::pipe2(ends.data(), O_CLOEXEC), "pipe");
-  lifeline_ = os::Descriptor(ends[0]);
-  const os::Descriptor held_by_child(ends[1]);
-  pid_ = static_cast<pid_t>(checked(::fork(), "fork"));
-  if (pid_ == 0) {
-    ::prctl(PR_SET_PDEATHSIG, SIGTERM);
-    // Unwinding further would run the parent's destructors here.
-    try {
-      body();
-    } catch (...) {
-      ::_exit(1);
-    }
-    ::_exit(0);
-  }
-}
-
-int Child::end() {
-  int status = 0;
-  if (pid_ > 0) {
-    // SIGTERM comes first because it lets libfabric's shm remove its files from /dev/shm.
-    ::kill(pid_, SIGTERM);
-    if (!readable(lifeline(), std::chrono::milliseconds(500))) {
-      ::kill(pid_, SIGKILL);
-    }
-    ::waitpid(std::exchange(pid_, 0), &status, 0);
-  }
-  return status;
-}
-
-Failure Child::explain_exit() {
-  const int status = end();
-  if (WIFSIGNALED(status)) {
-    return {Status::crashed, fmt::format("ended by signal {} ({})", WTERMSIG(status), ::strsignal(WTERMSIG(status)))};
-  }
-  return {Status::crashed, fmt::format("exited with status {}", WEXITSTATUS(status))};
-}
-
-Errand::Errand(const std::function<std::string()>& job, std::pair<Channel, Channel> ends)
-    : channel_(std::move(ends.first)), child_([&] {
-        report(ends.second, job);
-        ::pause();
-      }) {}
-
-std::string Errand::answer() {
-  constexpr double patience_seconds = 30;
-  return coordinate({&channel_, 1}, patience_seconds, [this](size_t) { return child_.explain_exit(); });
-}
 
 std::vector<int> usable_cpus() {
   cpu_set_t allowed;

@@ -3,17 +3,16 @@
 #include <sys/types.h>
 
 #include <functional>
-#include <span>
+#include <stdexcept>
+#include <string>
 #include <utility>
-#include <vector>
 
-#include "cli/bench/channel.hpp"
-#include "cli/bench/trial.hpp"
+#include "cli/channel.hpp"
 #include "os/descriptor.hpp"
 
-namespace weft::cli::bench {
+namespace weft::cli {
 
-/// A forked process, which ends with this object. Providers run only in these, so none can take the benchmark down.
+/// A forked process, which ends with this object. Providers run only in these, so none can take the command down.
 class Child {
  public:
   explicit Child(const std::function<void()>& body);
@@ -23,8 +22,8 @@ class Child {
   pid_t pid() const { return pid_; }
   /// Becomes readable when the process has ended.
   int lifeline() const { return lifeline_.get(); }
-  /// How a process that stopped talking came to its end.
-  Failure explain_exit();
+  /// Ends a process that has stopped talking, and says how it went: "exited with status 1".
+  std::string explain_exit();
 
  private:
   int end();
@@ -36,9 +35,14 @@ class Child {
 /// A job done in a child, which then stays until this object goes.
 class Errand {
  public:
+  /// The job threw, crashed or hung.
+  struct Failed : std::runtime_error {
+    using runtime_error::runtime_error;
+  };
+
   explicit Errand(const std::function<std::string()>& job) : Errand(job, Channel::pair()) {}
 
-  /// What the job returned. Throws a Failure if it threw, crashed or hung.
+  /// What the job returned. Throws Failed if there is no answer.
   std::string answer();
   pid_t pid() const { return child_.pid(); }
 
@@ -49,13 +53,4 @@ class Errand {
   Child child_;
 };
 
-/// The processors that this process may use, ordered so that the first two are different cores if any are.
-std::vector<int> usable_cpus();
-
-/// Confines the calling thread, and those that it starts.
-void pin_to(std::span<const int> cpus);
-
-/// Makes process_vm_readv and process_vm_writev fail with EPERM from now on, as they do in most containers.
-void refuse_cross_memory();
-
-}  // namespace weft::cli::bench
+}  // namespace weft::cli

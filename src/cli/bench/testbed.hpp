@@ -5,7 +5,7 @@
 #include <string_view>
 #include <vector>
 
-#include "cli/bench/bench.hpp"
+#include "cli/bench/options.hpp"
 #include "cli/bench/remote.hpp"
 #include "cli/bench/veth.hpp"
 

@@ -11,6 +11,7 @@ add_executable(weft
   env.cpp
   installation.cpp
   libfabric.cpp
+  libraries.cpp
   message.cpp
   program.cpp
   settings.cpp

@@ -1,18 +1,14 @@
 #include "cli/program.hpp"
 
-#include <dlfcn.h>
 #include <fcntl.h>
 #include <fmt/core.h>
-#include <spawn.h>
-#include <sys/auxv.h>
 #include <sys/mman.h>
-#include <sys/wait.h>
 #include <unistd.h>
 
 #include <array>
 #include <cstring>
-#include <map>
 
+#include "cli/libraries.hpp"
 #include "os/descriptor.hpp"
 #include "pmi/text.hpp"
 
@@ -38,75 +34,6 @@ std::optional<fs::path> find_executable(const std::string& command) {
   }
   return std::nullopt;
 }
-
-/// What the system's dynamic loader says it would load. Unlike ldd, --list hands control to nothing in the file.
-std::string list_libraries(const fs::path& file, const std::string& library_path) {
-  Dl_info loader{};
-  std::array<int, 2> ends{};
-  if (dladdr(reinterpret_cast<void*>(getauxval(AT_BASE)), &loader) == 0 || pipe2(ends.data(), O_CLOEXEC) != 0) {
-    return {};
-  }
-  const os::Descriptor reading(ends[0]);
-  os::Descriptor writing(ends[1]);
-  posix_spawn_file_actions_t actions;
-  posix_spawn_file_actions_init(&actions);
-  posix_spawn_file_actions_adddup2(&actions, writing.get(), STDOUT_FILENO);
-  posix_spawn_file_actions_adddup2(&actions, writing.get(), STDERR_FILENO);
-  std::array<const char*, 6> words = {loader.dli_fname, "--library-path", library_path.c_str(),
-                                      "--list",         file.c_str(),     nullptr};
-  pid_t child = 0;
-  const int failure = posix_spawn(&child, words[0], &actions, nullptr, const_cast<char**>(words.data()), environ);
-  posix_spawn_file_actions_destroy(&actions);
-  writing.close();
-
-  std::string listing;
-  std::array<char, 4096> buffer;
-  for (ssize_t count = 0; (count = read(reading.get(), buffer.data(), buffer.size())) > 0;) {
-    listing.append(buffer.data(), static_cast<size_t>(count));
-  }
-  if (failure == 0) {
-    waitpid(child, nullptr, 0);
-  }
-  return listing;
-}
-
-// The loader also complains of a script or a static file, which are no fault.
-std::string find_load_error(std::string_view listing, const fs::path& file) {
-  const auto speaker = file.string() + ": ";
-  while (!listing.empty()) {
-    auto line = pmi::take_until(listing, '\n');
-    if (line.find("cannot open shared object file: No such") != std::string_view::npos ||
-        line.find("not found (required by") != std::string_view::npos) {
-      return std::string(line.substr(line.starts_with(speaker) ? speaker.size() : 0));
-    }
-  }
-  return {};
-}
-
-class Libraries {
- public:
-  /// Reads lines like "\tlibmpi.so.40 => /lib/libmpi.so.40 (0x7f0000000000)".
-  explicit Libraries(std::string_view listing) {
-    constexpr std::string_view arrow = " => ";
-    while (!listing.empty()) {
-      const auto line = pmi::take_until(listing, '\n');
-      if (const size_t at = line.find(arrow); at != std::string_view::npos) {
-        const auto path = line.substr(at + arrow.size());
-        paths_.emplace(line.substr(1, at - 1), path.substr(0, path.rfind(" (0x")));
-      }
-    }
-  }
-
-  /// The path of a library whose name begins so, or an empty one.
-  fs::path find(const std::string& prefix) const {
-    const auto next = paths_.lower_bound(prefix);
-    return next != paths_.end() && next->first.starts_with(prefix) ? next->second : fs::path();
-  }
-  bool has(const std::string& prefix) const { return !find(prefix).empty(); }
-
- private:
-  std::map<std::string, fs::path> paths_;
-};
 
 bool file_contains(const fs::path& file, std::string_view text) {
   std::error_code unreadable;
@@ -189,11 +116,11 @@ std::optional<Program> Program::examine(const std::string& command) {
   std::error_code ignored;
   if (const auto file = fs::canonical(*path, ignored); fs::is_regular_file(file, ignored)) {
     const auto library_path = pmi::from_environment("LD_LIBRARY_PATH");
-    const auto listing = list_libraries(file, library_path);
-    identify(program, Libraries(listing));
-    program.load_error = find_load_error(listing, file);
-    program.may_differ_by_node = program.runtime == Runtime::open_mpi_5 && !library_path.empty() &&
-                                 Libraries(list_libraries(file, "")).has("libopen-rte.so");
+    const Libraries libraries(file, library_path);
+    identify(program, libraries);
+    program.load_error = libraries.load_error();
+    program.may_differ_by_node =
+        program.runtime == Runtime::open_mpi_5 && !library_path.empty() && Libraries(file, "").has("libopen-rte.so");
   }
   return program;
 }

@@ -15,7 +15,7 @@ std::vector<Detour> find_detours(Program::Runtime runtime, std::string_view prov
   if (!user_admits(provider)) {
     return detours;
   }
-  const auto require = [&](std::string_view runtime_name, const char* variable, std::string_view needed) {
+  const auto require = [&](std::string_view runtime_name, const std::string& variable, std::string_view needed) {
     const auto value = pmi::from_environment(variable);
     // "auto" is Sandia OpenSHMEM's word for any.
     if (value != "auto" && !admits(value, needed)) {
@@ -23,7 +23,7 @@ std::vector<Detour> find_detours(Program::Runtime runtime, std::string_view prov
     }
   };
   if (runtime == unknown || runtime == mpich) {
-    for (const char* variable : {"MPIR_CVAR_CH4_NETMOD", "MPIR_PARAM_CH4_NETMOD", "MPICH_CH4_NETMOD"}) {
+    for (const auto& variable : mpich_variables("CH4_NETMOD")) {
       require("MPICH", variable, "ofi");
     }
   }

@@ -6,10 +6,12 @@ namespace weft::cli {
 namespace {
 
 std::filesystem::path beside_executable(const std::filesystem::path& relative) {
-  return (std::filesystem::read_symlink("/proc/self/exe").parent_path() / relative).lexically_normal();
+  return (own_executable().parent_path() / relative).lexically_normal();
 }
 
 }  // namespace
+
+std::filesystem::path own_executable() { return std::filesystem::read_symlink("/proc/self/exe"); }
 
 std::filesystem::path provider_library() { return beside_executable(WEFT_BIN_TO_PROVIDER_DIR) / "libweft-fi.so"; }
 

@@ -5,6 +5,9 @@
 
 namespace weft::cli {
 
+/// The file of the running command.
+std::filesystem::path own_executable();
+
 /// The libweft-fi.so that belongs to this executable, wherever the prefix has been moved. It may not exist.
 std::filesystem::path provider_library();
 

@@ -33,6 +33,10 @@ std::pair<CLI::App*, Options*> add_verb(CLI::App& app, Action& action, const cha
   return {verb, options.get()};
 }
 
+CLI::Validator as_seconds() {
+  return CLI::AsNumberWithUnit(std::map<std::string, double>{{"ms", 0.001}, {"s", 1}}).description("");
+}
+
 void add_selection(CLI::App& verb, Selection& selection) {
   verb.add_flag("--all-traffic", selection.all_traffic,
                 "Carry MPICH's traffic inside a node too; MPICH then sees each rank as a node");
@@ -89,7 +93,6 @@ void add_bench(CLI::App& app, Action& action) {
                                "  weft bench --sweep --json >sweep.json\n"
                                "  weft bench --listen node2     (on node2)\n"
                                "  weft bench --connect node2    (on node1)");
-  const CLI::AsNumberWithUnit seconds(std::map<std::string, double>{{"ms", 0.001}, {"s", 1}});
   verb->add_option("--workload", options->workloads, "latency, rate, bandwidth, put, get, fetch-add, matching, threads")
       ->delimiter(',');
   verb->add_option("--provider", options->providers, "Providers by name, or all")->delimiter(',');
@@ -104,10 +107,10 @@ void add_bench(CLI::App& app, Action& action) {
   verb->add_option("--rounds", options->rounds, "Runs of each provider (5)")
       ->check(CLI::Range(1, 1000).description(""));
   verb->add_option("--duration", options->duration_seconds, "Timed length of a run, in s or ms (50ms)")
-      ->transform(seconds.description(""))
+      ->transform(as_seconds())
       ->type_name("TIME");
   verb->add_option("--timeout", options->timeout_seconds, "Further time until a run counts as hung (10s)")
-      ->transform(seconds.description(""))
+      ->transform(as_seconds())
       ->type_name("TIME");
   verb->add_option("--cpus", options->cpus, "The CPU of each side, such as 2,6")->delimiter(',');
   verb->add_flag("--json", options->json, "Print JSON in place of the table");
@@ -126,7 +129,7 @@ void add_bench(CLI::App& app, Action& action) {
 
 void add_diagnosis_options(CLI::App& verb, double& timeout_seconds, const char* timeout_help, bool& json) {
   verb.add_option("--timeout", timeout_seconds, timeout_help)
-      ->transform(CLI::AsNumberWithUnit(std::map<std::string, double>{{"ms", 0.001}, {"s", 1}}).description(""))
+      ->transform(as_seconds())
       ->check(CLI::Range(0.1, 3600.0).description(""))
       ->type_name("TIME");
   verb.add_flag("--json", json, "Print JSON in place of text");

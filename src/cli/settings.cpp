@@ -4,6 +4,7 @@
 
 #include <algorithm>
 #include <cctype>
+#include <cstdlib>
 #include <stdexcept>
 
 #include "cli/installation.hpp"
@@ -16,11 +17,10 @@ namespace {
 using pmi::from_environment;
 using pmi::lists;
 
-// MPICH reads each of its settings under three prefixes.
-bool user_told_mpich(const std::string& name) {
-  return !(from_environment("MPIR_CVAR_" + name) + from_environment("MPIR_PARAM_" + name) +
-           from_environment("MPICH_" + name))
-              .empty();
+bool user_told_mpich(const std::string& setting) {
+  const auto variables = mpich_variables(setting);
+  return std::any_of(variables.begin(), variables.end(),
+                     [](const auto& name) { return !from_environment(name).empty(); });
 }
 
 std::vector<Setting> without_users_own(std::vector<Setting> settings) {
@@ -57,6 +57,24 @@ void add_open_mpi(std::vector<Setting>& settings, const std::string& provider) {
 
 }  // namespace
 
+void apply_settings(const std::vector<Setting>& settings) {
+  for (const auto& setting : settings) {
+    setenv(setting.name.c_str(), setting.value.c_str(), 1);
+  }
+}
+
+std::vector<std::string> provider_path_entries(std::string_view path) {
+  std::vector<std::string> entries;
+  for (auto rest = path.substr(path.starts_with('@') ? 1 : 0); !rest.empty();) {
+    entries.emplace_back(pmi::take_until(rest, ':'));
+  }
+  return entries;
+}
+
+std::vector<std::string> mpich_variables(const std::string& setting) {
+  return {"MPIR_CVAR_" + setting, "MPIR_PARAM_" + setting, "MPICH_" + setting};
+}
+
 bool admits(std::string_view filter, std::string_view name) {
   std::string list(filter);
   std::transform(list.begin(), list.end(), list.begin(), [](unsigned char letter) { return std::tolower(letter); });
@@ -78,7 +96,8 @@ std::vector<Setting> libfabric_settings(const Selection& selection) {
   auto settings = without_users_own({{"FI_PROVIDER", selection.provider()}});
   const auto folder = provider_folder(selection);
   const auto path = from_environment("FI_PROVIDER_PATH");
-  if (!lists(path.substr(path.starts_with('@') ? 1 : 0), ':', folder)) {
+  const auto entries = provider_path_entries(path);
+  if (std::find(entries.begin(), entries.end(), folder) == entries.end()) {
     settings.push_back({"FI_PROVIDER_PATH", path.empty() ? folder : path + ":" + folder});
   }
   if (selection.explain) {

@@ -29,6 +29,15 @@ std::vector<Setting> libfabric_settings(const Selection& selection);
 /// Likewise, those that make MPICH, Open MPI and Sandia OpenSHMEM use it. None if FI_PROVIDER rules it out.
 std::vector<Setting> runtime_settings(const Selection& selection);
 
+/// Puts the settings into this process's environment.
+void apply_settings(const std::vector<Setting>& settings);
+
+/// The folders and files in a value of FI_PROVIDER_PATH, without the leading @ that is an option of the whole list.
+std::vector<std::string> provider_path_entries(std::string_view path);
+
+/// The variables from which MPICH reads one of its settings, such as CH4_NETMOD.
+std::vector<std::string> mpich_variables(const std::string& setting);
+
 /// Whether a filter of the form "a,b" or "^a,b", by which libfabric and Open MPI both choose, lets `name` through.
 bool admits(std::string_view filter, std::string_view name);
 /// Whether the user's FI_PROVIDER, if there is one, lets libfabric offer `provider`.

@@ -1,3 +1,5 @@
+#include "cli/json.hpp"
+
 #include <nlohmann/json.hpp>
 
 #include "cli/bench/results.hpp"
@@ -64,7 +66,7 @@ std::string as_json(const Results& results) {
   for (const auto& cell : results.cells) {
     json["cells"].push_back(json_of(cell));
   }
-  return json.dump(2, ' ', true, Json::error_handler_t::replace) + '\n';
+  return json_text(json);
 }
 
 }  // namespace weft::cli::bench

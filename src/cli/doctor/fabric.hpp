@@ -16,10 +16,7 @@ namespace weft::cli::doctor {
 
 /// A libfabric call that failed.
 struct FabricError : std::runtime_error {
-  FabricError(const std::string& failed_call, const char* meaning)
-      : runtime_error(failed_call + ": " + meaning), call(failed_call) {}
-
-  std::string call;
+  FabricError(const std::string& call, const char* meaning) : runtime_error(call + ": " + meaning) {}
 };
 
 /// Loads one libfabric for this process, for good. Throws the loader's reason if it cannot.

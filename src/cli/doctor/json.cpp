@@ -1,3 +1,5 @@
+#include "cli/json.hpp"
+
 #include <cmath>
 #include <nlohmann/json.hpp>
 
@@ -106,7 +108,7 @@ std::string as_json(const Report& report) {
   for (const auto& exchange : report.exchanges) {
     json["exchanges"].push_back(published(exchange));
   }
-  return json.dump(2, ' ', true, Json::error_handler_t::replace) + '\n';
+  return json_text(json);
 }
 
 }  // namespace weft::cli::doctor

@@ -6,6 +6,7 @@
 
 #include "cli/detours.hpp"
 #include "cli/doctor/checks.hpp"
+#include "cli/installation.hpp"
 #include "cli/libfabric.hpp"
 #include "cli/message.hpp"
 
@@ -161,8 +162,7 @@ std::string launch_line(const std::optional<Program>& program, const pmi::Launch
   if (program) {
     word = shell_word(program->path.string().starts_with('-') ? "./" + program->path.string() : program->path.string());
   }
-  return fmt::format("{} -n {} {} exec {}{}", launcher_words(program, launcher), ranks,
-                     command_word(fs::read_symlink("/proc/self/exe")),
+  return fmt::format("{} -n {} {} exec {}{}", launcher_words(program, launcher), ranks, command_word(own_executable()),
                      program && program->has_libfabric == false ? "--keep-provider " : "", word);
 }
 

@@ -25,9 +25,7 @@ void select_weft() {
   unsetenv("FI_LOG_SUBSYS");
   setenv("FI_LOG_LEVEL", "warn", 1);
   setenv("FI_LOG_PROV", "weft", 1);
-  for (const auto& setting : libfabric_settings({})) {
-    setenv(setting.name.c_str(), setting.value.c_str(), 1);
-  }
+  apply_settings(libfabric_settings({}));
 }
 
 void check_settings(Survey& survey, const std::vector<std::string>& known) {

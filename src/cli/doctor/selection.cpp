@@ -6,7 +6,6 @@
 #include "cli/installation.hpp"
 #include "cli/message.hpp"
 #include "cli/settings.hpp"
-#include "pmi/text.hpp"
 
 namespace weft::cli::doctor {
 namespace {
@@ -43,8 +42,7 @@ std::string explain_emptiness(std::string_view entry) {
 
 void check_provider_path(Survey& survey, std::string_view path) {
   std::string empty_entry;
-  for (auto rest = path.substr(path.starts_with('@') ? 1 : 0); !rest.empty();) {
-    const auto entry = pmi::take_until(rest, ':');
+  for (const auto& entry : provider_path_entries(path)) {
     const auto yield = yield_of(entry);
     if (yield == Yield::weft) {
       return;

@@ -9,6 +9,7 @@
 
 #include "cli/exec/container.hpp"
 #include "cli/exec/supervisor.hpp"
+#include "cli/installation.hpp"
 #include "cli/message.hpp"
 #include "pmi/servers.hpp"
 #include "pmi/text.hpp"
@@ -29,9 +30,9 @@ constexpr const char* library_variable = "WEFT_BRIDGED_LIBRARY";
 
 /// libpmix cannot be client and server in one process, so a second bridge serves PMIx from this one's wire protocol.
 Bridge through_second_bridge(const Bridge& bridge) {
-  Bridge outer{.serves_wire = true,
-               .command = {std::filesystem::read_symlink("/proc/self/exe"), "exec", "--keep-provider", "--pmi",
-                           bridge.serves_wire ? "all" : "pmix", "--"}};
+  Bridge outer{
+      .serves_wire = true,
+      .command = {own_executable(), "exec", "--keep-provider", "--pmi", bridge.serves_wire ? "all" : "pmix", "--"}};
   outer.command.insert(outer.command.end(), bridge.command.begin(), bridge.command.end());
   setenv(library_variable, bridge.library.c_str(), 1);
   return outer;

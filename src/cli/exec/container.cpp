@@ -7,6 +7,7 @@
 #include <cstdlib>
 #include <fstream>
 
+#include "cli/settings.hpp"
 #include "pmi/text.hpp"
 
 namespace weft::cli::exec {
@@ -21,10 +22,8 @@ bool is_hidden_from(const fs::path& library, const fs::path& process) {
   if (!fs::exists(root / ".", ignored)) {
     return false;
   }
-  const auto path = pmi::from_environment("FI_PROVIDER_PATH");
-  for (auto rest = std::string_view(path).substr(path.starts_with('@') ? 1 : 0); !rest.empty();) {
-    const fs::path folder = pmi::take_until(rest, ':');
-    if (fs::exists(fs::symlink_status(root / folder.relative_path() / library.filename(), ignored))) {
+  for (const auto& folder : provider_path_entries(pmi::from_environment("FI_PROVIDER_PATH"))) {
+    if (fs::exists(fs::symlink_status(root / fs::path(folder).relative_path() / library.filename(), ignored))) {
       return false;
     }
   }

@@ -36,12 +36,6 @@ void reserve_standard_streams() {
   }
 }
 
-void apply(const std::vector<Setting>& settings) {
-  for (const auto& setting : settings) {
-    setenv(setting.name.c_str(), setting.value.c_str(), 1);
-  }
-}
-
 void select_weft(const Selection& selection, const Program& program, bool speaks_for_job) {
   if (speaks_for_job) {
     warn_if_ruled_out(selection);
@@ -49,12 +43,12 @@ void select_weft(const Selection& selection, const Program& program, bool speaks
   }
   // An MPI that is told to use a libfabric which it lacks would refuse to start.
   if (program.has_libfabric != false) {
-    apply(runtime_settings(selection));
+    apply_settings(runtime_settings(selection));
   } else if (speaks_for_job) {
     say(fmt::format("{} uses {} ({}), which was built without libfabric, so weft will carry nothing",
                     program.path.string(), program.runtime_name(), program.runtime_library.string()));
   }
-  apply(libfabric_settings(selection));
+  apply_settings(libfabric_settings(selection));
   if (is_container_runtime(program.path)) {
     search_image_folders();
   }

@@ -1,3 +1,5 @@
+#include "cli/json.hpp"
+
 #include <array>
 #include <nlohmann/json.hpp>
 
@@ -76,7 +78,7 @@ std::string as_json(std::span<const Process> processes) {
   for (const auto& process : processes) {
     json["processes"].push_back(json_of(process));
   }
-  return json.dump(2, ' ', true, Json::error_handler_t::replace) + '\n';
+  return json_text(json);
 }
 
 }  // namespace weft::cli::inspect

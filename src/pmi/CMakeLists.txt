@@ -1,3 +1,4 @@
+find_package(fmt REQUIRED)
 # Only the headers: the library is loaded when a job needs it.
 pkg_check_modules(pmix REQUIRED pmix)
 
@@ -16,4 +17,4 @@ add_library(weft_pmi STATIC
   wire_job.cpp
   wire_server.cpp)
 target_include_directories(weft_pmi SYSTEM PRIVATE ${pmix_INCLUDE_DIRS})
-target_link_libraries(weft_pmi PUBLIC weft_os PRIVATE ${CMAKE_DL_LIBS})
+target_link_libraries(weft_pmi PUBLIC weft_os PRIVATE fmt::fmt ${CMAKE_DL_LIBS})

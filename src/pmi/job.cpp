@@ -44,8 +44,6 @@ std::string host_name() {
   return system.nodename;
 }
 
-std::vector<std::string> Job::hosts() { return allgather(host_name()); }
-
 void Job::abort(int status, const std::string& reason) {
   // Hydra drops what it has not yet read of a rank's output, which is where the cause is.
   for (int tries = 0; tries < 200 && (has_unread_output(STDOUT_FILENO) || has_unread_output(STDERR_FILENO)); ++tries) {

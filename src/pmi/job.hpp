@@ -35,8 +35,6 @@ class Job {
 
   /// Collective, and a barrier: gives every rank's bytes, which may be any number of any value, in rank order.
   virtual std::vector<std::string> allgather(std::string_view bytes) = 0;
-  /// Collective: gives every rank's host name.
-  std::vector<std::string> hosts();
 
   /// Asks the launcher to end all ranks. Another thread may be waiting in allgather().
   void abort(int status, const std::string& reason);

@@ -1,5 +1,7 @@
 #include "pmi/node_map.hpp"
 
+#include <fmt/core.h>
+
 #include <algorithm>
 #include <span>
 #include <string_view>
@@ -27,7 +29,7 @@ std::string describe(std::span<const int> nodes) {
     for (; !nodes.empty() && nodes.front() == first + count && run_length(nodes) == ranks; ++count) {
       nodes = nodes.subspan(ranks);
     }
-    text += ",(" + std::to_string(first) + "," + std::to_string(count) + "," + std::to_string(ranks) + ")";
+    text += fmt::format(",({},{},{})", first, count, ranks);
   }
   return text + ")";
 }

@@ -48,8 +48,8 @@ class PmixJob final : public Job {
     const auto collect = make_flag(PMIX_COLLECT_DATA);
     pmix_.check(pmix_.fence(&everyone, 1, &collect, 1), "meet the other ranks");
 
-    // PRRTE 3 may collect nothing and fetch each value from its owner's
-    // node, so the get must be allowed to wait. It would wait for ever for a rank that put nothing.
+    // PRRTE 3 may collect nothing and fetch each value from its owner's node, so the get must be allowed to wait.
+    // It would wait for ever for a rank that put nothing.
     const auto patience = make_attribute(PMIX_TIMEOUT, {PMIX_INT, {.integer = fetch_limit_seconds}});
     std::vector<std::string> all;
     for (int owner = 0; owner < size(); ++owner) {

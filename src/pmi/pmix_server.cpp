@@ -1,8 +1,8 @@
 // Starts a node's PMIx server and describes the job to it.
 
+#include <fmt/format.h>
 #include <unistd.h>
 
-#include <algorithm>
 #include <array>
 #include <cstdlib>
 #include <deque>
@@ -16,18 +16,9 @@ namespace {
 
 constexpr const char* environment_attribute = "weft.pmix-environment";
 
-std::string joined(const std::vector<std::string>& parts, char separator) {
-  std::string text;
-  for (const auto& part : parts) {
-    text.append(text.empty() ? 0 : 1, separator).append(part);
-  }
-  return text;
-}
-
-std::string rank_list(const std::vector<int>& ranks) {
-  std::vector<std::string> numbers(ranks.size());
-  std::transform(ranks.begin(), ranks.end(), numbers.begin(), [](int rank) { return std::to_string(rank); });
-  return joined(numbers, ',');
+template <typename Part>
+std::string joined(const std::vector<Part>& parts, std::string_view separator) {
+  return fmt::to_string(fmt::join(parts, separator));
 }
 
 /// What a client may ask about one rank. It points into itself, so it stays where it was made.
@@ -52,16 +43,16 @@ class RankDescription {
 void register_job(const Pmix& pmix, const Session& session) {
   std::vector<std::string> ranks_by_node(static_cast<size_t>(session.nodes().node_count()));
   for (size_t node = 0; node < ranks_by_node.size(); ++node) {
-    ranks_by_node[node] = rank_list(session.nodes().ranks_on(static_cast<int>(node)));
+    ranks_by_node[node] = joined(session.nodes().ranks_on(static_cast<int>(node)), ",");
   }
   const auto hosts = session.node_names();
   char* node_map = nullptr;
   char* process_map = nullptr;
-  pmix.check(pmix.generate_regex(joined(hosts, ',').c_str(), &node_map), "describe the nodes");
-  pmix.check(pmix.generate_ppn(joined(ranks_by_node, ';').c_str(), &process_map), "describe the ranks");
+  pmix.check(pmix.generate_regex(joined(hosts, ",").c_str(), &node_map), "describe the nodes");
+  pmix.check(pmix.generate_ppn(joined(ranks_by_node, ";").c_str(), &process_map), "describe the ranks");
 
   const auto& place = session.place();
-  const auto peers = rank_list(session.local_ranks());
+  const auto peers = joined(session.local_ranks(), ",");
   const auto local_size = static_cast<int>(session.local_ranks().size());
   std::vector attributes = {
       make_text(PMIX_JOBID, session.name().c_str()),

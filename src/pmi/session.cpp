@@ -114,16 +114,16 @@ void Session::barrier() {
   }
 }
 
-std::string Session::node_key(const std::string& key) const { return std::to_string(node()) + ":" + key; }
+std::string Session::attribute_key(const std::string& key) const { return std::to_string(node()) + ":" + key; }
 
 // It goes with the next barrier as well, since a barrier may overtake the bus.
 void Session::put_node_attribute(const std::string& key, const std::string& value) {
-  store(node_key(key), value);
+  store(attribute_key(key), value);
   bus_.broadcast({"attribute", {{"key", key}, {"value", value}}});
 }
 
 std::optional<std::string> Session::node_attribute(const std::string& key, bool wait) {
-  return look_up(node_key(key), wait);
+  return look_up(attribute_key(key), wait);
 }
 
 std::vector<std::string> Session::exchange(std::string_view bytes) {
@@ -171,7 +171,7 @@ void Session::hear(const Message& message) {
   std::unique_lock lock(mutex_);
   changed_.notify_all();
   if (event == "attribute") {
-    values_[node_key(message.text("key"))] = message.text("value");
+    values_[attribute_key(message.text("key"))] = message.text("value");
     return;
   }
   echoed_ = echoed_ || message.number("from") == place().rank;

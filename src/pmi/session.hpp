@@ -87,7 +87,7 @@ class Session {
   void hear(const Message& message);
   void store(const std::string& key, const std::string& value);
   std::optional<std::string> look_up(const std::string& key, bool wait);
-  std::string node_key(const std::string& key) const;
+  std::string attribute_key(const std::string& key) const;
 
   Job& job_;
   const Hooks hooks_;

@@ -1,6 +1,7 @@
 // A job joined over the wire protocols: PMI-1, which every known server speaks, or else PMI-2.
 
 #include <fcntl.h>
+#include <fmt/core.h>
 #include <netdb.h>
 #include <sys/socket.h>
 
@@ -142,9 +143,7 @@ class WireJob final : public Job {
     place_.id = demand({"job-getid"}).text("jobid");
   }
 
-  std::string key(int owner, size_t chunk) const {
-    return "weft-" + std::to_string(round_) + "-" + std::to_string(owner) + "-" + std::to_string(chunk);
-  }
+  std::string key(int owner, size_t chunk) const { return fmt::format("weft-{}-{}-{}", round_, owner, chunk); }
 
   void put(const std::string& key, const std::string& value) {
     demand(is_pmi1() ? Message{"put", {{"kvsname", place_.id}, {"key", key}, {"value", value}}}

@@ -3,7 +3,9 @@
 #include <CLI/CLI.hpp>
 #include <algorithm>
 #include <climits>
+#include <cmath>
 #include <cstdio>
+#include <cstdlib>
 #include <exception>
 #include <functional>
 #include <memory>
@@ -35,6 +37,28 @@ std::pair<CLI::App*, Options*> add_verb(CLI::App& app, Action& action, const cha
 
 CLI::Validator as_seconds() {
   return CLI::AsNumberWithUnit(std::map<std::string, double>{{"ms", 0.001}, {"s", 1}}).description("");
+}
+
+/// A size in bytes. CLI11 knows the units, but takes no fraction before one. The plan checks the range.
+std::string to_bytes(const std::string& size) {
+  const auto refusal = [&](const std::string& cause) { return CLI::ValidationError('"' + size + "\" " + cause); };
+  char* unit = nullptr;
+  const double number = std::strtod(size.c_str(), &unit);
+  if (unit == size.c_str() || std::isnan(number)) {
+    throw refusal("does not start with a number: give a size such as 8, 1.5K or 1MiB");
+  }
+  auto unit_bytes = std::string("1 ").append(unit);
+  const CLI::AsSizeValue with_unit(false);
+  try {
+    with_unit(unit_bytes);
+  } catch (const CLI::ValidationError&) {
+    throw refusal("has an unknown unit: give B, K, M or G, also as KB or KiB");
+  }
+  const double bytes = number * std::stod(unit_bytes);
+  if (bytes == number && bytes != std::round(bytes)) {
+    throw refusal("is not a whole number of bytes: is its unit missing?");
+  }
+  return std::to_string(std::llround(std::clamp(bytes, 0.0, static_cast<double>(bench::max_size + 1))));
 }
 
 void add_selection(CLI::App& verb, Selection& selection) {
@@ -97,9 +121,9 @@ void add_bench(CLI::App& app, Action& action) {
       ->delimiter(',');
   verb->add_option("--provider", options->providers, "Providers by name, or all")->delimiter(',');
   verb->add_option("--path", options->paths, "local (inside a node), network (between nodes)")->delimiter(',');
-  verb->add_option("--size", options->sizes, "Message sizes, such as 8,64K,1MiB")
+  verb->add_option("--size", options->sizes, "Message sizes, such as 8,1.5K,1MiB")
       ->delimiter(',')
-      ->transform(CLI::AsSizeValue(false).description(""))
+      ->transform(to_bytes)
       ->type_name("SIZE");
   verb->add_flag("--sweep", options->sweep, "Every power of two from 1 byte to 64 MiB")->excludes("--size");
   verb->add_flag("--quick", options->quick, "A short comparison, in about 10 seconds");

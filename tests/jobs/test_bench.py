@@ -174,6 +174,10 @@ def test_without_namespaces_it_says_so_and_uses_loopback():
         ("--workload speed", 'no workload "speed": choose from latency, rate'),
         ("--provider nonesuch", 'no provider "nonesuch"'),
         ("--size 2G", "from 1 byte to 1 GiB"),
+        ("--size 1.5G", "from 1 byte to 1 GiB"),
+        ("--size 0.0001K", "from 1 byte to 1 GiB"),
+        ("--size=-1K", "from 1 byte to 1 GiB"),
+        ("--size 99999EiB", "from 1 byte to 1 GiB"),
         ("--size 8 --workload matching", "always 8 bytes"),
         ("--senders 2 --workload get", "--senders is for rate and bandwidth, not get"),
         ("--duration 0", "must be above 0"),
@@ -186,6 +190,28 @@ def test_bad_options_name_their_cause(options, complaint):
     result = run([WEFT, "bench", *options.split()], check=False)
     assert (result.returncode, result.stdout) == (1, "")
     assert complaint in result.stderr
+
+
+def test_sizes_are_read_as_people_type_them():
+    sizes = {"8": 8, "100B": 100, "1.5K": 1536, ".5kb": 512, "2 KiB": 2048, "1.1k": 1126, "1.5MiB": 1572864}
+    _, report = bench(*BRIEF, *WEFT_ALONE, "--path", "local", "--workload", "latency", "--size", ",".join(sizes))
+    assert [cell["size_bytes"] for cell in report["cells"]] == list(sizes.values())
+
+
+@pytest.mark.parametrize(
+    ("size", "cause"),
+    [
+        ("big", "does not start with a number"),
+        ("nan", "does not start with a number"),
+        ("4X", "has an unknown unit"),
+        ("1.5.2K", "has an unknown unit"),
+        ("1.5", "is not a whole number of bytes"),
+    ],
+)
+def test_what_is_no_size_is_named_with_its_cause(size, cause):
+    result = run([WEFT, "bench", "--size", f"8,{size}"], check=False)
+    assert (result.returncode, result.stdout) == (2, "")
+    assert f'--size: "{size}" {cause}' in result.stderr
 
 
 def test_the_plot_has_a_line_for_each_contender(tmp_path):

@@ -77,7 +77,7 @@ void add_exec(CLI::App& app, Action& action, char** end_of_arguments) {
                               "  prterun -n 4 weft exec --keep-provider ./mpich-app");
   add_selection(*verb, options->selection);
   verb->add_flag("--keep-provider", options->keep_provider, "Only join program and launcher; do not select weft")
-      ->excludes("--all-traffic", "--as");
+      ->excludes("--all-traffic", "--as", "--explain");
   verb->add_option("--pmi", options->pmi, "What to serve the program; none leaves it to the launcher")
       ->transform(CLI::IsMember({"auto", "none", "pmi1", "pmi2", "pmix", "all"}, CLI::ignore_case))
       ->capture_default_str();

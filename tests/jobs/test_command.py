@@ -44,6 +44,7 @@ def test_every_verb_has_an_example():
         (["exec", "--pmi", "pmi3", "true"], "pmi1,pmi2,pmix"),
         (["exec", "--as", "psm2", "true"], "gni"),
         (["exec", "--keep-provider", "--all-traffic", "true"], "excludes"),
+        (["exec", "--keep-provider", "--explain", "true"], "--explain excludes --keep-provider"),
     ],
 )
 def test_bad_command_line_is_named(words, complaint):

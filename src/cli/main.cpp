@@ -69,6 +69,17 @@ void add_selection(CLI::App& verb, Selection& selection) {
   verb.add_flag("--explain", selection.explain, "Say which hint weft cannot meet when fi_getinfo finds nothing");
 }
 
+/// Adds PROGRAM, after which every word is the program's.
+CLI::Option* add_command(CLI::App& verb, std::vector<std::string>& command, const char* help, char** end_of_arguments) {
+  auto* program = verb.add_option("PROGRAM", command, help);
+  verb.positionals_at_end();
+  // CLI11 would split an argument like [1,2] into a list, so the words are taken as they were typed.
+  verb.parse_complete_callback([&order = verb.parse_order(), &command, program, end_of_arguments] {
+    command.assign(end_of_arguments - std::count(order.begin(), order.end(), program), end_of_arguments);
+  });
+  return program;
+}
+
 void add_exec(CLI::App& app, Action& action, char** end_of_arguments) {
   auto [verb, options] =
       add_verb<exec::Options>(app, action, "exec", "Run a program on weft, under any launcher or none",
@@ -81,12 +92,7 @@ void add_exec(CLI::App& app, Action& action, char** end_of_arguments) {
   verb->add_option("--pmi", options->pmi, "What to serve the program; none leaves it to the launcher")
       ->transform(CLI::IsMember({"auto", "none", "pmi1", "pmi2", "pmix", "all"}, CLI::ignore_case))
       ->capture_default_str();
-  auto* program = verb->add_option("PROGRAM", options->command, "The program and its arguments")->required();
-  verb->positionals_at_end();
-  // CLI11 would split an argument like [1,2] into a list, so the words are taken as they were typed.
-  verb->parse_complete_callback([&order = verb->parse_order(), &command = options->command, program, end_of_arguments] {
-    command.assign(end_of_arguments - std::count(order.begin(), order.end(), program), end_of_arguments);
-  });
+  add_command(*verb, options->command, "The program and its arguments", end_of_arguments)->required();
 }
 
 void add_env(CLI::App& app, Action& action) {
@@ -159,13 +165,13 @@ void add_diagnosis_options(CLI::App& verb, double& timeout_seconds, const char* 
   verb.add_flag("--json", json, "Print JSON in place of text");
 }
 
-void add_doctor(CLI::App& app, Action& action) {
+void add_doctor(CLI::App& app, Action& action, char** end_of_arguments) {
   auto [verb, options] =
       add_verb<doctor::Options>(app, action, "doctor", "Say why a job will not start, and how to mend it",
                                 "  weft doctor ./app\n"
-                                "  srun --mpi=pmi2 -N 16 weft doctor ./app");
+                                "  srun --mpi=pmi2 -N 16 weft doctor ./app --size 100");
   add_diagnosis_options(*verb, options->timeout_seconds, "Time for a peer to answer, in s or ms (5s)", options->json);
-  verb->add_option("PROGRAM", options->program, "A program to examine; it is never run");
+  add_command(*verb, options->command, "A program to examine, and its arguments; it is never run", end_of_arguments);
 }
 
 void add_inspect(CLI::App& app, Action& action) {
@@ -188,7 +194,7 @@ int parse_and_run(int argc, char** argv) {
   Action action;
   add_exec(app, action, argv + argc);
   add_env(app, action);
-  add_doctor(app, action);
+  add_doctor(app, action, argv + argc);
   add_inspect(app, action);
   add_bench(app, action);
   app.footer("Example:\n  mpirun -n 4 weft exec ./app\n\n`weft VERB --help` has the options and examples of a verb.");

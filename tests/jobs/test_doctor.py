@@ -2,6 +2,7 @@
 
 import json
 import re
+import shlex
 import shutil
 import sys
 
@@ -297,6 +298,14 @@ def test_alone_it_loads_the_programs_libfabric_and_its_launch_line_works(tmp_pat
     assert [(each["name"], each["address"]) for each in survey["interfaces"]] == [("eth0", "10.77.0.1")]
     assert (report["findings"], pairs(report, "shm")) == ([], [(0, 0)])
     assert "rank 1 of 2" in run(["sh", "-c", report["launch_line"]]).stdout
+
+
+@pytest.mark.parametrize("separator", [[], ["--"]], ids=" ".join)
+def test_arguments_of_the_program_go_into_the_launch_line_as_typed(separator):
+    command = ["/bin/true", "input", "--help", "--timeout", "soon", "", "a b", "$HOME", "[1,2]", "--", "env", "-x"]
+    report = doctor(*separator, *command)
+    assert report["ok"] and report["surveys"][0]["program"]["path"] == "/bin/true"
+    assert shlex.split(report["launch_line"])[-len(command) - 1 :] == ["exec", *command]
 
 
 def test_program_is_never_run(tmp_path):

@@ -3,6 +3,7 @@
 // What a rank can check by itself. Each check adds facts and findings to the rank's survey.
 
 #include <optional>
+#include <span>
 #include <string>
 
 #include "cli/doctor/patience.hpp"
@@ -26,6 +27,7 @@ std::optional<Program> check_program(Survey& survey, const std::string& command,
 /// The libfabric that the program, if any, would load, as a name for dlopen.
 std::string libfabric_of(const std::optional<Program>& program);
 /// A command for a shell that runs the program as one job.
-std::string launch_line(const std::optional<Program>& program, const pmi::Launcher& launcher, size_t ranks);
+std::string launch_line(const std::optional<Program>& program, std::span<const std::string> arguments,
+                        const pmi::Launcher& launcher, size_t ranks);
 
 }  // namespace weft::cli::doctor

@@ -131,8 +131,9 @@ int conclude(Report report, const Options& options, const std::optional<Program>
   report.launcher = launcher.name();
   report.launcher_protocols = launcher.protocol_names();
   const auto ranks = std::max(report.hosts.size(), static_cast<size_t>(launcher.size.value_or(1)));
+  const auto arguments = std::span(options.command).subspan(options.command.empty() ? 0 : 1);
   report.launch_line =
-      launch_line(program, launcher, launcher.kind == pmi::Launcher::Kind::none ? example_ranks : ranks);
+      launch_line(program, arguments, launcher, launcher.kind == pmi::Launcher::Kind::none ? example_ranks : ranks);
   judge(report);
   fmt::print("{}", options.json ? as_json(report) : as_text(report));
   std::fflush(stdout);
@@ -150,7 +151,8 @@ int run(const Options& options) {
 
   Survey survey;
   check_launcher(survey, launcher);
-  const auto program = options.program ? check_program(survey, *options.program, launcher) : std::nullopt;
+  const auto program =
+      options.command.empty() ? std::nullopt : check_program(survey, options.command.front(), launcher);
   check_selection(survey);
   check_host(survey);
   Probe probe(survey, libfabric_of(program), timeout);

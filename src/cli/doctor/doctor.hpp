@@ -1,12 +1,13 @@
 #pragma once
 
-#include <optional>
 #include <string>
+#include <vector>
 
 namespace weft::cli::doctor {
 
 struct Options {
-  std::optional<std::string> program;
+  /// The program to examine, if any, and its arguments, which only go into the launch line.
+  std::vector<std::string> command;
   /// How long a peer may take to answer. Every other wait is a multiple of it.
   double timeout_seconds = 5;
   bool json = false;

@@ -157,13 +157,18 @@ std::string libfabric_of(const std::optional<Program>& program) {
   return Libfabric::soname;
 }
 
-std::string launch_line(const std::optional<Program>& program, const pmi::Launcher& launcher, size_t ranks) {
-  std::string word = "PROGRAM";
+std::string launch_line(const std::optional<Program>& program, std::span<const std::string> arguments,
+                        const pmi::Launcher& launcher, size_t ranks) {
+  std::string command = "PROGRAM";
   if (program) {
-    word = shell_word(program->path.string().starts_with('-') ? "./" + program->path.string() : program->path.string());
+    command =
+        shell_word(program->path.string().starts_with('-') ? "./" + program->path.string() : program->path.string());
+  }
+  for (const auto& argument : arguments) {
+    command.append(" ").append(shell_word(argument));
   }
   return fmt::format("{} -n {} {} exec {}{}", launcher_words(program, launcher), ranks, command_word(own_executable()),
-                     program && program->has_libfabric == false ? "--keep-provider " : "", word);
+                     program && program->has_libfabric == false ? "--keep-provider " : "", command);
 }
 
 }  // namespace weft::cli::doctor

@@ -11,14 +11,15 @@ _weft() {
   fi
   help=$("$weft" "$verb" --help 2>/dev/null | grep '^  -')
 
+  # In the help, the name of an option's value is in capitals, unlike the "Excludes:" that may follow a flag.
   # The first word that is neither an option nor its value starts the program, whose arguments are not weft's.
   for ((index = 2; index < COMP_CWORD; ++index)); do
-    if [[ ${COMP_WORDS[index]} != -* && ! $help =~ [\ ,]"${COMP_WORDS[index - 1]}"\ [A-Z] ]]; then
+    if [[ ${COMP_WORDS[index]} != -* && ! $help =~ [\ ,]"${COMP_WORDS[index - 1]}"\ [A-Z]{2} ]]; then
       return
     fi
   done
 
-  if [[ $previous == -* && $help =~ [\ ,]"$previous"\ [A-Z]+(:\{([^}]*)\})? ]]; then
+  if [[ $previous == -* && $help =~ [\ ,]"$previous"\ [A-Z]{2,}(:\{([^}]*)\})? ]]; then
     mapfile -t COMPREPLY < <(compgen -W "${BASH_REMATCH[2]//,/ }" -- "$word")
   elif [[ $word == -* ]]; then
     choices=$(cut -d ' ' -f 3 <<<"$help" | tr , ' ')

@@ -200,6 +200,7 @@ def test_launcher_that_speaks_only_pmi2():
         (["exec", "--pmi", "pmi"], {"pmi1", "pmi2", "pmix"}),
         (["exec", "--pmi", "all", "printen"], {"printenv"}),
         (["exec", "--explain", "./app", "--k"], set()),
+        (["exec", "--keep-provider", "printen"], {"printenv"}),
     ],
 )
 def test_completion(typed, offered):

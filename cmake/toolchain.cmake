@@ -8,6 +8,11 @@ set(CMAKE_VISIBILITY_INLINES_HIDDEN ON)
 set(CMAKE_POSITION_INDEPENDENT_CODE ON)
 set(CMAKE_EXPORT_COMPILE_COMMANDS ON)
 
+# Each target is compiled, and linted, as one piece. That takes a quarter of the time, and lets the data path be inlined.
+# So a name in an anonymous namespace must be unique within its target.
+set(CMAKE_UNITY_BUILD ON)
+set(CMAKE_UNITY_BUILD_BATCH_SIZE 0)
+
 include_directories(${PROJECT_SOURCE_DIR}/src)
 
 # libfabric's structures are filled with designated initializers that leave the rest zero.

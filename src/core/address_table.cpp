@@ -20,7 +20,7 @@ AddressTable::AddressTable(int context_bits, link::Room shared) : context_bits_(
 }
 
 Address* AddressTable::entry(fi_addr_t address) const {
-  const fi_addr_t index = address & (UINT64_MAX >> context_bits_);
+  const fi_addr_t index = index_of(address);
   if (index >=
       (shared_entries_ != nullptr ? std::min<size_t>(header_->size, shared_map_.size()) : own_entries_.size())) {
     return nullptr;
@@ -32,17 +32,7 @@ Address* AddressTable::entry(fi_addr_t address) const {
 fi_addr_t AddressTable::insert(const Address& address) {
   const std::lock_guard lock(mutex_);
   if (shared_entries_ != nullptr) {
-    // Each process that shares the table may insert the same peers.
-    fi_addr_t index = find_locked(address.identity());
-    if (index == FI_ADDR_NOTAVAIL) {
-      if ((index = header_->size++) >= shared_map_.size()) {
-        throw os::Error(FI_ENOSPC, "the named address vector is full at ", shared_map_.size(),
-                        "; raise fi_av_attr.count");
-      }
-      shared_entries_[index] = address;
-      shared_map_[index] = index;
-    }
-    return index;
+    return insert_shared(address);
   }
   if (vacancies_.empty()) {
     own_entries_.push_back(address);
@@ -57,13 +47,32 @@ fi_addr_t AddressTable::insert(const Address& address) {
   return index;
 }
 
+fi_addr_t AddressTable::insert_shared(const Address& address) {
+  // Each process that shares the table may insert the same peers.
+  if (const fi_addr_t known = find_locked(address.identity()); known != FI_ADDR_NOTAVAIL) {
+    return known;
+  }
+  // The lowest free place, which is the end unless something was ever removed.
+  fi_addr_t index = version() == 0 ? header_->size.load() : 0;
+  while (entry(index) != nullptr) {
+    ++index;
+  }
+  if (index >= shared_map_.size()) {
+    throw os::Error(FI_ENOSPC, "the named address vector is full at ", shared_map_.size(), "; raise fi_av_attr.count");
+  }
+  shared_entries_[index] = address;
+  shared_map_[index] = index;
+  ++(index == header_->size ? header_->size : header_->version);  // Last, since readers take no lock.
+  return index;
+}
+
 bool AddressTable::remove(fi_addr_t address) {
   const std::lock_guard lock(mutex_);
   Address* const found = entry(address);
   if (found == nullptr) {
     return false;
   }
-  const fi_addr_t index = address & (UINT64_MAX >> context_bits_);
+  const fi_addr_t index = index_of(address);
   vacancies_.insert(index);
   const auto [first, last] = by_identity_.equal_range(found->identity());
   if (const auto own = std::find_if(first, last, [&](const auto& pair) { return pair.second == index; }); own != last) {
@@ -86,6 +95,11 @@ fi_addr_t AddressTable::find(link::Identity identity) {
 }
 
 fi_addr_t AddressTable::find_locked(link::Identity identity) {
+  if (!shared_map_.empty() && indexed_version_ != version()) {
+    indexed_version_ = version();
+    by_identity_.clear();
+    indexed_ = 0;
+  }
   for (; indexed_ < header_->size && (shared_map_.empty() || indexed_ < shared_map_.size()); ++indexed_) {
     if (const Address* const found = entry(indexed_)) {
       by_identity_.emplace(found->identity(), indexed_);

@@ -21,14 +21,15 @@ class AddressTable {
   explicit AddressTable(int context_bits, link::Room shared = {});
   static size_t shared_bytes(size_t capacity);
 
-  /// Throws if a shared table is full.
+  /// Throws if a shared table is full. Processes that share a table must take turns at these two.
   fi_addr_t insert(const link::Address& address);
   bool remove(fi_addr_t address);
   std::optional<link::Address> at(fi_addr_t address) const;
   /// The address with this link::Address::identity(), or FI_ADDR_NOTAVAIL.
   fi_addr_t find(link::Identity identity);
 
-  uint64_t context_of(fi_addr_t address) const { return context_bits_ == 0 ? 0 : address >> (64 - context_bits_); }
+  uint64_t context_of(fi_addr_t address) const { return address >> 1 >> (63 - context_bits_); }
+  uint64_t index_of(fi_addr_t address) const { return address & (UINT64_MAX >> context_bits_); }
   /// Changes with each removal, after which an index may mean another peer.
   uint64_t version() const { return header_->version.load(std::memory_order_relaxed); }
 
@@ -39,6 +40,7 @@ class AddressTable {
   };
 
   link::Address* entry(fi_addr_t address) const;
+  fi_addr_t insert_shared(const link::Address& address);
   fi_addr_t find_locked(link::Identity identity);
 
   Header own_header_{};
@@ -52,6 +54,7 @@ class AddressTable {
   // Built only once somebody asks.
   std::unordered_multimap<link::Identity, fi_addr_t> by_identity_;
   size_t indexed_ = 0;
+  uint64_t indexed_version_ = 0;  ///< Of a shared table, which others may change.
 };
 
 }  // namespace weft::core

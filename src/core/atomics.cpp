@@ -156,6 +156,7 @@ struct Row {
 
 template <typename T, unsigned... ops>
 constexpr Row row_for(std::integer_sequence<unsigned, ops...> /*all*/) {
+  static_assert(std::has_single_bit(sizeof(T)), "the target divides by shifting");
   return {sizeof(T), {function_for<T, ops>()...}};
 }
 

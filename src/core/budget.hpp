@@ -70,11 +70,9 @@ class Allowance {
 
   bool covers(size_t bytes) const { return bytes <= window_ - spent_; }
   void spend(size_t bytes) { spent_ += bytes; }
-  size_t free(Budget& budget, size_t bytes) {
-    freed_ += bytes;
-    if (freed_ <= window_ / 4) [[likely]] {
-      return 0;
-    }
+  /// True if it is time to renew().
+  bool free(size_t bytes) { return (freed_ += bytes) > window_ / 4; }
+  size_t renew(Budget& budget) {
     // A peer that uses its window gets a wider one, so that credit takes ever fewer frames.
     return 2 * window_ <= budget.share() ? widen(budget, 0) : refund(budget, budget.share());
   }

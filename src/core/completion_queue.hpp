@@ -68,9 +68,11 @@ class CompletionQueue {
   ssize_t pop(size_t count, Visit visit) {
     const std::lock_guard lock(lock_);
     const size_t size = size_.load(std::memory_order_relaxed);
+    const size_t most = std::min(count, size);
+    const Completion* const entries = entries_.data();
     size_t taken = 0;
-    for (; taken < std::min(count, size) && !at(taken).failure; ++taken) {
-      visit(at(taken), taken);
+    for (size_t index = head_, mask = mask_; taken < most && !entries[index & mask].failure; ++index) {
+      visit(entries[index & mask], taken++);
     }
     if (taken == 0) {
       return size == 0 ? -FI_EAGAIN : at(0).failure ? -FI_EAVAIL : 0;

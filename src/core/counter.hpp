@@ -9,16 +9,19 @@
 
 namespace weft::core {
 
-/// Counts operations that have ended, well and badly.
+/// Counts operations that have ended, well and badly; or the bytes of the former.
 class Counter {
  public:
-  Counter(std::shared_ptr<os::Alarm> alarm, Triggers& triggers) : alarm_(std::move(alarm)), triggers_(triggers) {}
+  Counter(std::shared_ptr<os::Alarm> alarm, Triggers& triggers, bool counts_bytes)
+      : counts_bytes_(counts_bytes), alarm_(std::move(alarm)), triggers_(triggers) {}
 
   /// Whoever sees a count sees the data that it stands for: these pair with change().
   uint64_t successes() const { return successes_.load(std::memory_order_acquire); }
   uint64_t errors() const { return errors_.load(std::memory_order_acquire); }
 
-  void add(uint64_t count, bool failed) { change(failed, count, true); }
+  /// One operation has ended.
+  void count(size_t bytes, bool failed) { add(counts_bytes_ && !failed ? bytes : 1, failed); }
+  void add(uint64_t amount, bool failed) { change(failed, amount, true); }
   void set(uint64_t value, bool failed) { change(failed, value, false); }
 
   /// Has the triggers told once successes and errors together reach `threshold`.
@@ -50,6 +53,7 @@ class Counter {
   std::atomic<uint64_t> successes_ = 0;
   std::atomic<uint64_t> errors_ = 0;
   uint64_t threshold_ = UINT64_MAX;
+  bool counts_bytes_;
   std::shared_ptr<os::Alarm> alarm_;
   Triggers& triggers_;
   os::BiasedLock lock_;

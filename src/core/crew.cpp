@@ -32,7 +32,7 @@ void Crew::remove(Worker& worker) {
   std::erase_if(members_, [](const Member& member) { return member.count == 0; });
 }
 
-bool Crew::progress() {
+[[gnu::flatten]] bool Crew::progress() {
   const std::unique_lock lock(lock_, std::try_to_lock);
   if (!lock) [[unlikely]] {
     return false;
@@ -99,7 +99,7 @@ void Domain::close_region(const Region& region) {
   }
 }
 
-int Domain::help_another(const Crew& own) {
+[[gnu::noinline]] int Domain::help_another(const Crew& own) {
   if (worker_count_.load(std::memory_order_relaxed) <= own.members_.size()) {
     return idles_between_helping;
   }

@@ -26,50 +26,62 @@ Inbox::Inbox(Peer& peer) : peer_(peer), worker_(peer.worker()) {}
 
 bool Inbox::on_message(Bytes frame, size_t body_bytes) {
   wire::Message message{};
-  if (!wire::take(frame, message.header) || !wire::take(frame, message.tag) || !wire::take(frame, message.data) ||
-      frame.size() + body_bytes > message.header.count) [[unlikely]] {
+  if (frame.size() < sizeof message || !wire::take(frame, message.header) || !wire::take(frame, message.tag) ||
+      !wire::take(frame, message.data) || frame.size() + body_bytes > message.header.count) [[unlikely]] {
     return false;
   }
   const Summary summary{message.data, message.header.count, message.header.flags};
-  const size_t credit = summary.size - injected_bytes(summary);
-  if (injected_bytes(summary) > wire::inject_bytes_max || !allowance_.covers(credit)) [[unlikely]] {
+  const bool is_injected = (summary.flags & wire::injected) != 0;
+  if (is_injected ? summary.size > wire::inject_bytes_max : !allowance_.covers(summary.size)) [[unlikely]] {
     return false;
   }
-  Mailbox& mailbox = worker_.mailbox();
-  worker_.receive_outlet().ensure();
-  Receive* const receive =
-      worker_.is_closing() ? nullptr : mailbox.match(worker_, message.tag, peer_.key().identity, summary);
-  if (receive != nullptr && frame.size() == summary.size) [[likely]] {
-    const size_t place = mailbox.commit(*receive, summary.size);
-    if (place == 0) {
-      receive->buffers.scatter(frame);
-    } else {
-      receive->buffers.slice(place, frame.size()).scatter(frame);
-    }
-    worker_.report_receive(peer_, *receive, place, message.tag, summary, {});
-    allowance_.spend(credit);
-    free_credit(summary);
-    peer_.count_received(summary.size);
-    if ((summary.flags & wire::wants_answer) != 0) {
-      peer_.replies().acknowledge();
-    }
+  // Named once, since the compiler must assume that a copied byte has changed any member.
+  Worker& worker = worker_;
+  Peer& peer = peer_;
+  Mailbox& mailbox = worker.mailbox();
+  Matcher& matcher = mailbox.matcher(summary.is_tagged());
+  worker.receive_outlet().ensure();
+  auto* const receive =
+      worker.is_closing() ? nullptr : static_cast<Receive*>(matcher.find_posted(message.tag, peer.key().identity));
+  const Room buffer = receive != nullptr ? receive->buffers.front() : Room();
+  if (receive == nullptr || receive->multi || frame.size() != summary.size || buffer.size() < summary.size ||
+      (summary.flags & wire::wants_answer) != 0 || worker.config().source_errors) [[unlikely]] {
+    begin_message(message.tag, summary, frame, receive);
     return true;
   }
+  // The usual case needs no Arrival: all of the message is here, and it fits.
+  link::copy_bytes(buffer.data(), frame.data(), frame.size());
+  Completion completion = worker.describe(peer, message.tag, summary);
+  completion.context = receive->notice.context;
+  completion.buffer = buffer.data();
+  worker.receive_outlet().report(receive->notice, completion, worker.counter(Worker::Event::receive), summary.size);
+  matcher.remove(*receive);
+  mailbox.recycle(*receive);
+  peer.count_received(summary.size);
+  if (!is_injected) {
+    allowance_.spend(summary.size);
+    free_credit(summary);
+  }
+  return true;
+}
 
+[[gnu::noinline]] void Inbox::begin_message(uint64_t tag, Summary summary, Bytes bytes, Receive* receive) {
+  if (receive != nullptr && receive->multi) {
+    receive = worker_.mailbox().match(worker_, tag, peer_.key().identity, summary);
+  }
   auto arrival = worker_.arrivals().lease();
-  open(*arrival, message.tag, summary, 0);
+  open(*arrival, tag, summary, 0);
   if (receive != nullptr) {
     direct(*arrival, *receive);
   } else {
-    auto envelope = mailbox.envelopes.lease();
+    auto envelope = worker_.mailbox().envelopes.lease();
     const Room storage = envelope->storage.prepare(summary.size);
     arrival->copy.local.append(storage.data(), storage.size());
-    arrival->envelope = &file(*envelope.release(), message.tag, summary, State::arriving);
+    arrival->envelope = &file(*envelope.release(), tag, summary, State::arriving);
   }
-  allowance_.spend(credit);
+  allowance_.spend(summary.size - injected_bytes(summary));
   eager_ = arrival.release();
-  peer_.feed(*eager_, frame, summary.size);
-  return true;
+  peer_.feed(*eager_, bytes, summary.size);
 }
 
 bool Inbox::on_announce(Bytes frame) {
@@ -279,7 +291,7 @@ void Inbox::get_payload(Arrival& arrival, const Bulk::Offer* offer) {
     return;
   }
   arrival.copy.offer = *offer;
-  if (peer_.link()->bulk()->wants_help(arrival.copy.size)) {
+  if (peer_.link()->bulk()->admit_help(arrival.copy)) {
     send_transfer(wire::Kind::assist, arrival.id, arrival.copy.size,
                   link::bytes_of(Bulk::Offer::of(arrival.copy.local, offer->slot, offer->serial)));
   }
@@ -344,10 +356,14 @@ void Inbox::retire(Arrival& arrival, Failure failure) {
 }
 
 void Inbox::free_credit(const Summary& summary) {
-  if ((summary.flags & wire::injected) == 0) {
-    if (const size_t amount = allowance_.free(worker_.budget(), summary.size); amount != 0) [[unlikely]] {
-      peer_.replies().send({.kind = wire::Kind::credit, .count = static_cast<uint32_t>(amount)});
-    }
+  if ((summary.flags & wire::injected) == 0 && allowance_.free(summary.size)) [[unlikely]] {
+    return_credit();
+  }
+}
+
+[[gnu::noinline]] void Inbox::return_credit() {
+  if (const size_t amount = allowance_.renew(worker_.budget()); amount != 0) {
+    peer_.replies().send({.kind = wire::Kind::credit, .count = static_cast<uint32_t>(amount)});
   }
 }
 

@@ -22,7 +22,7 @@ using IdSet =
     boost::intrusive::set<T, boost::intrusive::key_of_value<IdOf<T>>, boost::intrusive::constant_time_size<false>>;
 
 /// A message whose payload is on its way, to a receive, to an envelope or to nowhere.
-struct Arrival final : link::Sink, Hook<Queued>, ById {
+struct Arrival final : link::Sink, Hook<Queued>, ById, Pooled {
   Inbox* inbox = nullptr;
   Receive* receive = nullptr;
   Envelope* envelope = nullptr;
@@ -73,6 +73,7 @@ class Inbox {
  private:
   friend struct Arrival;
 
+  void begin_message(uint64_t tag, Summary summary, Bytes bytes, Receive* receive);
   Envelope& file(Envelope& envelope, uint64_t tag, const Summary& summary, Envelope::State state);
   void unfile(Envelope& envelope);
   void lose(Envelope& envelope, link::Failure failure, bool keep);
@@ -83,6 +84,7 @@ class Inbox {
   void finish(Arrival& arrival);
   void retire(Arrival& arrival, link::Failure failure);
   void free_credit(const Summary& summary);
+  void return_credit();
   void send_transfer(wire::Kind kind, uint64_t id, uint64_t size, Bytes rest = {});
 
   Peer& peer_;

@@ -30,23 +30,36 @@ void Mailbox::for_each_receive(Visit visit) {
 }
 
 int Mailbox::post(Worker& worker, const Posting& posting, Identity source) {
-  auto receive = receives_.lease();
   worker.receive_outlet().ensure();
-  receive->tag = posting.tag;
-  receive->ignore = posting.ignore;
-  receive->source = source;
-  receive->notice.assign(posting.notice);
-  receive->tagged = posting.tagged;
-  receive->multi = (posting.flags & FI_MULTI_RECV) != 0;
-  receive->posted = receive->spent = false;
-  receive->used = receive->arriving = 0;
-  receive->parting = {};
-  receive->buffers.assign(posting.buffers);
-  if ((posting.flags & FI_PEEK) != 0) [[unlikely]] {
+  Receive& receive = receives_.take();
+  receive.tag = posting.tag;
+  receive.ignore = posting.ignore;
+  receive.source = source;
+  receive.notice.assign(posting.notice);
+  receive.tagged = posting.tagged;
+  receive.multi = (posting.flags & FI_MULTI_RECV) != 0;
+  receive.posted = true;
+  receive.spent = false;
+  receive.used = receive.arriving = 0;
+  receive.parting = {};
+  receive.buffers.assign(posting.buffers);
+  Matcher& queue = matcher(posting.tagged);
+  if ((posting.flags & (FI_PEEK | FI_CLAIM)) != 0 || !queue.unexpected().empty()) [[unlikely]] {
+    return post_unusual(worker, posting, receive);
+  }
+  queue.post(receive);
+  return 0;
+}
+
+[[gnu::noinline]] int Mailbox::post_unusual(Worker& worker, const Posting& posting, Receive& taken) {
+  auto receive = receives_.lease(taken);
+  worker.receive_outlet().ensure();
+  receive->posted = false;
+  if ((posting.flags & FI_PEEK) != 0) {
     peek(worker, posting, *receive);
     return 0;
   }
-  if ((posting.flags & FI_CLAIM) != 0) [[unlikely]] {
+  if ((posting.flags & FI_CLAIM) != 0) {
     const int result = claim(posting, *receive);
     if (result == 0 && (posting.flags & FI_DISCARD) == 0) {
       (void)receive.release();
@@ -54,15 +67,10 @@ int Mailbox::post(Worker& worker, const Posting& posting, Identity source) {
     return result;
   }
   Matcher& queue = matcher(posting.tagged);
-  if (queue.unexpected().empty()) [[likely]] {
+  receive->sequence = queue.next_sequence();
+  if (!take_unexpected(worker, *receive)) {
     receive->posted = true;
     queue.post(*receive);
-  } else {
-    receive->sequence = queue.next_sequence();
-    if (!take_unexpected(worker, *receive)) {
-      receive->posted = true;
-      queue.post(*receive);
-    }
   }
   (void)receive.release();
   return 0;
@@ -91,7 +99,7 @@ bool Mailbox::take_unexpected(Worker& worker, Receive& receive) {
   return false;
 }
 
-Receive* Mailbox::match_multi(Worker& worker, uint64_t tag, Identity source, const Summary& summary) {
+Receive* Mailbox::match(Worker& worker, uint64_t tag, Identity source, const Summary& summary) {
   for (;;) {
     auto* receive = static_cast<Receive*>(matcher(summary.is_tagged()).find_posted(tag, source));
     if (receive == nullptr || !is_too_full(*receive, summary.size)) {
@@ -195,7 +203,18 @@ void Mailbox::fail_receives(Worker& worker, Identity source, Failure failure) {
   });
 }
 
+Identity Mailbox::resolve(Identity name) const {
+  const auto found = renamed_.find(name);
+  return found != renamed_.end() ? found->second : name;
+}
+
 void Mailbox::rename_source(Worker& worker, Identity before, Identity after) {
+  if (worker.shares_mailbox()) {
+    for (auto& entry : renamed_) {
+      entry.second = entry.second == before ? after : entry.second;
+    }
+    renamed_[before] = after;
+  }
   List<Receive, Queued> renamed;
   for_each_receive([&](Receive& receive) {
     if (receive.source == before) {

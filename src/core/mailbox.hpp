@@ -1,5 +1,6 @@
 #pragma once
 
+#include <unordered_map>
 #include <utility>
 
 #include "core/matcher.hpp"
@@ -22,7 +23,7 @@ struct Summary {
 };
 
 /// A posted buffer.
-struct Receive : Pattern {
+struct Receive : Pattern, Pooled {
   Notice notice;
   bool tagged = false;
   bool multi = false;
@@ -35,7 +36,7 @@ struct Receive : Pattern {
 };
 
 /// A message that came before its receive.
-struct Envelope : Label {
+struct Envelope : Label, Pooled {
   enum class State : uint8_t { stored, arriving, announced, offered, lost };
 
   Summary summary;
@@ -67,10 +68,7 @@ class Mailbox {
   /// Posts a receive, or peeks. Entries that concern no peer go to `worker`. Returns 0 or a negative error.
   int post(Worker& worker, const Posting& posting, Identity source);
   /// Finds the receive for a message that has just come to `worker`.
-  Receive* match(Worker& worker, uint64_t tag, Identity source, const Summary& summary) {
-    auto* receive = static_cast<Receive*>(matcher(summary.is_tagged()).find_posted(tag, source));
-    return receive != nullptr && receive->multi ? match_multi(worker, tag, source, summary) : receive;
-  }
+  Receive* match(Worker& worker, uint64_t tag, Identity source, const Summary& summary);
   /// Commits a receive to a message of this size, and returns where in its buffers that goes.
   size_t commit(Receive& receive, size_t size) {
     const size_t offset = receive.used;
@@ -81,6 +79,8 @@ class Mailbox {
     receive.used += receive.multi ? std::min(size, receive.buffers.size() - offset) : 0;
     return offset;
   }
+  /// In place of commit() and settle(), for a plain receive that has had its message and has left the matcher.
+  void recycle(Receive& receive) { receives_.give(receive); }
   /// The message is in, or has failed. The receive may be gone afterwards.
   void settle(Receive& receive) {
     if (--receive.arriving == 0 && receive.spent) {
@@ -94,6 +94,8 @@ class Mailbox {
   /// Fails the receives that wait for `source`.
   void fail_receives(Worker& worker, Identity source, link::Failure failure);
   void rename_source(Worker& worker, Identity before, Identity after);
+  /// What a host and port has turned out to be, for a shared mailbox, whose own worker has no hub to ask.
+  Identity resolve(Identity name) const;
   /// Drops every posted receive, without a word.
   void drop_receives();
 
@@ -124,7 +126,7 @@ class Mailbox {
       matcher(receive.tagged).remove(receive);
     }
   }
-  Receive* match_multi(Worker& worker, uint64_t tag, Identity source, const Summary& summary);
+  int post_unusual(Worker& worker, const Posting& posting, Receive& receive);
   bool take_unexpected(Worker& worker, Receive& receive);
   void give_up(Worker& worker, Receive& receive, link::Failure failure);
   void peek(Worker& worker, const Posting& posting, const Pattern& pattern);
@@ -136,6 +138,7 @@ class Mailbox {
   std::array<Matcher, 2> matchers_;
   Pool<Receive> receives_;
   List<Label, Queued> claimed_;
+  std::unordered_map<Identity, Identity> renamed_;
 };
 
 }  // namespace weft::core

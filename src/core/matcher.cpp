@@ -55,7 +55,7 @@ void Index<T, N>::drop() {
   last_use = 0;
 }
 
-Pattern* Matcher::search_posted(uint64_t tag, Identity source) {
+[[gnu::noinline]] Pattern* Matcher::search_posted(uint64_t tag, Identity source) {
   const auto accepts = [&](const Pattern& pattern) { return pattern.matches(tag, source); };
   if (!posted_index_.is_live() || posted_count_ > 2 * posted_index_.buckets.size()) {
     if (Pattern* const found = scan(posted_, 4 * scan_depth, accepts);
@@ -81,7 +81,7 @@ Pattern* Matcher::search_posted(uint64_t tag, Identity source) {
   return earliest;
 }
 
-void Matcher::index(Pattern& pattern) {
+[[gnu::noinline]] void Matcher::index(Pattern& pattern) {
   const Shape shape = Shape::of(pattern);
   try {
     if (std::find(shapes_.begin(), shapes_.end(), shape) == shapes_.end()) {
@@ -93,7 +93,7 @@ void Matcher::index(Pattern& pattern) {
   }
 }
 
-void Matcher::unindex(Pattern& pattern) {
+[[gnu::noinline]] void Matcher::unindex(Pattern& pattern) {
   link::delist<Bucketed<0>>(pattern);
   if (posted_count_ == 0) {
     posted_index_.drop();

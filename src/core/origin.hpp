@@ -8,7 +8,7 @@
 namespace weft::core {
 
 /// A request that could not end within its call.
-struct Operation final : Hook<Queued>, ById {
+struct Operation final : Hook<Queued>, ById, Pooled {
   enum class Stage : uint8_t { queued, sending, awaiting_answer, awaiting_match, copying };
 
   Request::Kind kind{};
@@ -37,6 +37,7 @@ struct Operation final : Hook<Queued>, ById {
 
   bool is_message() const { return kind <= Request::Kind::tagged; }
   bool has_result() const { return kind == Request::Kind::read || kind == Request::Kind::fetching_atomic; }
+  bool needs_buffers() const { return has_result() || size > wire::inject_bytes_max; }
   /// A read that the target carries out bit by bit, so that a later write could overtake it.
   bool is_slow_read() const { return kind == Request::Kind::read && size > wire::prompt_read_bytes_max; }
 };
@@ -48,6 +49,8 @@ class Origin final : private link::Sink {
 
   /// Sends a small message straight from the caller's buffer, if nothing is in its way.
   bool try_send(const Request& request);
+  /// The same for a small read, write or atomic.
+  bool try_access(const Request& request);
   /// False if the peer has as many operations waiting as the queue's size, or has asked for a pause.
   bool has_room(const Request& request) const;
   /// Accepts a request, or throws.
@@ -67,8 +70,10 @@ class Origin final : private link::Sink {
 
   void on_ended(link::Failure failure, bool orderly);
   void take_over(Origin& other);
-  /// Nobody is to hear of the operations so far. True if one of them still needs its caller's buffers.
-  bool disown();
+  /// Nobody is to hear of the operations so far.
+  void disown();
+  /// Whether an operation may still read or write its caller's buffers.
+  bool needs_buffers() const;
   /// The worker is closing: keeps only what it still owes the peer.
   void wind_down();
 
@@ -86,14 +91,17 @@ class Origin final : private link::Sink {
   Room room() override { return awaiting_.front().result.at(awaiting_.front().answered); }
   void advance(size_t bytes) override;
 
+  void record(Operation& operation, const Request& request);
   bool may_start(const Operation& operation) const;
   bool start(Operation& operation);
   bool start_message(Operation& operation);
   bool start_access(Operation& operation);
   bool announce(Operation& operation, wire::Message message);
   bool emit(Operation& operation, Bytes header);
+  void await_answer(Operation& operation);
   void on_sent(Operation& operation);
   bool pump_payloads();
+  void retire_announcement(Operation& operation);
   void end(Operation& operation, link::Failure failure);
 
   Peer& peer_;

@@ -10,11 +10,15 @@ using Stage = Operation::Stage;
 
 // While the peer's budget is spent, asking again for each message would add a round trip to each.
 constexpr int announces_between_asks = 64;
+constexpr size_t detailed_entries_max = 64;
 
-Failure failure_of(wire::Refusal refusal, const Operation& operation, const Peer& peer) {
+[[gnu::noinline]] Failure failure_of(wire::Refusal refusal, const Operation& operation, const Peer& peer) {
+  // Only so many different sentences are kept, and those of a long run of errors must last until they are read.
+  const auto& queue = peer.worker().send_outlet().queue();
+  const bool is_detailed = !queue || queue->size() < detailed_entries_max;
   const auto because = [&](int code, const char* reason) {
-    os::Text text(peer.name(), " refused ", operation.size, " bytes");
-    if (operation.segment_count == 1) {
+    os::Text text(peer.name(), " refused ", is_detailed ? os::Text(operation.size, " bytes") : os::Text("an access"));
+    if (is_detailed && operation.segment_count == 1) {
       text << " at address 0x" << os::Hex{operation.segments[0].address};
     }
     return Failure::of(code, text, ": ", reason);
@@ -37,7 +41,14 @@ Failure failure_of(wire::Refusal refusal, const Operation& operation, const Peer
 
 }  // namespace
 
-void Origin::end(Operation& operation, Failure failure) {
+[[gnu::noinline]] void Origin::retire_announcement(Operation& operation) {
+  if (operation.offer && peer_.link() != nullptr) {
+    peer_.link()->bulk()->retire(*operation.offer);
+  }
+  static_cast<ById&>(operation).unlink();
+}
+
+[[gnu::noinline, gnu::flatten]] void Origin::end(Operation& operation, Failure failure) {
   if (operation.stage <= Stage::awaiting_answer) {
     --pending_;
   }
@@ -45,19 +56,19 @@ void Origin::end(Operation& operation, Failure failure) {
     --awaited_;
     slow_reads_ -= operation.is_slow_read() ? 1 : 0;
   }
-  if (operation.offer && peer_.link() != nullptr) {
-    peer_.link()->bulk()->retire(*operation.offer);
+  if (operation.stage > Stage::awaiting_answer) {
+    retire_announcement(operation);
   }
   link::delist<Queued>(operation);
-  static_cast<ById&>(operation).unlink();
   worker_.send_outlet().release();
-  worker_.report_request(operation.kind, operation.notice, operation.tag, failure);
+  worker_.report_request(operation.kind, operation.notice, operation.tag, operation.size, failure);
   worker_.operations().give(operation);
 }
 
-bool Origin::on_answer(const wire::Header& header, Bytes bytes) {
+[[gnu::flatten]] bool Origin::on_answer(const wire::Header& header, Bytes bytes) {
   const auto is_answerable = [&] {
-    return !awaiting_.empty() && peer_.link()->has_returned(awaiting_.front().lent_until);
+    return !awaiting_.empty() &&
+           (awaiting_.front().lent_until == 0 || peer_.link()->has_returned(awaiting_.front().lent_until));
   };
   for (uint32_t count = 0; count < header.count; ++count) {
     if (!is_answerable() || awaiting_.front().has_result()) {
@@ -80,7 +91,13 @@ bool Origin::on_answer(const wire::Header& header, Bytes bytes) {
   if (!operation.has_result() || bytes.size() > left) {
     return false;
   }
-  peer_.feed(*this, bytes, left);
+  const Room to = operation.result.at(operation.answered);
+  if (bytes.size() > to.size()) [[unlikely]] {
+    absorb(bytes);
+  } else {
+    link::copy_bytes(to.data(), bytes.data(), bytes.size());
+    advance(bytes.size());
+  }
   return true;
 }
 
@@ -178,29 +195,37 @@ void Origin::take_over(Origin& other) {
   pending_ += std::exchange(other.pending_, 0);
 }
 
-bool Origin::disown() {
-  bool needs_buffers = false;
-  const auto disown_all = [&](auto& operations) {
+void Origin::disown() {
+  const auto disown_all = [](auto& operations) {
     for (Operation& operation : operations) {
       operation.notice = {.counted = false};
-      needs_buffers |= operation.has_result() || operation.size > wire::inject_bytes_max;
     }
   };
   disown_all(announced_);
   disown_all(awaiting_);
   disown_all(backlog_);
-  return needs_buffers;
 }
 
-// Closing discards operations that have not completed, but for the small ones: many callers never wait for those.
+bool Origin::needs_buffers() const {
+  bool found = false;
+  for_each([&](const Operation& operation) { found = found || operation.needs_buffers(); });
+  return found;
+}
+
+// Closing discards operations that have not completed, but for the small ones: many callers never wait for those. A
+// large write in front of one is kept too, since the small one may be the flag that says it has arrived.
 void Origin::wind_down() {
-  for (auto next = backlog_.begin(); next != backlog_.end();) {
-    Operation& operation = *next++;
-    if (operation.stage == Stage::queued &&
-        (operation.size > wire::inject_bytes_max || operation.kind == Request::Kind::read)) {
+  bool is_followed = false;
+  for (auto behind = backlog_.end(); behind != backlog_.begin();) {
+    Operation& operation = *std::prev(behind);
+    const bool is_owed = operation.kind != Request::Kind::read &&
+                         (operation.size <= wire::inject_bytes_max || (is_followed && !operation.is_message()));
+    if (operation.stage == Stage::queued && !is_owed) {
       end(operation, {});
     } else {
       operation.result.clear();
+      is_followed = true;
+      --behind;
     }
   }
   for (Operation& operation : awaiting_) {

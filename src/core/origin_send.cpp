@@ -6,6 +6,8 @@
 namespace weft::core {
 namespace {
 
+static_assert(wire::atomic_bytes_max <= wire::inject_bytes_max, "the operands of an atomic are always copied");
+
 using Kind = Request::Kind;
 using Stage = Operation::Stage;
 
@@ -21,12 +23,45 @@ uint8_t wire_flags(Kind kind, uint64_t flags) {
   return (kind == Kind::tagged ? wire::tagged : 0) | ((flags & FI_REMOTE_CQ_DATA) != 0 ? wire::has_data : 0);
 }
 
+Room gather(const iovec& part, Room to) {
+  link::copy_bytes(to.data(), static_cast<const std::byte*>(part.iov_base), part.iov_len);
+  return to.subspan(part.iov_len);
+}
+
 Room gather(std::span<const iovec> parts, Room to) {
+  if (parts.size() == 1) [[likely]] {
+    return gather(parts[0], to);
+  }
   for (const iovec& part : parts) {
-    link::copy_bytes(to.data(), static_cast<const std::byte*>(part.iov_base), part.iov_len);
-    to = to.subspan(part.iov_len);
+    to = gather(part, to);
   }
   return to;
+}
+
+size_t payload_bytes(const Request& request) {
+  const size_t parts = request.kind >= Kind::atomic
+                           ? size_t{atomics::has_operand(request.operation)} + atomics::has_compare(request.operation)
+                           : size_t{request.kind != Kind::read};
+  return parts * request.size;
+}
+
+// Writes the front of the frame for a Request or an Operation, and returns the rest of the room.
+template <typename Access>
+Room put_access(Room room, const Access& access, std::span<const wire::Segment> segments) {
+  const bool has_result = access.kind == Kind::read || access.kind == Kind::fetching_atomic;
+  const wire::Header header{
+      .kind = access.kind == Kind::write  ? wire::Kind::write
+              : access.kind == Kind::read ? wire::Kind::read
+                                          : wire::Kind::atomic,
+      .flags = static_cast<uint8_t>(wire_flags(access.kind, access.flags) | (has_result ? wire::wants_answer : 0)),
+      .detail = static_cast<uint8_t>(segments.size()),
+      .datatype = access.datatype,
+      .count = access.operation};
+  room = wire::put(wire::put(room, header), access.data);
+  for (const wire::Segment& segment : segments) {
+    room = wire::put(wire::put(wire::put(room, segment.address), segment.size), segment.key);
+  }
+  return room;
 }
 
 }  // namespace
@@ -56,9 +91,34 @@ bool Origin::try_send(const Request& request) {
   link->commit(bytes, {.tracked = !request.notice.entry, .more = (request.flags & FI_MORE) != 0});
   credit_ -= injected ? 0 : request.size;
   peer_.count_sent(request.size);
-  if (request.notice.entry || request.notice.counter != nullptr || worker_.counter(Worker::Event::send) != nullptr) {
-    worker_.report_request(request.kind, request.notice, request.tag, {});
+  if (worker_.has_listener(request.notice)) {
+    worker_.report_request(request.kind, request.notice, request.tag, request.size, {});
   }
+  return true;
+}
+
+[[gnu::noinline, gnu::flatten]] bool Origin::try_access(const Request& request) {
+  link::Link* const link = peer_.link();
+  if (request.size > wire::inject_bytes_max || (request.flags & FI_FENCE) != 0 || !peer_.can_write() ||
+      !backlog_.empty() || slow_reads_ != 0 || pending_ >= std::min(worker_.config().queue_size, wire::requests_max)) {
+    return false;
+  }
+  auto operation = worker_.operations().lease();
+  worker_.send_outlet().ensure();
+  const size_t bytes = sizeof(wire::Access) + request.remote.size_bytes() + payload_bytes(request);
+  const Room room = link->reserve(bytes, bytes);
+  if (room.empty()) [[unlikely]] {
+    return false;
+  }
+  const Room rest = put_access(room, request, request.remote);
+  if (!rest.empty()) {
+    gather(request.compare, gather(request.local, rest));
+  }
+  link->commit(bytes, {.more = (request.flags & FI_MORE) != 0});
+  // The books are kept while the frame travels.
+  record(*operation, request);
+  await_answer(*operation.release());
+  peer_.count_one_sided(request.size);
   return true;
 }
 
@@ -69,35 +129,42 @@ bool Origin::has_room(const Request& request) const {
 
 void Origin::queue(const Request& request) {
   auto operation = worker_.operations().lease();
-  operation->kind = request.kind;
-  operation->stage = Stage::queued;
-  operation->serial = worker_.next_serial();
-  operation->datatype = request.datatype;
-  operation->operation = request.operation;
-  operation->flags = request.flags;
-  operation->notice.assign(request.notice);
-  operation->tag = request.tag;
-  operation->data = request.data;
-  operation->size = request.size;
-  operation->sent = operation->answered = operation->lent_until = 0;
-  operation->offer.reset();
-  operation->segment_count = static_cast<uint8_t>(request.remote.size());
-  std::copy(request.remote.begin(), request.remote.end(), operation->segments.begin());
-  operation->result.assign(request.kind == Kind::read ? request.local : request.result);
-  operation->payload.clear();
-  const bool is_atomic = request.kind >= Kind::atomic;
-  if (is_atomic || (request.kind != Kind::read && request.size <= wire::inject_bytes_max)) {
-    const size_t parts =
-        !is_atomic ? 1 : size_t{atomics::has_operand(request.operation)} + atomics::has_compare(request.operation);
-    const Room copy = operation->storage.prepare(parts * request.size);
+  worker_.send_outlet().ensure();
+  const bool is_copied = request.kind != Kind::read && request.size <= wire::inject_bytes_max;
+  const Room copy = operation->storage.prepare(is_copied ? payload_bytes(request) : 0);
+  record(*operation, request);
+  if (is_copied) {
     gather(request.compare, gather(request.local, copy));
     operation->payload.append(copy.data(), copy.size());
   } else if (request.kind != Kind::read) {
     operation->payload.assign(request.local);
   }
   operation->to_send = operation->payload.size();
-  worker_.send_outlet().hold();
   backlog_.push_back(*operation.release());
+}
+
+// Accepts a request, but for its payload. The caller has made sure of an entry, so this cannot fail.
+void Origin::record(Operation& operation, const Request& request) {
+  operation.kind = request.kind;
+  operation.stage = Stage::queued;
+  operation.serial = worker_.next_serial();
+  operation.datatype = request.datatype;
+  operation.operation = request.operation;
+  operation.flags = request.flags;
+  operation.notice.assign(request.notice);
+  operation.tag = request.tag;
+  operation.data = request.data;
+  operation.size = request.size;
+  operation.sent = operation.to_send = operation.answered = operation.lent_until = 0;
+  operation.offer.reset();
+  operation.segment_count = static_cast<uint8_t>(request.remote.size());
+  for (size_t index = 0; index < request.remote.size(); ++index) {
+    const wire::Segment& segment = request.remote[index];
+    operation.segments[index] = {segment.address, segment.size, segment.key};
+  }
+  operation.result.assign(request.kind == Kind::read ? request.local : request.result);
+  operation.payload.clear();
+  worker_.send_outlet().hold();
   ++pending_;
 }
 
@@ -125,7 +192,7 @@ bool Origin::pump_backlog() {
 }
 
 bool Origin::may_start(const Operation& operation) const {
-  if (worker_.is_closing()) {
+  if (peer_.is_hanging_up()) {
     return true;
   }
   if ((operation.flags & FI_FENCE) != 0 && (!awaiting_.empty() || !announced_.empty())) {
@@ -147,10 +214,10 @@ bool Origin::start_message(Operation& operation) {
   const link::Link& link = *peer_.link();
   wire::Message message{
       {wire::Kind::message, wire_flags(operation.kind, operation.flags)}, operation.tag, operation.data};
-  // A worker that is closing cannot wait for credit or a match.
-  const bool injected = (operation.flags & FI_INJECT) != 0 || worker_.is_closing();
-  if (!worker_.is_closing() && ((operation.flags & FI_MATCH_COMPLETE) != 0 ||
-                                (!injected && operation.size > worker_.eager_bytes_max(*peer_.link())))) {
+  // A session that is ending cannot wait for credit or a match.
+  const bool injected = (operation.flags & FI_INJECT) != 0 || peer_.is_hanging_up();
+  if (!peer_.is_hanging_up() && ((operation.flags & FI_MATCH_COMPLETE) != 0 ||
+                                 (!injected && operation.size > worker_.eager_bytes_max(*peer_.link())))) {
     return announce(operation, message);
   }
   if (!injected && operation.size > credit_) {
@@ -199,18 +266,8 @@ bool Origin::announce(Operation& operation, wire::Message message) {
 }
 
 bool Origin::start_access(Operation& operation) {
-  const wire::Kind kind = operation.kind == Kind::write  ? wire::Kind::write
-                          : operation.kind == Kind::read ? wire::Kind::read
-                                                         : wire::Kind::atomic;
-  const auto flags = static_cast<uint8_t>(wire_flags(operation.kind, operation.flags) |
-                                          (operation.has_result() ? wire::wants_answer : 0));
   std::array<std::byte, sizeof(wire::Access) + sizeof operation.segments> header;
-  Room rest = wire::put(
-      header,
-      wire::Access{{kind, flags, operation.segment_count, operation.datatype, operation.operation}, operation.data});
-  for (size_t index = 0; index < operation.segment_count; ++index) {
-    rest = wire::put(rest, operation.segments[index]);
-  }
+  const Room rest = put_access(header, operation, std::span(operation.segments).first(operation.segment_count));
   operation.wants_answer = true;
   if (!emit(operation, Bytes(header).first(header.size() - rest.size()))) {
     return false;
@@ -253,6 +310,10 @@ void Origin::on_sent(Operation& operation) {
     return;
   }
   link::delist<Queued>(operation);
+  await_answer(operation);
+}
+
+void Origin::await_answer(Operation& operation) {
   operation.stage = Stage::awaiting_answer;
   awaiting_.push_back(operation);
   ++awaited_;

@@ -17,7 +17,7 @@ void Outlet::bind(std::shared_ptr<CompletionQueue> queue) {
   stock_ = 0;
 }
 
-void Outlet::restock() {
+[[gnu::noinline]] void Outlet::restock() {
   if (queue_) {
     const size_t count = held_ + *posted_ - stock_ + batch_entries;
     queue_->reserve(count);
@@ -26,7 +26,7 @@ void Outlet::restock() {
 }
 
 // For the few entries that nobody could plan for, such as those of lost injects.
-bool Outlet::make_up_for(int code) {
+[[gnu::noinline]] bool Outlet::make_up_for(int code) {
   try {
     restock();
     return true;

@@ -36,7 +36,8 @@ class Outlet {
   void release() { --held_; }
 
   /// Ends an operation: its entry, if it gets one, and then its counts.
-  [[gnu::always_inline]] void report(const Notice& notice, const Completion& completion, Counter* endpoint_counter) {
+  [[gnu::always_inline]] void report(const Notice& notice, const Completion& completion, Counter* endpoint_counter,
+                                     size_t bytes) {
     const bool failed = static_cast<bool>(completion.failure);
     if (notice.entry || failed) {
       push(completion);
@@ -44,10 +45,10 @@ class Outlet {
     // A message from a stranger has arrived all the same.
     const bool counts_as_error = failed && completion.failure.code != FI_EADDRNOTAVAIL;
     if (endpoint_counter != nullptr && notice.counted && endpoint_counter != notice.counter) {
-      endpoint_counter->add(1, counts_as_error);
+      endpoint_counter->count(bytes, counts_as_error);
     }
     if (notice.counter != nullptr) [[unlikely]] {
-      notice.counter->add(1, counts_as_error);
+      notice.counter->count(bytes, counts_as_error);
     }
   }
 

@@ -16,9 +16,11 @@ Traffic& Traffic::operator+=(const Traffic& other) {
   return *this;
 }
 
-bool Peer::on_frame(Bytes frame, size_t body_bytes) {
+[[gnu::flatten]] bool Peer::on_frame(Bytes frame, size_t body_bytes) {
   try {
-    if (!dispatch(frame, body_bytes)) [[unlikely]] {
+    const bool is_message = !frame.empty() && static_cast<wire::Kind>(frame[0]) == wire::Kind::message;
+    if (is_message ? !is_between_requests() || !inbox_.on_message(frame, body_bytes) : !dispatch(frame, body_bytes))
+        [[unlikely]] {
       violation("it sent a frame that breaks the protocol");
     }
     return true;
@@ -27,15 +29,11 @@ bool Peer::on_frame(Bytes frame, size_t body_bytes) {
   }
 }
 
-bool Peer::dispatch(Bytes frame, size_t body_bytes) {
+[[gnu::noinline]] bool Peer::dispatch(Bytes frame, size_t body_bytes) {
   wire::Header header{};
   Bytes rest = frame;
   if (!wire::take(rest, header)) [[unlikely]] {
     return false;
-  }
-  const bool between_requests = inbox_.unfinished() == nullptr && target_.left() == 0;
-  if (header.kind == wire::Kind::message) [[likely]] {
-    return between_requests && inbox_.on_message(frame, body_bytes);
   }
   // Besides answers, the queue holds up to three frames for each announced message.
   if (replies_.queued() > wire::requests_max + 4 * worker_.budget().limits().envelopes) {
@@ -45,7 +43,7 @@ bool Peer::dispatch(Bytes frame, size_t body_bytes) {
     case wire::Kind::write:
     case wire::Kind::read:
     case wire::Kind::atomic:
-      return between_requests && target_.on_access(frame, body_bytes);
+      return is_between_requests() && target_.on_access(frame, body_bytes);
     case wire::Kind::more:
       return on_more(rest, body_bytes);
     case wire::Kind::payload:
@@ -58,7 +56,7 @@ bool Peer::dispatch(Bytes frame, size_t body_bytes) {
   }
   switch (header.kind) {
     case wire::Kind::announce:
-      return between_requests && inbox_.on_announce(frame);
+      return is_between_requests() && inbox_.on_announce(frame);
     case wire::Kind::withdraw:
       return inbox_.on_withdraw(frame);
     case wire::Kind::fetch:
@@ -92,7 +90,7 @@ bool Peer::on_more(Bytes bytes, size_t body_bytes) {
   return true;
 }
 
-void Peer::violation(const char* what) { link()->end(Failure::of(FI_EREMOTEIO, what)); }
+[[gnu::noinline]] void Peer::violation(const char* what) { link()->end(Failure::of(FI_EREMOTEIO, what)); }
 
 void Peer::mark_busy() {
   if (!static_cast<Hook<Busy>&>(*this).is_linked()) {
@@ -136,8 +134,12 @@ void Peer::on_ended(Failure failure, size_t lost_frames, Bytes data) {
                         : by_own_wish ? Failure::plain(FI_ECANCELED)
                                       : Failure::of(FI_ECONNRESET, name(), " has closed its endpoint");
   for (size_t frame = 0; frame < lost_frames; ++frame) {
-    worker_.report_request(Request::Kind::message, {}, 0, cause);
+    worker_.report_request(Request::Kind::message, {}, 0, 0, cause);
   }
+  // A host and port that nobody has answered at may still get its server. And a stranger that only a receive has asked
+  // about may be silent because it is behind NAT.
+  const bool is_lost =
+      failure && (path_ || (has_secret() && (is_named() || origin_.has_backlog() || failure.code == FI_ECONNREFUSED)));
   origin_.on_ended(cause, orderly);
   inbox_.on_ended(cause, orderly);
   target_.on_ended();
@@ -145,7 +147,7 @@ void Peer::on_ended(Failure failure, size_t lost_frames, Bytes data) {
   wants_goodbye_ = said_goodbye_ = false;
   link::delist<Busy>(*this);
   link::delist<Paused>(*this);
-  worker_.on_ended(*this, std::exchange(path_, std::nullopt), failure, data);
+  worker_.on_ended(*this, std::exchange(path_, std::nullopt), failure, is_lost, data);
   traffic_ = {};
 }
 

@@ -80,7 +80,9 @@ class Peer final : public link::Contact, public Hook<Busy>, public Hook<Paused> 
 
  private:
   bool on_frame(Bytes frame, size_t body_bytes) override;
+  /// Any frame but a message. False for a violation.
   bool dispatch(Bytes frame, size_t body_bytes);
+  bool is_between_requests() const { return inbox_.unfinished() == nullptr && target_.left() == 0; }
   bool on_more(Bytes bytes, size_t body_bytes);
   link::Sink& body() override { return *body_; }
   void on_connected(Bytes data) override;

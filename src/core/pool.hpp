@@ -1,6 +1,7 @@
 #pragma once
 
 #include <array>
+#include <boost/intrusive/slist.hpp>
 #include <cstdint>
 #include <memory>
 
@@ -14,8 +15,10 @@ using link::Hook;
 using link::List;
 using link::Room;
 
-/// The list on which an object waits its turn, or lies in its pool.
+/// The list on which an object waits its turn.
 struct Queued;
+/// Lets an object lie in a Pool.
+using Pooled = boost::intrusive::slist_base_hook<boost::intrusive::link_mode<boost::intrusive::normal_link>>;
 
 /// Keeps spent objects for the next use, so that the steady state allocates nothing. They come back as they were left.
 template <typename T>
@@ -26,39 +29,46 @@ class Pool {
   ~Pool() { spare_.clear_and_dispose(std::default_delete<T>()); }
 
   T& take() {
-    if (count_ == 0) [[unlikely]] {
-      spare_.push_front(*new T);
-      ++count_;
+    if (spare_.empty()) [[unlikely]] {
+      grow();
     }
     ++in_use_;
-    --count_;
-    return *link::take_first(spare_);
+    T& object = spare_.front();
+    spare_.pop_front();
+    return object;
   }
 
   /// The object must be on no list.
   void give(T& object) {
-    --in_use_;
-    if (count_ == spare_max) [[unlikely]] {
-      delete &object;
-      return;
-    }
-    ++count_;
     spare_.push_front(object);
+    if (count_ - --in_use_ > spare_max) [[unlikely]] {
+      shrink();
+    }
   }
 
   /// An object that goes back to the pool unless it is released.
-  auto lease() {
+  auto lease(T& taken) {
     const auto give_back = [this](T* object) { give(*object); };
-    return std::unique_ptr<T, decltype(give_back)>(&take(), give_back);
+    return std::unique_ptr<T, decltype(give_back)>(&taken, give_back);
   }
+  auto lease() { return lease(take()); }
 
   const size_t& in_use() const { return in_use_; }
 
  private:
   static constexpr size_t spare_max = 16384;
 
-  List<T, Queued> spare_;
-  size_t count_ = 0;
+  [[gnu::noinline]] void grow() {
+    spare_.push_front(*new T);
+    ++count_;
+  }
+  [[gnu::noinline]] void shrink() {
+    spare_.pop_front_and_dispose(std::default_delete<T>());
+    --count_;
+  }
+
+  boost::intrusive::slist<T, boost::intrusive::constant_time_size<false>, boost::intrusive::linear<true>> spare_;
+  size_t count_ = 0;  ///< In use or spare.
   size_t in_use_ = 0;
 };
 

@@ -9,6 +9,17 @@ namespace weft::core {
 
 using wire::Refusal;
 
+namespace {
+
+[[gnu::noinline]] bool is_mapped(const Region& region, size_t offset, size_t size, bool for_writing) {
+  const link::Buffers pages = region.buffers.slice(offset, size);
+  return std::all_of(pages.parts().begin(), pages.parts().end(), [&](const iovec& part) {
+    return os::is_accessible(static_cast<std::byte*>(part.iov_base), part.iov_len, for_writing);
+  });
+}
+
+}  // namespace
+
 void RegionTable::add(const std::shared_ptr<Region>& region, bool own_key) {
   const std::lock_guard lock(mutex_);
   region->serial = ++last_serial_;
@@ -42,7 +53,7 @@ std::shared_ptr<Region> RegionTable::find(uint64_t key) {
   return found->second;
 }
 
-Region* RegionCache::search(uint64_t key, bool in_table) {
+[[gnu::noinline]] Region* RegionCache::search(uint64_t key, bool in_table) {
   auto found = known_.find(key);
   if (found == known_.end()) {
     auto region = in_table ? table_.find(key) : nullptr;
@@ -94,13 +105,8 @@ Refusal Reach::check(RegionCache& regions, uint64_t access, const link::Digest& 
         segment.size > region->buffers.size() - offset) {
       return Refusal::out_of_bounds;
     }
-    if (region->sparse) {
-      const link::Buffers pages = region->buffers.slice(offset, segment.size);
-      for (const iovec& part : pages.parts()) {
-        if (!os::is_accessible(static_cast<std::byte*>(part.iov_base), part.iov_len, (access & FI_REMOTE_WRITE) != 0)) {
-          return Refusal::unmapped;
-        }
-      }
+    if (region->sparse && !is_mapped(*region, offset, segment.size, (access & FI_REMOTE_WRITE) != 0)) {
+      return Refusal::unmapped;
     }
     serials_[index] = region->serial;
   }
@@ -136,6 +142,16 @@ bool Reach::gather(RegionCache& regions, size_t offset, link::Room to) const {
 }
 
 void Reach::count(RegionCache& regions, bool modified, Counter* endpoint_counter) const {
+  if (endpoint_counter == nullptr && count_ == 1) [[likely]] {
+    const Region* const region = regions.known(segments_[0].key);
+    if (region == nullptr || (modified ? region->write_counter : region->read_counter).load() == nullptr) {
+      return;
+    }
+  }
+  count_each(regions, modified, endpoint_counter);
+}
+
+[[gnu::noinline]] void Reach::count_each(RegionCache& regions, bool modified, Counter* endpoint_counter) const {
   std::array<Counter*, wire::segments_max + 1> counters{endpoint_counter};
   for (size_t index = 0; index < count_; ++index) {
     if (const Region* const region = regions.known(segments_[index].key)) {
@@ -144,7 +160,7 @@ void Reach::count(RegionCache& regions, bool modified, Counter* endpoint_counter
   }
   for (auto* counter = counters.begin(); counter != counters.begin() + count_ + 1; ++counter) {
     if (*counter != nullptr && std::find(counters.begin(), counter, *counter) == counter) {
-      (*counter)->add(1, false);
+      (*counter)->count(size_, false);
     }
   }
 }

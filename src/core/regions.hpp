@@ -77,6 +77,8 @@ class Reach {
   void count(RegionCache& regions, bool modified, Counter* endpoint_counter) const;
 
  private:
+  void count_each(RegionCache& regions, bool modified, Counter* endpoint_counter) const;
+
   size_t count_ = 0;
   size_t size_ = 0;
   std::array<wire::Segment, wire::segments_max> segments_;

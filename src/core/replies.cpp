@@ -16,6 +16,10 @@ Room Replies::begin(size_t size) {
       return room;
     }
   }
+  return enqueue(size);
+}
+
+[[gnu::noinline]] Room Replies::enqueue(size_t size) {
   auto reply = peer_.worker().spare_replies().lease();
   const Room room = reply->frame.prepare(size);
   reply->is_read = false;
@@ -51,7 +55,7 @@ void Replies::acknowledge() {
   peer_.mark_busy();
 }
 
-void Replies::refuse(wire::Refusal refusal) {
+[[gnu::noinline]] void Replies::refuse(wire::Refusal refusal) {
   wire::Header header = answer(wire::Kind::refuse);
   header.detail = static_cast<uint8_t>(refusal);
   send(header);
@@ -62,7 +66,7 @@ Room Replies::begin_result(size_t size) {
   return wire::put(room, answer(wire::Kind::result));
 }
 
-void Replies::answer_read(const Reach& reach) {
+[[gnu::noinline]] void Replies::answer_read(const Reach& reach) {
   Reply& reply = peer_.worker().spare_replies().take();
   reply.is_read = true;
   reply.acknowledgements = std::exchange(acknowledgements_, 0);

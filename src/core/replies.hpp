@@ -11,7 +11,7 @@ namespace weft::core {
 class Peer;
 
 /// A frame that found the link full, or a large read that is answered as the link has room.
-struct Reply : Hook<Queued> {
+struct Reply : Hook<Queued>, Pooled {
   bool is_read = false;
   uint32_t acknowledgements = 0;
   size_t size = 0;
@@ -48,6 +48,7 @@ class Replies {
 
  private:
   Room begin(size_t size);
+  Room enqueue(size_t size);
   bool write(Reply& reply);
   void pop();
   wire::Header answer(wire::Kind kind) { return {.kind = kind, .count = std::exchange(acknowledgements_, 0)}; }

@@ -1,5 +1,7 @@
 #include "core/target.hpp"
 
+#include <bit>
+
 #include "core/atomics.hpp"
 #include "core/worker.hpp"
 
@@ -14,7 +16,7 @@ Refusal Target::check(uint64_t access) {
   return worker_.is_closing() ? Refusal::no_such_key : reach_.check(worker_.regions(), access, worker_.config().auth);
 }
 
-bool Target::on_access(Bytes frame, size_t body_bytes) {
+[[gnu::flatten]] bool Target::on_access(Bytes frame, size_t body_bytes) {
   if (!wire::take(frame, request_) || !reach_.parse(frame, request_.header.detail)) {
     return false;
   }
@@ -102,9 +104,11 @@ bool Target::atomic(Bytes operands) {
   }
   RegionCache& regions = worker_.regions();
   Refusal refusal = check((modifies ? FI_REMOTE_WRITE : 0) | (fetches ? FI_REMOTE_READ : 0));
+  const Room first = refusal == Refusal::none ? reach_.at(regions, 0) : Room();
+  const auto run_at = [&](size_t offset) { return offset == 0 ? first : reach_.at(regions, offset); };
   for (size_t offset = 0, run = 0; refusal == Refusal::none && offset < size; offset += run) {
-    run = reach_.at(regions, offset).size();
-    refusal = run % element_bytes == 0 ? Refusal::none : Refusal::split_operand;
+    run = run_at(offset).size();
+    refusal = (run & (element_bytes - 1)) == 0 ? Refusal::none : Refusal::split_operand;
   }
   if (refusal != Refusal::none) {
     peer_.replies().refuse(refusal);
@@ -114,9 +118,9 @@ bool Target::atomic(Bytes operands) {
   std::array<std::byte, wire::atomic_bytes_max> result;
   const std::byte* const compare = operands.data() + (atomics::has_compare(operation) ? size : 0);
   for (size_t offset = 0; offset < size;) {
-    const Room run = reach_.at(regions, offset);
+    const Room run = run_at(offset);
     apply(run.data(), operands.data() + offset, compare + offset, fetches ? &result[offset] : nullptr,
-          run.size() / element_bytes);
+          run.size() >> std::countr_zero(element_bytes));
     offset += run.size();
   }
   announce_write(FI_ATOMIC);

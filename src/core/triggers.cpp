@@ -44,17 +44,36 @@ void Triggers::signal() {
   runner_->post();
 }
 
+// fi_trigger(3): errors count towards the threshold of deferred work alone.
+void Triggers::take_due(Counter& counter, Queue& queue, Queue& due) {
+  const uint64_t successes = counter.successes();
+  const uint64_t total = successes + counter.errors();
+  for (auto next = queue.begin(); next != queue.end() && next->first <= total;) {
+    if (const auto entry = next++; entry->second.is_deferred || entry->first <= successes) {
+      due.insert(queue.extract(entry));
+    }
+  }
+  if (!queue.empty()) {
+    counter.watch_for(std::max(queue.begin()->first, total + 1));
+  }
+}
+
+void Triggers::review() {
+  signalled_.store(true);
+  run_due();
+}
+
 void Triggers::run_due() {
   const std::lock_guard lock(mutex_);
   // Work may itself move a counter.
   while (signalled_.exchange(false)) {
+    // All that is due is taken out first, since some of it may set its own counter back.
+    Queue due;
     for (auto& [counter, queue] : waiting_) {
-      while (!queue.empty() && counter->successes() + counter->errors() >= queue.begin()->first) {
-        queue.extract(queue.begin()).mapped().act(false);
-      }
-      if (!queue.empty()) {
-        counter->watch_for(queue.begin()->first);
-      }
+      take_due(*counter, queue, due);
+    }
+    for (const auto& entry : due) {
+      entry.second.act(false);
     }
     std::erase_if(waiting_, [](const auto& entry) { return entry.second.empty(); });
   }

@@ -44,13 +44,19 @@ class Triggers {
     }
   }
 
+  /// The same, but looks at every counter, and waits for another thread that is at it.
+  void review();
+
  private:
   class Runner;
+  using Queue = std::multimap<uint64_t, Trigger>;  ///< Equal thresholds keep their order.
+
+  static void take_due(Counter& counter, Queue& queue, Queue& due);
   void run_due();
 
   std::atomic<bool> signalled_ = false;
   std::mutex mutex_;
-  std::map<Counter*, std::multimap<uint64_t, Trigger>> waiting_;  ///< Equal thresholds keep their order.
+  std::map<Counter*, Queue> waiting_;
   std::shared_ptr<link::Service> service_;
   std::unique_ptr<Runner> runner_;
 };

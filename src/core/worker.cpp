@@ -6,7 +6,9 @@ namespace weft::core {
 using link::Failure;
 using Kind = Request::Kind;
 
-ssize_t Worker::transmit(const Request& request) {
+constexpr int sends_between_looks = 4096;
+
+[[gnu::flatten]] ssize_t Worker::transmit(const Request& request) {
   if (is_inherited()) [[unlikely]] {
     return -FI_EOPBADSTATE;
   }
@@ -18,10 +20,25 @@ ssize_t Worker::transmit(const Request& request) {
   if (peer == nullptr) [[unlikely]] {
     return config_.connected ? -FI_ENOTCONN : -FI_EINVAL;
   }
-  return request.is_message() && peer->origin().try_send(request) ? 0 : transmit_later(*peer, request);
+  Origin& origin = peer->origin();
+  if (!(request.is_message() ? origin.try_send(request) : origin.try_access(request))) [[unlikely]] {
+    return transmit_later(*peer, request);
+  }
+  if (++direct_sends_ % sends_between_looks == 0) [[unlikely]] {
+    look_for_pause();
+  }
+  return 0;
 }
 
-ssize_t Worker::transmit_later(Peer& peer, const Request& request) {
+// An application that does nothing but inject never polls, and would never hear a receiver that has had enough.
+[[gnu::noinline]] void Worker::look_for_pause() {
+  if (std::exchange(polls_at_last_look_, polls()) == polls()) {
+    poll();
+    polls_at_last_look_ = polls();
+  }
+}
+
+[[gnu::noinline]] ssize_t Worker::transmit_later(Peer& peer, const Request& request) {
   Origin& origin = peer.origin();
   if (!origin.has_room(request)) {
     poll();
@@ -41,7 +58,7 @@ ssize_t Worker::transmit_later(Peer& peer, const Request& request) {
   return 0;
 }
 
-ssize_t Worker::receive(const Posting& posting) {
+[[gnu::flatten]] ssize_t Worker::receive(const Posting& posting) {
   if (is_inherited()) [[unlikely]] {
     return -FI_EOPBADSTATE;
   }
@@ -49,7 +66,19 @@ ssize_t Worker::receive(const Posting& posting) {
   if (closing_) [[unlikely]] {
     return -FI_EOPBADSTATE;
   }
-  if ((posting.flags & FI_PEEK) != 0 && hub_) [[unlikely]] {
+  Identity source = any_source;
+  bool is_usual = (posting.flags & (FI_PEEK | FI_CLAIM)) == 0;
+  if (posting.source != FI_ADDR_UNSPEC && config_.directed_receives) {
+    const Peer* const peer = known_route(posting.source);
+    is_usual = is_usual && peer != nullptr && peer->link() != nullptr;
+    source = is_usual ? peer->key().identity : any_source;
+  }
+  return is_usual ? mailbox_->post(*this, posting, source) : receive_unusual(posting);
+}
+
+// A peek, a claim, or a receive from a peer that has no link.
+[[gnu::noinline]] ssize_t Worker::receive_unusual(const Posting& posting) {
+  if ((posting.flags & FI_PEEK) != 0 && hub_) {
     poll();  // A loop of peeks always finds an entry in its queue, and would otherwise never get to the links.
   }
   Identity source = any_source;
@@ -61,11 +90,12 @@ ssize_t Worker::receive(const Posting& posting) {
     if (peer == nullptr && !address) [[unlikely]] {
       return -FI_EINVAL;
     }
-    source = peer != nullptr ? peer->key().identity : address->identity();
+    source = peer != nullptr ? peer->key().identity : mailbox_->resolve(address->identity());
   }
   const int result = mailbox_->post(*this, posting, source);
   // A receive must not wait for ever on a peer that has died: a dial finds out, and fails it.
-  if (peer != nullptr && peer->has_failed() && peer->has_secret() && (posting.flags & FI_PEEK) == 0) [[unlikely]] {
+  if (peer != nullptr && (peer->has_failed() || !peer->is_named()) && peer->has_secret() &&
+      (posting.flags & FI_PEEK) == 0) {
     hub_->connect(*peer);
   }
   return result;
@@ -79,45 +109,37 @@ void Worker::cancel(const void* context) {
   }
 }
 
-Peer* Worker::find_route(fi_addr_t address) {
+[[gnu::noinline]] Peer* Worker::find_route(fi_addr_t address) {
   if (config_.connected) {
-    return fixed_peer_ != nullptr && !fixed_peer_->is_hanging_up() ? fixed_peer_ : nullptr;
+    return nullptr;
   }
   if (routes_version_ != addresses_->version()) {
     clear_routes();
   }
   const uint64_t context = addresses_->context_of(address);
-  if (const auto known = far_routes_.find(address); known != far_routes_.end()) {
-    return known->second;
-  }
+  const uint64_t index = addresses_->index_of(address);
   const std::optional<link::Address> found = addresses_->at(address);
   if (!found || context > UINT8_MAX) {
     return nullptr;
   }
   auto& peer = static_cast<Peer&>(hub_->contact(*found, static_cast<uint8_t>(context)));
-  if (context != 0) {
-    far_routes_[address] = &peer;
-  } else {
-    routes_.resize(std::max<size_t>(routes_.size(), address + 1));
-    routes_[address] = &peer;
-  }
+  routes_.resize(std::max<size_t>(routes_.size(), context + 1));
+  routes_[context].resize(std::max<size_t>(routes_[context].size(), index + 1));
+  routes_[context][index] = &peer;
   peer.routed = true;
   return &peer;
 }
 
 void Worker::clear_routes() {
-  const auto drop = [&](Peer* peer) {
-    if (peer != nullptr) {
-      peer->routed = false;
-      hub_->release(*peer);
+  for (const std::vector<Peer*>& peers : routes_) {
+    for (Peer* const peer : peers) {
+      if (peer != nullptr) {
+        peer->routed = false;
+        hub_->release(*peer);
+      }
     }
-  };
-  std::for_each(routes_.begin(), routes_.end(), drop);
-  for (const auto& route : far_routes_) {
-    drop(route.second);
   }
   routes_.clear();
-  far_routes_.clear();
   routes_version_ = addresses_ ? addresses_->version() : 0;
 }
 
@@ -152,7 +174,7 @@ bool Worker::turn() {
   return worked;
 }
 
-bool Worker::pump() {
+[[gnu::noinline]] bool Worker::pump() {
   bool worked = false;
   for (auto peer = busy_.begin(); peer != busy_.end();) {
     worked |= peer->pump();
@@ -179,7 +201,7 @@ size_t Worker::eager_bytes_max(link::Link& link) const {
                                                                           : copied_twice_bytes);
 }
 
-void Worker::report_request(Kind kind, const Notice& notice, uint64_t tag, Failure failure) {
+void Worker::report_request(Kind kind, const Notice& notice, uint64_t tag, size_t size, Failure failure) {
   struct Form {
     uint64_t flags;
     Event event;
@@ -195,7 +217,7 @@ void Worker::report_request(Kind kind, const Notice& notice, uint64_t tag, Failu
   const Form& form = forms[static_cast<size_t>(kind)];
   if (!closing_) [[likely]] {
     send_outlet_.report(notice, {.context = notice.context, .flags = form.flags, .tag = tag, .failure = failure},
-                        counter(form.event));
+                        counter(form.event), size);
   }
 }
 
@@ -231,7 +253,7 @@ void Worker::report_receive(Peer& peer, Receive& receive, size_t place, uint64_t
     notice.entry = true;
   }
   if (!closing_) [[likely]] {
-    receive_outlet_.report(notice, completion, counter(Event::receive));
+    receive_outlet_.report(notice, completion, counter(Event::receive), completion.size);
   }
   if (is_last_of_many && receive.parting) [[unlikely]] {
     report_return(receive);
@@ -258,7 +280,7 @@ void Worker::report_return(const Receive& receive) {
                               .tag = receive.tag,
                               .failure = receive.parting};
   if (receive.parting && !closing_) {
-    receive_outlet_.report(receive.notice, completion, counter(Event::receive));
+    receive_outlet_.report(receive.notice, completion, counter(Event::receive), 0);
   } else {
     receive_outlet_.push(completion);
   }
@@ -266,7 +288,7 @@ void Worker::report_return(const Receive& receive) {
 
 void Worker::fail(const Request& request, Failure failure) {
   const std::lock_guard lock(mailbox_->lock());
-  report_request(request.kind, request.notice, request.tag, failure);
+  report_request(request.kind, request.notice, request.tag, 0, failure);
 }
 
 void Worker::fail(const Posting& posting, Failure failure) {
@@ -279,18 +301,24 @@ void Worker::fail(const Posting& posting, Failure failure) {
   report_return(receive);
 }
 
-fi_addr_t Worker::look_up(Peer& peer) {
-  if (peer.address == FI_ADDR_NOTAVAIL || peer.address_version != addresses_->version()) {
-    peer.address_version = addresses_->version();
-    peer.address = FI_ADDR_NOTAVAIL;
-    try {
-      peer.address = addresses_->find(peer.key().identity);
-      for (const Identity alias : peer.aliases()) {
-        peer.address = std::min(peer.address, addresses_->find(alias));
-      }
-    } catch (const std::bad_alloc&) {
-      return FI_ADDR_NOTAVAIL;  // Without memory for the index, the source is unknown for now.
+fi_addr_t Worker::source_of(Peer& peer) {
+  if (!config_.sources || !addresses_) {
+    return FI_ADDR_NOTAVAIL;
+  }
+  return peer.address != FI_ADDR_NOTAVAIL && peer.address_version == addresses_->version() ? peer.address
+                                                                                           : look_up(peer);
+}
+
+[[gnu::noinline]] fi_addr_t Worker::look_up(Peer& peer) {
+  peer.address_version = addresses_->version();
+  peer.address = FI_ADDR_NOTAVAIL;
+  try {
+    peer.address = addresses_->find(peer.key().identity);
+    for (const Identity alias : peer.aliases()) {
+      peer.address = std::min(peer.address, addresses_->find(alias));
     }
+  } catch (const std::bad_alloc&) {
+    return FI_ADDR_NOTAVAIL;  // Without memory for the index, the source is unknown for now.
   }
   return peer.address;
 }

@@ -3,7 +3,6 @@
 #include <functional>
 #include <memory>
 #include <string>
-#include <unordered_map>
 #include <vector>
 
 #include "core/address_table.hpp"
@@ -115,13 +114,17 @@ class Worker final : private link::Hub::Owner {
   /// The largest message that goes out before it is asked for.
   size_t eager_bytes_max(link::Link& link) const;
 
-  void report_request(Request::Kind kind, const Notice& notice, uint64_t tag, link::Failure failure);
+  /// Whether anybody is to hear that this message was sent.
+  bool has_listener(const Notice& notice) const {
+    return notice.entry || notice.counter != nullptr || counter(Event::send) != nullptr;
+  }
+  void report_request(Request::Kind kind, const Notice& notice, uint64_t tag, size_t size, link::Failure failure);
   void report_receive(Peer& peer, Receive& receive, size_t place, uint64_t tag, const Summary& summary,
                       link::Failure failure);
   /// A receive ends without a message.
   void report_return(const Receive& receive);
   Completion describe(Peer& peer, uint64_t tag, const Summary& summary);
-  fi_addr_t source_of(Peer& peer) { return config_.sources && addresses_ ? look_up(peer) : FI_ADDR_NOTAVAIL; }
+  fi_addr_t source_of(Peer& peer);
 
   void mark_busy(Peer& peer);
   void pause(Peer& peer);
@@ -133,7 +136,8 @@ class Worker final : private link::Hub::Owner {
   }
 
   void on_connected(Peer& peer, Bytes data);
-  void on_ended(Peer& peer, std::optional<link::Path> path, link::Failure failure, Bytes data);
+  /// `is_lost` means that the peer will send no more.
+  void on_ended(Peer& peer, std::optional<link::Path> path, link::Failure failure, bool is_lost, Bytes data);
   void on_taken_over(Peer& old, Peer& heir);
 
  private:
@@ -151,14 +155,23 @@ class Worker final : private link::Hub::Owner {
   bool poll();
   bool pump();
   bool is_inherited() const { return generation_ != os::Descriptor::generation(); }
+  Peer* known_route(fi_addr_t address) const {
+    if (routes_.empty() || routes_version_ != addresses_->version()) [[unlikely]] {
+      return fixed_peer_ != nullptr && !fixed_peer_->is_hanging_up() ? fixed_peer_ : nullptr;
+    }
+    const uint64_t context = addresses_->context_of(address);
+    const uint64_t index = addresses_->index_of(address);
+    return context < routes_.size() && index < routes_[context].size() ? routes_[context][index] : nullptr;
+  }
   Peer* route(fi_addr_t address) {
-    return address < routes_.size() && routes_[address] != nullptr && routes_version_ == addresses_->version()
-               ? routes_[address]
-               : find_route(address);
+    Peer* const known = known_route(address);
+    return known != nullptr ? known : find_route(address);
   }
   Peer* find_route(fi_addr_t address);
   void clear_routes();
   ssize_t transmit_later(Peer& peer, const Request& request);
+  void look_for_pause();
+  ssize_t receive_unusual(const Posting& posting);
   fi_addr_t look_up(Peer& peer);
   link::Failure introduce(Peer& peer);
   void resume_paused(Peer& peer, size_t envelopes);
@@ -173,10 +186,11 @@ class Worker final : private link::Hub::Owner {
   uint32_t generation_ = os::Descriptor::generation();
   bool closing_ = false;
   bool turning_ = false;
+  uint16_t direct_sends_ = 0;
   std::atomic<uint64_t> polls_ = 0;
   List<Peer, Busy> busy_;
   std::shared_ptr<AddressTable> addresses_;
-  std::vector<Peer*> routes_;
+  std::vector<std::vector<Peer*>> routes_;  ///< By the peer's context and its index in the address vector.
   uint64_t routes_version_ = 0;
   Outlet send_outlet_;
   Outlet receive_outlet_;
@@ -185,8 +199,8 @@ class Worker final : private link::Hub::Owner {
   Config config_;
   Budget budget_;
   uint64_t last_serial_ = 0;
+  uint64_t polls_at_last_look_ = 0;
   List<Peer, Paused> paused_;
-  std::unordered_map<fi_addr_t, Peer*> far_routes_;  ///< To contexts other than the first.
   Peer* fixed_peer_ = nullptr;
   std::function<void(const Change&)> listener_;
   Domain& domain_;

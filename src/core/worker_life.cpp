@@ -49,7 +49,10 @@ void Worker::detach(bool sending) {
   if (hub_) {
     // Only the end of its session gets a buffer back from a transfer that is under way.
     for_each_peer([&](Peer& peer) {
-      if (sending ? peer.origin().disown() : peer.inbox().holds_receives()) {
+      if (sending) {
+        peer.origin().disown();
+      }
+      if (sending ? peer.origin().needs_buffers() : peer.inbox().holds_receives()) {
         hub_->fail(peer, link::Failure::of(FI_ECONNABORTED, "a context was closed with transfers under way"));
       }
     });
@@ -141,10 +144,21 @@ bool Worker::accept(Identity peer, Bytes data) {
 
 void Worker::disconnect() {
   const std::lock_guard lock(mailbox_->lock());
-  if (fixed_peer_ != nullptr && fixed_peer_->link() == nullptr) {
-    hub_->fail(*fixed_peer_, link::Failure::of(FI_ECONNABORTED, "the endpoint was shut down first"));
-  } else if (fixed_peer_ != nullptr) {
-    fixed_peer_->hang_up();
+  if (!shares_mailbox()) {
+    mailbox_->fail_receives(*this, any_source, link::Failure::plain(FI_ECANCELED));
+  }
+  if (fixed_peer_ == nullptr) {
+    return;
+  }
+  Peer& peer = *fixed_peer_;
+  if (peer.link() == nullptr) {
+    hub_->fail(peer, link::Failure::of(FI_ECONNABORTED, "the endpoint was shut down first"));
+  } else if (peer.origin().needs_buffers() || peer.inbox().holds_receives()) {
+    // Only the end of the session gets those buffers back.
+    hub_->fail(peer, link::Failure::of(FI_ECANCELED, "the endpoint was shut down with transfers under way"));
+    hub_->settle();
+  } else {
+    peer.hang_up();
     poll();
   }
 }
@@ -160,7 +174,7 @@ void Worker::on_connected(Peer& peer, Bytes data) {
   }
 }
 
-void Worker::on_ended(Peer& peer, std::optional<link::Path> path, link::Failure failure, Bytes data) {
+void Worker::on_ended(Peer& peer, std::optional<link::Path> path, link::Failure failure, bool is_lost, Bytes data) {
   if (path && !peer.traffic().is_empty()) {
     PathTotal& total = totals_[static_cast<size_t>(*path)];
     total.traffic += peer.traffic();
@@ -182,8 +196,7 @@ void Worker::on_ended(Peer& peer, std::optional<link::Path> path, link::Failure 
       mailbox_->fail_receives(*this, any_source, failure);
     }
     listener_({.up = false, .was_up = path.has_value(), .failure = failure, .data = data});
-  } else if (failure && (path || peer.has_secret())) {
-    // A host and port that nobody has answered at yet may still get its server.
+  } else if (is_lost) {
     mailbox_->fail_receives(*this, peer.key().identity, failure);
   }
 }
@@ -249,7 +262,6 @@ void Worker::stop() {
   const std::lock_guard service_lock(port->service().mutex());
   const std::lock_guard lock(mailbox_->lock());
   routes_.clear();
-  far_routes_.clear();
   hub_.reset();
 }
 

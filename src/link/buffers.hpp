@@ -19,11 +19,15 @@ Bytes bytes_of(const T& object) {
   return std::as_bytes(std::span(&object, 1));
 }
 
-/// memcpy, without the call for the few bytes that fit beside a header.
+/// memcpy, but a word is stored once and without a call. The library's stores overlap, so a flag that its watcher has
+/// seen and cleared could be set again.
 inline void copy_bytes(std::byte* to, const std::byte* from, size_t size) {
-  if (size >= 8 && size <= 16) {
+  if (size == 8) [[likely]] {
     std::memcpy(to, from, 8);
-    std::memcpy(to + size - 8, from + size - 8, 8);
+  } else if (size == 4) {
+    std::memcpy(to, from, 4);
+  } else if (size == 2) {
+    std::memcpy(to, from, 2);
   } else if (size != 0) {
     std::memcpy(to, from, size);
   }
@@ -36,6 +40,10 @@ class Buffers {
 
   void assign(std::span<const iovec> parts) {
     clear();
+    if (parts.size() == 1) [[likely]] {
+      append(parts[0].iov_base, parts[0].iov_len);
+      return;
+    }
     for (const iovec& part : parts) {
       append(part.iov_base, part.iov_len);
     }
@@ -51,6 +59,10 @@ class Buffers {
   size_t size() const { return size_; }
   std::span<const iovec> parts() const { return {parts_.data(), count_}; }
 
+  /// The same as at(0).
+  Room front() const {
+    return count_ != 0 ? Room(static_cast<std::byte*>(parts_[0].iov_base), parts_[0].iov_len) : Room();
+  }
   /// The contiguous bytes from `offset` on; empty past the end.
   Room at(size_t offset) const {
     for (const iovec& part : parts()) {

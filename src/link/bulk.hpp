@@ -48,8 +48,8 @@ class Bulk {
 
   /// Receiver. False if the offer was withdrawn.
   virtual bool take(const Offer& offer) = 0;
-  /// Receiver: whether a transfer of this size is worth the sender's help.
-  virtual bool wants_help(size_t size) const = 0;
+  /// Receiver: whether a transfer is worth the sender's help. If so, the sender may write until the last pull.
+  virtual bool admit_help(const Copy& copy) = 0;
   virtual Step pull(const Copy& copy) = 0;
   /// Receiver: gives up on a transfer. The following pulls copy nothing.
   virtual void abort(const Copy& copy) = 0;

@@ -10,14 +10,12 @@ namespace {
 
 constexpr int code_bits = 10;
 constexpr int serial_max = (1 << 20) - 1;
+constexpr int repeatable_count = 64;
 
 struct Sentence {
   int detail = 0;
   std::optional<os::Text> text;
 };
-
-// Failures are rare, so they borrow the one process-wide lock that is already safe across fork.
-os::RecursiveMutex& mutex() { return os::Descriptor::registry_mutex(); }
 
 std::array<Sentence, 256> sentences;
 int last_serial = 0;
@@ -27,11 +25,13 @@ Sentence& sentence_of(int detail) { return sentences[static_cast<size_t>(detail 
 }  // namespace
 
 Failure Failure::record(int code, const os::Text& text) {
-  const std::lock_guard lock(mutex());
-  // A run of like failures must not push out the others.
-  if (const Sentence& last = sentence_of(last_serial << code_bits);
-      last.text && code_of(last.detail) == code && last.text->view() == text.view()) {
-    return {code, last.detail};
+  const std::lock_guard lock(os::process_mutex());
+  // A run of like failures must not push out the others. An older sentence would soon be pushed out itself.
+  for (int serial = last_serial; serial > std::max(0, last_serial - repeatable_count); --serial) {
+    if (const Sentence& recent = sentence_of(serial << code_bits);
+        recent.text && code_of(recent.detail) == code && recent.text->view() == text.view()) {
+      return {code, recent.detail};
+    }
   }
   last_serial = last_serial % serial_max + 1;
   const int detail = (last_serial << code_bits) | code;
@@ -40,7 +40,7 @@ Failure Failure::record(int code, const os::Text& text) {
 }
 
 os::Text Failure::explain(int detail) {
-  const std::lock_guard lock(mutex());
+  const std::lock_guard lock(os::process_mutex());
   const Sentence& sentence = sentence_of(detail);
   return sentence.detail == detail ? sentence.text.value_or(os::Text()) : os::Text();
 }

@@ -10,7 +10,7 @@ struct Failure {
   int detail = 0;  ///< What libfabric calls prov_errno.
 
   template <typename... Parts>
-  static Failure of(int code, const Parts&... parts) {
+  [[gnu::cold, gnu::noinline]] static Failure of(int code, const Parts&... parts) {
     return record(code, os::Text(parts...));
   }
   /// A failure that its code explains well enough, or that is too common to be worth a sentence.

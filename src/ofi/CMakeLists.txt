@@ -34,9 +34,6 @@ target_compile_definitions(weft_ofi PRIVATE
   WEFT_VERSION_MINOR=${PROJECT_VERSION_MINOR})
 target_link_libraries(weft_ofi PUBLIC weft_core PkgConfig::libfabric)
 
-# Each layer is compiled in a few large pieces: that takes a quarter of the time, and lets the data path be inlined.
-set_target_properties(weft_link weft_core weft_ofi PROPERTIES UNITY_BUILD ON UNITY_BUILD_BATCH_SIZE 0)
-
 # A wide load of what was just stored in narrow pieces, and x86's string instructions, both wait for all earlier stores.
 # On the data path those include a cache line that the peer holds, which would cut the message rate to a third.
 foreach(layer weft_link weft_core weft_ofi)

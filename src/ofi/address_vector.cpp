@@ -7,19 +7,17 @@
 #include <cstdio>
 #include <string>
 
-#include "os/shared_memory.hpp"
-
 namespace weft::ofi {
 namespace {
 
 constexpr size_t named_capacity_default = 4096;
 
 struct NamedTable {
-  os::Mapping mapping;
+  os::NamedMemory memory;
   core::AddressTable table;
 
-  NamedTable(os::Mapping memory, int context_bits)
-      : mapping(std::move(memory)), table(context_bits, {mapping.data(), mapping.size()}) {}
+  NamedTable(const std::string& name, size_t create_bytes, int context_bits)
+      : memory(name, create_bytes), table(context_bits, {memory.mapping().data(), memory.mapping().size()}) {}
 };
 
 /// The `step`th name after this one: the next IP address, or the same name with a higher number at its end.
@@ -80,7 +78,7 @@ int insert_service(fid_av* fid, const char* node, const char* service, fi_addr_t
 int remove_addresses(fid_av* fid, fi_addr_t* addresses, size_t count, uint64_t flags) {
   require_no_flags(flags, "fi_av_remove");
   const AddressVector& vector = AddressVector::of(fid);
-  vector.require_writable();
+  const auto turn = vector.begin_writing();
   const auto removed = std::ranges::count_if(required(addresses, count, "fi_addr"),
                                              [&](fi_addr_t address) { return vector.table->remove(address); });
   return static_cast<size_t>(removed) == count ? 0 : -FI_EINVAL;
@@ -150,10 +148,11 @@ AddressVector::AddressVector(Domain& domain, fi_av_attr& attributes, void* conte
   std::string name = "/weft-av-" + std::to_string(geteuid()) + "-" + attributes.name;
   std::replace(name.begin() + 1, name.end(), '/', '\\');
   const size_t capacity = std::clamp<size_t>(attributes.count, named_capacity_default, UINT32_MAX);
-  const auto named = std::make_shared<NamedTable>(
-      os::Mapping::named(name, read_only_ ? 0 : core::AddressTable::shared_bytes(capacity)), attributes.rx_ctx_bits);
+  const auto named = std::make_shared<NamedTable>(name, read_only_ ? 0 : core::AddressTable::shared_bytes(capacity),
+                                                  attributes.rx_ctx_bits);
   table = {named, &named->table};
-  attributes.map_addr = named->mapping.data();
+  shared_ = &named->memory;
+  attributes.map_addr = shared_->mapping().data();
 }
 
 int AddressVector::bind(struct fid* other, uint64_t flags) {
@@ -162,10 +161,11 @@ int AddressVector::bind(struct fid* other, uint64_t flags) {
   return 0;
 }
 
-void AddressVector::require_writable() const {
+AddressVector::Turn AddressVector::begin_writing() const {
   if (read_only_) {
     throw Error(FI_EACCES, "the address vector was opened with FI_READ");
   }
+  return shared_ != nullptr ? Turn(*shared_) : Turn();
 }
 
 template <typename AddressAt>
@@ -176,7 +176,7 @@ int AddressVector::insert(size_t count, fi_addr_t* results, uint64_t flags, void
   if (reports_ && !events_) {
     throw Error(FI_ENOEQ, "an address vector opened with FI_EVENT needs an event queue (fi_av_bind)");
   }
-  require_writable();
+  const auto turn = begin_writing();
   int inserted = 0;
   for (size_t index = 0; index < count; ++index) {
     fi_addr_t address = FI_ADDR_NOTAVAIL;

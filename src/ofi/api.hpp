@@ -15,6 +15,7 @@
 #include <rdma/fi_trigger.h>
 #pragma GCC diagnostic pop
 
+#include <cstddef>
 #include <cstdint>
 
 /// libfabric's interface, and the values of it that are not in the headers of every version from 1.17 to 2.x. They are
@@ -31,6 +32,9 @@ inline constexpr uint64_t core_provider_only = uint64_t{1} << 59;
 inline constexpr uint64_t report_registrations = uint64_t{1} << 59;
 inline constexpr uint32_t sockaddr_ip = FI_ADDR_CXI + 2;
 inline constexpr int progress_control_unified = 3;
+inline constexpr int counter_events_bytes = 1;
+/// Where fi_domain_attr has max_cntr_value and max_err_cntr_value, from libfabric 2.5 on.
+inline constexpr size_t counter_maxima_offset = offsetof(fi_domain_attr, tclass) + 3 * sizeof(uint64_t);
 
 /// Endpoint options from libfabric 1.18 on.
 enum NewOption : int {

@@ -82,14 +82,15 @@ ssize_t base_list(fid_ep* fid, const fi_ioc* operands, void** /*descriptors*/, s
                                   Endpoint::of(fid).transmit_flags);
 }
 
-ssize_t base_buffer(fid_ep* fid, const void* buffer, size_t count, void* /*descriptor*/, fi_addr_t peer,
-                    uint64_t address, uint64_t key, fi_datatype datatype, fi_op operation, void* context) {
+[[gnu::flatten]] ssize_t base_buffer(fid_ep* fid, const void* buffer, size_t count, void* /*descriptor*/,
+                                     fi_addr_t peer, uint64_t address, uint64_t key, fi_datatype datatype,
+                                     fi_op operation, void* context) {
   const fi_ioc operands{const_cast<void*>(buffer), count};
   return base_list(fid, &operands, nullptr, 1, peer, address, key, datatype, operation, context);
 }
 
-ssize_t base_inject(fid_ep* fid, const void* buffer, size_t count, fi_addr_t peer, uint64_t address, uint64_t key,
-                    fi_datatype datatype, fi_op operation) {
+[[gnu::flatten]] ssize_t base_inject(fid_ep* fid, const void* buffer, size_t count, fi_addr_t peer, uint64_t address,
+                                     uint64_t key, fi_datatype datatype, fi_op operation) {
   const fi_ioc operands{const_cast<void*>(buffer), count};
   return submit_lists<Form::base>(fid, {&operands, 1}, {}, {}, {peer, address, key, datatype, operation, nullptr},
                                   inject_flags(Endpoint::of(fid)));
@@ -107,9 +108,9 @@ ssize_t fetch_list(fid_ep* fid, const fi_ioc* operands, void** /*descriptors*/, 
                                       Endpoint::of(fid).transmit_flags);
 }
 
-ssize_t fetch_buffer(fid_ep* fid, const void* buffer, size_t count, void* /*descriptor*/, void* result,
-                     void* /*result_descriptor*/, fi_addr_t peer, uint64_t address, uint64_t key, fi_datatype datatype,
-                     fi_op operation, void* context) {
+[[gnu::flatten]] ssize_t fetch_buffer(fid_ep* fid, const void* buffer, size_t count, void* /*descriptor*/, void* result,
+                                      void* /*result_descriptor*/, fi_addr_t peer, uint64_t address, uint64_t key,
+                                      fi_datatype datatype, fi_op operation, void* context) {
   const fi_ioc operands{const_cast<void*>(buffer), count};
   fi_ioc results{result, count};
   return fetch_list(fid, &operands, nullptr, 1, &results, nullptr, 1, peer, address, key, datatype, operation, context);
@@ -130,9 +131,10 @@ ssize_t compare_list(fid_ep* fid, const fi_ioc* operands, void** /*descriptors*/
                                        Endpoint::of(fid).transmit_flags);
 }
 
-ssize_t compare_buffer(fid_ep* fid, const void* buffer, size_t count, void* /*descriptor*/, const void* compare,
-                       void* /*compare_descriptor*/, void* result, void* /*result_descriptor*/, fi_addr_t peer,
-                       uint64_t address, uint64_t key, fi_datatype datatype, fi_op operation, void* context) {
+[[gnu::flatten]] ssize_t compare_buffer(fid_ep* fid, const void* buffer, size_t count, void* /*descriptor*/,
+                                        const void* compare, void* /*compare_descriptor*/, void* result,
+                                        void* /*result_descriptor*/, fi_addr_t peer, uint64_t address, uint64_t key,
+                                        fi_datatype datatype, fi_op operation, void* context) {
   const fi_ioc operands{const_cast<void*>(buffer), count};
   const fi_ioc compared{const_cast<void*>(compare), count};
   fi_ioc results{result, count};

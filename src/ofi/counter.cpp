@@ -1,5 +1,7 @@
 #include "ofi/counter.hpp"
 
+#include <cstring>
+
 namespace weft::ofi {
 namespace {
 
@@ -18,6 +20,15 @@ int wait_for_count(fid_cntr* counter, uint64_t threshold, int timeout_ms) {
   return Counter::of(counter).wait_for(threshold, timeout_ms);
 }
 
+bool counts_bytes(const fi_cntr_attr& attributes) {
+  int events = 0;
+  std::memcpy(&events, &attributes.events, sizeof events);  // It may be out of the enumeration's range.
+  if ((events != FI_CNTR_EVENTS_COMP && events != counter_events_bytes) || attributes.flags != 0) {
+    throw Error(FI_EINVAL, "a counter counts FI_CNTR_EVENTS_COMP or FI_CNTR_EVENTS_BYTES, and has no flags");
+  }
+  return events == counter_events_bytes;
+}
+
 fi_ops_cntr counter_operations{.size = sizeof(fi_ops_cntr),
                                .read = read_count<false>,
                                .readerr = read_count<true>,
@@ -33,12 +44,8 @@ Counter::Counter(Domain& domain, const fi_cntr_attr& attributes, void* context)
     : Object(FI_CLASS_CNTR, context),
       Waitable(attributes.wait_obj, attributes.wait_set),
       domain(domain),
-      counter(std::make_shared<core::Counter>(alarm(), domain.core.triggers)),
+      counter(std::make_shared<core::Counter>(alarm(), domain.core.triggers, counts_bytes(attributes))),
       crew(domain.core) {
-  if (attributes.events != FI_CNTR_EVENTS_COMP || attributes.flags != 0) {
-    throw Error(attributes.flags != 0 ? FI_EINVAL : FI_ENOSYS,
-                "a counter counts completions (FI_CNTR_EVENTS_COMP), and has no flags");
-  }
   ops = &counter_operations;
   join_set();
 }
@@ -55,6 +62,7 @@ int Counter::control(int command, void* argument) {
 }
 
 void Counter::check_unused() {
+  domain->core.triggers.review();
   core::Counter* const own = counter.get();
   if (domain->core.triggers.any([&](const core::Counter& watched, const core::Triggers::Trigger& trigger) {
         return &watched == own || trigger.affected == own;
@@ -80,34 +88,48 @@ void Counter::hand_over() {
 
 bool Counter::has_news() {
   counter->synchronize();
-  const uint64_t now = total();
-  return total_seen_.exchange(now) != now;
+  const bool has_successes = tell(false);
+  return tell(true) || has_successes;
+}
+
+// The application hears of one of the counts. True if that has changed since it last did.
+bool Counter::tell(bool errors) {
+  const uint64_t count = errors ? counter->errors() : counter->successes();
+  std::atomic<uint64_t>& told = told_[errors ? 1 : 0];
+  return told.load(std::memory_order_relaxed) != count && told.exchange(count) != count;
 }
 
 uint64_t Counter::read(bool errors) {
+  const auto current = [&] { return errors ? counter->errors() : counter->successes(); };
+  std::atomic<uint64_t>& told = told_[errors ? 1 : 0];
   try {
-    if (!progress() && total() == total_seen_.load(std::memory_order_relaxed)) {
+    if (!progress() && current() == told.load(std::memory_order_relaxed)) {
       idle();
     }
   } catch (const std::exception& error) {
     report(error);  // The call has no way to fail, and the count is right all the same.
   }
-  const uint64_t successes = counter->successes();
-  const uint64_t failures = counter->errors();
-  total_seen_.store(successes + failures, std::memory_order_relaxed);
+  const uint64_t count = current();
+  told.store(count, std::memory_order_relaxed);
   if (errors) {
-    errors_seen_.store(failures, std::memory_order_relaxed);
+    errors_seen_.store(count, std::memory_order_relaxed);
   }
-  return errors ? failures : successes;
+  return count;
 }
 
 void Counter::change(bool errors, uint64_t amount, bool relative) {
+  core::Triggers& triggers = domain->core.triggers;
   if (relative) {
     counter->add(amount, errors);
-  } else {
-    counter->set(amount, errors);
+    triggers.run();
+    return;
   }
-  domain->core.triggers.run();
+  triggers.review();  // What the old value has made due must not be lost to the new one.
+  counter->set(amount, errors);
+  if (errors) {
+    errors_seen_.store(std::min(errors_seen_.load(std::memory_order_relaxed), amount), std::memory_order_relaxed);
+  }
+  triggers.review();
 }
 
 // An error from before the call counts too, unless the application has seen it: the threshold may never come.
@@ -130,7 +152,6 @@ int Counter::wait_for(uint64_t threshold, int timeout_ms) {
     progress();
     return 0;
   }
-  errors_seen_.store(std::min(errors_seen_.load(std::memory_order_relaxed), errors_before), std::memory_order_relaxed);
   wait(timeout_ms, is_done);
   return result;
 }

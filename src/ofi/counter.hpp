@@ -1,5 +1,6 @@
 #pragma once
 
+#include <array>
 #include <atomic>
 
 #include "core/counter.hpp"
@@ -34,8 +35,10 @@ class Counter final : public Object<Counter, fid_cntr>, public Waitable {
   std::atomic<bool> serves_region = false;
 
  private:
-  std::atomic<uint64_t> total_seen_ = 0;
-  std::atomic<uint64_t> errors_seen_ = 0;
+  bool tell(bool errors);
+
+  std::array<std::atomic<uint64_t>, 2> told_{};  ///< Successes and errors that a read or a wait object has told of.
+  std::atomic<uint64_t> errors_seen_ = 0;        ///< Errors that a read or fi_cntr_wait has.
   uint64_t flags_ = 0;
 };
 

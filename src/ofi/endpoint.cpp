@@ -18,7 +18,8 @@ Endpoint::Endpoint(Domain& domain, size_t fclass, const fi_info& info, void* con
     throw Error(FI_EINVAL, "an endpoint is FI_EP_RDM, FI_EP_DGRAM or FI_EP_MSG, and a scalable one is not FI_EP_MSG");
   }
   if (fclass == FI_CLASS_SEP) {
-    context_counts_ = {std::max<size_t>(attributes.rx_ctx_cnt, 1), std::max<size_t>(attributes.tx_ctx_cnt, 1)};
+    const auto own = [](size_t count) { return count == FI_SHARED_CONTEXT ? 1 : std::max<size_t>(count, 1); };
+    context_counts_ = {own(attributes.rx_ctx_cnt), own(attributes.tx_ctx_cnt)};
   }
   const size_t count = std::max(context_counts_[0], context_counts_[1]);
   if (count > contexts_max) {
@@ -67,6 +68,11 @@ void Endpoint::set_tables() {
 
 void Endpoint::open_port(const fi_info& info, const core::Worker::Config& config) {
   if (const auto request = config.connected ? PassiveEndpoint::claim_request(info.handle) : std::nullopt) {
+    // The handshake has held the peer to the listener's key, and regions will hold it to this endpoint's.
+    if (config.auth != request->port->credentials().auth) {
+      PassiveEndpoint::abandon_request(request->peer, *request->port);
+      throw Error(FI_EACCES, "an accepting endpoint needs the authorization key of its passive endpoint");
+    }
     site_->port = request->port;
     connection.requester = request->peer;
     connection.peer = request->name;

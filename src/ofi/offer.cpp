@@ -120,6 +120,13 @@ void offer_endpoint(const Persona& persona, const fi_ep_attr& asked, fi_ep_attr&
   };
   answer.tx_ctx_cnt = contexts("ep_attr->tx_ctx_cnt", asked.tx_ctx_cnt);
   answer.rx_ctx_cnt = contexts("ep_attr->rx_ctx_cnt", asked.rx_ctx_cnt);
+  const auto is_scalable = [](size_t count) { return count > 1 && count != FI_SHARED_CONTEXT; };
+  if (asked.rx_ctx_cnt == FI_SHARED_CONTEXT && is_scalable(asked.tx_ctx_cnt)) {
+    refuse("ep_attr->rx_ctx_cnt", Text("FI_SHARED_CONTEXT"), Text("that only to an endpoint that is not scalable"));
+  }
+  if (asked.type == FI_EP_MSG && (is_scalable(asked.tx_ctx_cnt) || is_scalable(asked.rx_ctx_cnt))) {
+    refuse("ep_attr->type", Text("FI_EP_MSG with several contexts"), Text("those to FI_EP_RDM and FI_EP_DGRAM"));
+  }
   copy_auth_key("ep_attr->auth_key_size", asked, answer);
 }
 
@@ -183,6 +190,9 @@ void offer_domain(const Persona& persona, uint32_t version, const fi_domain_attr
   answer.caps = domain_caps;
   answer.max_err_data = at_most("domain_attr->max_err_data", asked.max_err_data, link::Statement::data_bytes_max);
   answer.tclass = asked.tclass;
+  if (fi_version() >= FI_VERSION(2, 5)) {
+    std::memset(reinterpret_cast<std::byte*>(&answer) + counter_maxima_offset, 0xff, 2 * sizeof(uint64_t));
+  }
   copy_auth_key("domain_attr->auth_key_size", asked, answer);
 }
 

@@ -17,13 +17,12 @@ struct Handle {
   bool claimed = false;
 };
 
-// Belongs to the descriptors' mutex, which is safe across fork, and comes after the service's.
+// Belongs to os::process_mutex(), which comes after the service's.
 struct Handles {
   std::map<const fid*, std::unique_ptr<Handle>> requests;
   std::set<const fid*> endpoints;
 };
 Handles& handles = *new Handles;
-os::RecursiveMutex& handles_mutex() { return os::Descriptor::registry_mutex(); }
 
 int close_handle(fid* handle) {
   if (PassiveEndpoint& owner = *reinterpret_cast<Handle*>(handle)->owner; !owner.is_inherited()) {
@@ -102,7 +101,7 @@ PassiveEndpoint::PassiveEndpoint(Fabric& fabric, const fi_info& info, void* cont
                                   fabric.digest(!own_key.empty() ? own_key : auth_key_of(info.domain_attr)),
                                   fabric.settings.link);
   address_ = port_->credentials().address;
-  const std::lock_guard lock(handles_mutex());
+  const std::lock_guard lock(os::process_mutex());
   handles.endpoints.insert(&fid);
 }
 
@@ -113,7 +112,7 @@ PassiveEndpoint::~PassiveEndpoint() {
     port_->on_request(nullptr);
   }
   {
-    const std::lock_guard lock(handles_mutex());
+    const std::lock_guard lock(os::process_mutex());
     handles.endpoints.erase(&fid);
     std::erase_if(handles.requests, [&](const auto& entry) {
       const Handle& handle = *entry.second;
@@ -174,7 +173,7 @@ void PassiveEndpoint::on_request(link::Identity peer, const link::Address& name,
   format_.store(shown, info->dest_addr, info->dest_addrlen);
   info->handle = &handle->fid;
   {
-    const std::lock_guard lock(handles_mutex());
+    const std::lock_guard lock(os::process_mutex());
     handles.requests.emplace(info->handle, std::move(handle));
   }
   events_->add_connection_event(FI_CONNREQ, &fid, std::move(info), data);
@@ -182,7 +181,7 @@ void PassiveEndpoint::on_request(link::Identity peer, const link::Address& name,
 
 void PassiveEndpoint::reject(const struct fid* handle, link::Bytes data) {
   const std::lock_guard service_lock(required(port_.get(), "the passive endpoint's address").service().mutex());
-  const std::lock_guard lock(handles_mutex());
+  const std::lock_guard lock(os::process_mutex());
   const auto found = handles.requests.find(handle);
   if (found == handles.requests.end() || found->second->owner != this) {
     throw Error(FI_EINVAL, "the handle is not that of a waiting connection request");
@@ -192,7 +191,7 @@ void PassiveEndpoint::reject(const struct fid* handle, link::Bytes data) {
 }
 
 std::optional<PassiveEndpoint::Request> PassiveEndpoint::claim_request(const struct fid* handle) {
-  const std::lock_guard lock(handles_mutex());
+  const std::lock_guard lock(os::process_mutex());
   const auto found = handles.requests.find(handle);
   if (found == handles.requests.end() || std::exchange(found->second->claimed, true)) {
     return std::nullopt;
@@ -201,7 +200,7 @@ std::optional<PassiveEndpoint::Request> PassiveEndpoint::claim_request(const str
 }
 
 void PassiveEndpoint::forget_request(link::Identity peer, const link::Port& port) {
-  const std::lock_guard lock(handles_mutex());
+  const std::lock_guard lock(os::process_mutex());
   std::erase_if(handles.requests, [&](const auto& entry) {
     return entry.second->request.peer == peer && entry.second->request.port.get() == &port;
   });
@@ -215,7 +214,7 @@ void PassiveEndpoint::abandon_request(link::Identity peer, link::Port& port) {
 
 std::optional<link::Address> PassiveEndpoint::yield_address(const struct fid* handle) {
   {
-    const std::lock_guard lock(handles_mutex());
+    const std::lock_guard lock(os::process_mutex());
     if (!handles.endpoints.contains(handle)) {
       return std::nullopt;
     }

@@ -25,7 +25,7 @@ Current& current = *new Current;
 }  // namespace
 
 std::shared_ptr<Registry> Registry::find() {
-  const std::lock_guard lock(os::Descriptor::registry_mutex());
+  const std::lock_guard lock(os::process_mutex());
   return current.generation == os::Descriptor::generation() ? current.registry.lock() : nullptr;
 }
 
@@ -40,7 +40,7 @@ std::shared_ptr<Registry> Registry::get() {
                   const std::lock_guard deleting(held->mutex());
                   delete spent;
                 }};
-    const std::lock_guard lock(os::Descriptor::registry_mutex());
+    const std::lock_guard lock(os::process_mutex());
     current = {registry, os::Descriptor::generation()};
   }
   return registry;

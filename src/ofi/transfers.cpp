@@ -18,6 +18,10 @@ void throw_bad_flags(uint64_t flags) {
   throw Error(FI_EBADFLAGS, "the flags 0x", os::Hex{flags}, " have no meaning for this transfer");
 }
 
+void throw_large_inject(size_t size) {
+  throw Error(FI_EMSGSIZE, "an inject has up to ", core::wire::inject_bytes_max, " bytes (inject_size), not ", size);
+}
+
 fi_ops_collective collective_operations{sizeof(fi_ops_collective),
                                         not_offered,
                                         not_offered,

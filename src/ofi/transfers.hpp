@@ -22,9 +22,10 @@ inline constexpr uint64_t deferred = uint64_t{1} << 61;
 
 [[noreturn]] void throw_bad_list(std::span<const iovec> parts);
 [[noreturn]] void throw_bad_flags(uint64_t flags);
+[[noreturn]] void throw_large_inject(size_t size);
 
 /// The total size of a list of buffers. Throws if it is none.
-inline size_t checked_size(std::span<const iovec> parts) {
+[[gnu::always_inline]] inline size_t checked_size(std::span<const iovec> parts) {
   if (parts.size() > link::Buffers::parts_max || (parts.data() == nullptr && !parts.empty())) [[unlikely]] {
     throw_bad_list(parts);
   }
@@ -90,11 +91,10 @@ ssize_t trigger(Endpoint& endpoint, const core::Request& request);
 ssize_t trigger(Endpoint& endpoint, const core::Posting& posting);
 
 /// The last step of every transmit call.
-inline ssize_t submit(Endpoint& endpoint, core::Request& request) {
+[[gnu::always_inline]] inline ssize_t submit(Endpoint& endpoint, core::Request& request) {
   if ((request.flags & FI_INJECT) != 0 && request.size > core::wire::inject_bytes_max &&
       request.kind != core::Request::Kind::read) [[unlikely]] {
-    throw Error(FI_EMSGSIZE, "an inject has up to ", core::wire::inject_bytes_max, " bytes (inject_size), not ",
-                request.size);
+    throw_large_inject(request.size);
   }
   request.notice.entry = (request.flags & quiet) == 0 && endpoint.reports(true, request.flags);
   return (request.flags & FI_TRIGGER) == 0 ? endpoint.worker->transmit(request) : trigger(endpoint, request);

@@ -119,7 +119,7 @@ int try_wait(std::span<fid*> objects) {
       return -FI_EAGAIN;
     }
     waitable.hand_over();
-    waitable.alarm()->arm();
+    waitable.alarm()->arm_descriptor();
   }
   // Only now, since objects may share an alarm.
   return std::any_of(objects.begin(), objects.end(), [](fid* object) { return Waitable::from(object)->has_news(); })

@@ -5,6 +5,7 @@ add_library(weft_os STATIC
   error.cpp
   interfaces.cpp
   memory_access.cpp
+  named_memory.cpp
   polling.cpp
   process.cpp
   shared_memory.cpp

@@ -5,6 +5,7 @@
 #include <unistd.h>
 
 #include <climits>
+#include <utility>
 
 namespace weft::os {
 
@@ -16,17 +17,23 @@ Alarm::Alarm(bool with_descriptor) : armed_(with_descriptor) {
 
 uint64_t Alarm::arm() {
   const std::lock_guard lock(mutex_);
-  if (!armed_.exchange(true) && event_) {
+  armed_.store(true);
+  return rings_;
+}
+
+void Alarm::arm_descriptor() {
+  const std::lock_guard lock(mutex_);
+  armed_.store(true);
+  if (std::exchange(raised_, false)) {
     event_->clear();
   }
-  return rings_;
 }
 
 void Alarm::wake() {
   const std::lock_guard lock(mutex_);
   armed_.store(false);
   ++rings_;
-  if (event_) {
+  if (event_ && !std::exchange(raised_, true)) {
     event_->raise();
   }
   syscall(SYS_futex, &rings_, FUTEX_WAKE_PRIVATE, INT_MAX);

@@ -19,6 +19,8 @@ class Alarm {
 
   /// Returns a ticket for sleep().
   uint64_t arm();
+  /// The same for a sleeper on the descriptor. Others leave that as it is, lest they take this one's wake-up.
+  void arm_descriptor();
   void ring() {
     if (armed_.load(std::memory_order_relaxed)) [[unlikely]] {
       wake();
@@ -27,7 +29,7 @@ class Alarm {
   /// Sleeps until the first ring after the ticket was drawn. False if the deadline came first.
   bool sleep(uint64_t ticket, Time deadline);
 
-  /// Readable from a ring until the next arm(); -1 if there is none.
+  /// Readable from a ring until the next arm_descriptor(); -1 if there is none.
   int descriptor() const { return event_ ? event_->get() : -1; }
 
  private:
@@ -38,6 +40,7 @@ class Alarm {
   std::atomic<uint32_t> rings_ = 0;
   std::mutex mutex_;
   std::optional<Event> event_;
+  bool raised_ = false;
 };
 
 }  // namespace weft::os

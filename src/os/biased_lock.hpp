@@ -22,7 +22,12 @@ class BiasedLock {
     }
   }
 
-  bool try_lock() { return enter_biased() || try_unbiased(); }
+  bool try_lock() {
+    if (enter_biased()) [[likely]] {
+      return true;
+    }
+    return try_unbiased();
+  }
 
   void unlock() {
     if (!by_mutex_) [[likely]] {
@@ -40,7 +45,7 @@ class BiasedLock {
  private:
   [[gnu::always_inline]] bool enter_biased() {
     const void* const self = this_thread();
-    if (bias_.load(std::memory_order_relaxed) != self) {
+    if (bias_.load(std::memory_order_relaxed) != self) [[unlikely]] {
       return false;
     }
     inside_.store(true, std::memory_order_relaxed);

@@ -22,11 +22,13 @@ Registry& registry() {
 
 }  // namespace
 
+RecursiveMutex& process_mutex() { return registry().mutex; }
+
 Descriptor::Descriptor(int fd) : generation_(current_generation_) {
   if (fd < 0) {
     return;
   }
-  const std::lock_guard lock(registry_mutex());
+  const std::lock_guard lock(process_mutex());
   auto& open = registry().open;
   const auto index = static_cast<size_t>(fd);
   try {
@@ -52,15 +54,13 @@ Descriptor& Descriptor::operator=(Descriptor&& other) noexcept {
 void Descriptor::close() {
   if (get() >= 0) {
     const int saved = errno;
-    const std::lock_guard lock(registry_mutex());
+    const std::lock_guard lock(process_mutex());
     registry().open[static_cast<size_t>(fd_)] = false;
     ::close(fd_);
     errno = saved;
   }
   fd_ = -1;
 }
-
-RecursiveMutex& Descriptor::registry_mutex() { return registry().mutex; }
 
 void Descriptor::close_inherited() {
   auto& open = registry().open;

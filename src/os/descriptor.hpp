@@ -8,6 +8,9 @@
 
 namespace weft::os {
 
+/// Guards what is process-wide and rarely touched. It is held across fork(), so a child finds all of that whole.
+RecursiveMutex& process_mutex();
+
 /// Owns one file descriptor. All of them are in one registry, so that a forked child can close the lot.
 class Descriptor {
  public:
@@ -21,7 +24,7 @@ class Descriptor {
   /// Runs `call`, which returns a new descriptor or -1, so that no fork can fall between it and the registration.
   template <typename Call>
   static Descriptor open(Call call) {
-    const std::lock_guard lock(registry_mutex());
+    const std::lock_guard lock(process_mutex());
     return Descriptor(call());
   }
 
@@ -30,8 +33,6 @@ class Descriptor {
   explicit operator bool() const { return get() >= 0; }
   void close();
 
-  /// Held across fork() by whoever calls close_inherited().
-  static RecursiveMutex& registry_mutex();
   /// In a forked child: closes every registered descriptor, and empties the objects that own them.
   static void close_inherited();
   /// Changes with each close_inherited(), so an object can tell that it belongs to an ancestor of this process.

@@ -10,7 +10,7 @@ namespace weft::os {
 class Error : public std::exception {
  public:
   template <typename... Parts>
-  explicit Error(int code, const Parts&... parts) : code_(code), text_(parts...) {}
+  [[gnu::cold, gnu::noinline]] explicit Error(int code, const Parts&... parts) : code_(code), text_(parts...) {}
 
   int code() const { return code_; }
   const char* what() const noexcept override { return text_.c_str(); }

@@ -1,7 +1,6 @@
 #include "os/shared_memory.hpp"
 
 #include <fcntl.h>
-#include <sys/file.h>
 #include <sys/mman.h>
 #include <sys/stat.h>
 #include <unistd.h>
@@ -31,30 +30,6 @@ Mapping::Mapping(const Descriptor& memory, size_t bytes) {
   map(memory.get(), bytes);
 }
 
-Mapping Mapping::named(const std::string& name, size_t create_bytes) {
-  const int flags = O_RDWR | O_CLOEXEC | (create_bytes != 0 ? O_CREAT : 0);
-  const auto file = Descriptor::open([&] { return shm_open(name.c_str(), flags, S_IRUSR | S_IWUSR); });
-  struct stat status {};
-  // The lock decides which of several processes that open the name at once gives it its size.
-  if (!file || TEMP_FAILURE_RETRY(flock(file.get(), LOCK_EX)) != 0 || fstat(file.get(), &status) != 0) {
-    throw_errno(Text("open /dev/shm", name).view());
-  }
-  if (status.st_uid != geteuid()) {
-    throw Error(EACCES, "/dev/shm", name, " belongs to another user");
-  }
-  Mapping mapping;
-  if (status.st_size == 0) {
-    mapping.owned_name_ = create_bytes != 0 ? name : "";
-    errno = create_bytes != 0 ? posix_fallocate(file.get(), 0, static_cast<off_t>(create_bytes)) : ENOENT;
-    if (errno != 0) {
-      throw_errno(Text("reserve ", create_bytes, " bytes in /dev/shm", name).view());
-    }
-  }
-  mapping.map(file.get(), status.st_size != 0 ? static_cast<size_t>(status.st_size) : create_bytes);
-  flock(file.get(), LOCK_UN);  // The mapping would keep the lock after the descriptor has gone.
-  return mapping;
-}
-
 void Mapping::map(int fd, size_t bytes) {
   void* const address = mmap(nullptr, bytes, PROT_READ | PROT_WRITE, MAP_SHARED, fd, 0);
   if (address == MAP_FAILED) {
@@ -68,16 +43,12 @@ void Mapping::map(int fd, size_t bytes) {
 Mapping& Mapping::operator=(Mapping&& other) noexcept {
   std::swap(data_, other.data_);
   std::swap(size_, other.size_);
-  std::swap(owned_name_, other.owned_name_);
   return *this;
 }
 
 Mapping::~Mapping() {
   if (data_ != nullptr) {
     munmap(data_, size_);
-  }
-  if (!owned_name_.empty()) {
-    shm_unlink(owned_name_.c_str());
   }
 }
 

@@ -1,7 +1,6 @@
 #pragma once
 
 #include <cstddef>
-#include <string>
 
 #include "os/descriptor.hpp"
 
@@ -20,19 +19,15 @@ class Mapping {
   Mapping& operator=(Mapping&& other) noexcept;
   ~Mapping();
 
-  /// Maps this user's POSIX shared memory of that name. If it is missing and `create_bytes` is not 0, makes it with
-  /// all of its space reserved; the name then goes when this mapping does.
-  static Mapping named(const std::string& name, size_t create_bytes);
-
   std::byte* data() const { return data_; }
   size_t size() const { return size_; }
 
  private:
+  friend class NamedMemory;
   void map(int fd, size_t bytes);
 
   std::byte* data_ = nullptr;
   size_t size_ = 0;
-  std::string owned_name_;
 };
 
 }  // namespace weft::os

@@ -132,6 +132,11 @@ void Socket::tune_tcp(std::chrono::seconds keepalive) const {
   set(IPPROTO_TCP, TCP_KEEPIDLE, static_cast<int>(keepalive.count()));
   set(IPPROTO_TCP, TCP_KEEPINTVL, 1);
   set(IPPROTO_TCP, TCP_KEEPCNT, 127);  // The most allowed: the verdict on a silent peer is not the kernel's.
+  // Linux 6.15's TCP_RTO_MAX_MS keeps the probes of a shut window as frequent, so that a stopped peer never seems
+  // silent.
+  constexpr int longest_retry_option = 44;
+  const int longest_retry_ms = static_cast<int>(std::chrono::milliseconds(keepalive).count());
+  setsockopt(get(), IPPROTO_TCP, longest_retry_option, &longest_retry_ms, sizeof longest_retry_ms);
 }
 
 void Socket::reset_on_close() const {
@@ -164,7 +169,7 @@ Io Socket::read(std::span<std::byte> bytes, std::vector<Descriptor>& passed) con
   message.msg_control = control.bytes.data();
   message.msg_controllen = control.bytes.size();
 
-  const std::lock_guard no_fork(Descriptor::registry_mutex());
+  const std::lock_guard no_fork(process_mutex());
   const Io io = outcome(recvmsg(get(), &message, MSG_CMSG_CLOEXEC));
   if (io.error != 0) {
     return io;

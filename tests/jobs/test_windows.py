@@ -17,8 +17,9 @@ def run_windows(mpi, mode, **options):
 @pytest.mark.parametrize("mpi", [MPICH5, OPENMPI5], ids=lambda mpi: mpi.name)
 def test_windows_use_native_rma(mpi, mode):
     result = run_windows(mpi, mode)
-    # In a round, each of four ranks does two operations or more at each of two ranks on the other node.
-    assert result.total("one_sided_operations", "tcp") >= 16 * ROUNDS, result
+    # In a round, each of four ranks does two operations or more at each of two ranks on the other node, and both
+    # ends count each.
+    assert result.total("one_sided_operations", "tcp") >= 32 * ROUNDS, result
 
 
 def test_shared_windows_still_work(mpi):

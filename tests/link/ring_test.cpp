@@ -12,9 +12,7 @@ namespace {
 constexpr uint32_t slots = 64;
 
 // Every word of a payload looks like the commit word that its slot will have on the next lap.
-uint64_t decoy(uint64_t position, size_t offset) {
-  return std::bit_cast<uint64_t>(Stamp{static_cast<uint32_t>(position + (offset + 8) / 64 + slots), 1, Stamp::present});
-}
+uint64_t decoy(uint64_t position, size_t offset) { return Stamp(position + (offset + 8) / 64 + slots, 1, 0).word(); }
 
 size_t next_size(std::minstd_rand& random) {
   return 8 * (random() % (random() % 8 == 0 ? Stamp::inline_bytes_max / 8 + 1 : 16));
@@ -50,9 +48,9 @@ TEST(Ring, CarriesFramesOfEverySizeBetweenTwoThreads) {
     while (!reader.peek(stamp)) {
       std::this_thread::yield();
     }
-    ASSERT_EQ(stamp.bytes, next_size(random)) << "frame " << count;
-    for (size_t offset = 0; offset < stamp.bytes; offset += 8) {
-      const uint64_t word = decoy(stamp.position, offset);
+    ASSERT_EQ(stamp.bytes(), next_size(random)) << "frame " << count;
+    for (size_t offset = 0; offset < stamp.bytes(); offset += 8) {
+      const uint64_t word = decoy(stamp.word() >> 32, offset);
       ASSERT_EQ(std::memcmp(reader.frame() + offset, &word, sizeof word), 0) << "frame " << count;
     }
     reader.advance(stamp);

@@ -22,12 +22,9 @@ weft_add_test(ofi_test NODES 3
 if(NOT WEFT_SANITIZE)
   target_sources(ofi_test PRIVATE allocation_test.cpp)
 endif()
-# Optimising the tests' own assertions costs more compile time than it saves in running them.
-target_compile_options(ofi_test PRIVATE -O0)
-target_precompile_headers(ofi_test PRIVATE fixture.hpp)
+set_target_properties(ofi_test PROPERTIES UNITY_BUILD_BATCH_SIZE 8)
 add_dependencies(ofi_test weft-fi)
 
 weft_add_test(gni_test NODES 2 SOURCES gni_test.cpp LIBRARIES ofi_fixture)
 target_compile_definitions(gni_test PRIVATE WEFT_GNI_DIR="${PROJECT_BINARY_DIR}/${WEFT_ALIAS_DIR}/gni")
-target_compile_options(gni_test PRIVATE -O0)
 add_dependencies(gni_test gni-fi)

@@ -149,6 +149,51 @@ TEST(AddressVector, ANamedOneIsSharedBetweenProcesses) {
   EXPECT_THROW(open_to_read(), std::runtime_error) << "the name goes with its last user";
 }
 
+class NamedAddressVector : public ::testing::Test {
+ protected:
+  Owned<fid_av> open(const Domain& domain) const { return domain.open_av({.type = FI_AV_TABLE, .name = name.c_str()}); }
+
+  const std::string name = "weft test " + std::to_string(getpid());
+  const Options options{.caps = usual_caps | FI_SHARED_AV};
+};
+
+TEST_F(NamedAddressVector, OutlivesItsCreatorButNotItsLastUserEvenIfThatIsKilled) {
+  Child victim([&](Channel& parent) {
+    const Endpoint endpoint(options);
+    const auto av = open(*endpoint.domain);
+    insert(av.get(), endpoint.name());
+    parent.signal();
+    parent.wait_idle();
+  });
+  victim.wait();
+  victim.kill();
+  const Endpoint first(options);
+  const Endpoint second(options);
+  auto creator = open(*first.domain);
+  EXPECT_EQ(insert(creator.get(), first.name()), 0U);
+  const auto user = open(*first.domain);
+  creator.reset();
+  EXPECT_EQ(insert(open(*first.domain).get(), second.name()), 1U);
+}
+
+TEST_F(NamedAddressVector, GivesWritersOfOneListTheSamePlacesAndUsesFreedOnesAgain) {
+  const Endpoint endpoint(options);
+  const auto av = open(*endpoint.domain);
+  run_threads(4, [&](size_t /*index*/) {
+    const Domain domain(options);
+    const auto own = open(domain);
+    for (fi_addr_t expected = 0; expected < 1000; ++expected) {
+      fi_addr_t place = FI_ADDR_NOTAVAIL;
+      fi_av_insertsvc(own.get(), "10.1.1.1", std::to_string(2000 + expected).c_str(), &place, 0, nullptr);
+      ASSERT_EQ(place, expected);
+    }
+  });
+  fi_addr_t removed = 7;
+  WEFT_CHECK(fi_av_remove(av.get(), &removed, 1, 0));
+  EXPECT_EQ(insert(av.get(), endpoint.name()), removed);
+  EXPECT_EQ(insert(av.get(), endpoint.name()), removed);
+}
+
 using Addresses = OnPath;
 WEFT_ON_PATHS(Addresses, shm_and_tcp);
 

@@ -9,8 +9,6 @@
 namespace weft::test {
 namespace {
 
-constexpr uint64_t key = 7;
-
 __extension__ using Int128 = __int128;
 __extension__ using Uint128 = unsigned __int128;
 

@@ -230,6 +230,27 @@ TEST_P(Connections, EitherSideIsToldOfTheOthersShutdownAfterItsLastMessage) {
   }
 }
 
+TEST_P(Connections, ShuttingDownCancelsWhatHoldsABufferBeforeItReturns) {
+  const auto accepted = establish();
+  Bytes large(4 * MiB);
+  post_receive(client, {});
+  post_send(client, {.buffer = large});
+  WEFT_CHECK(fi_shutdown(client, 0));
+  for (const Queue* queue : {&client.rx, &client.tx}) {
+    EXPECT_EQ(queue->poll().value_or(Completion{}).error, FI_ECANCELED);
+  }
+  accepted->events.expect(FI_SHUTDOWN);
+}
+
+TEST_P(Connections, AnAcceptingEndpointNeedsItsListenersAuthorizationKey) {
+  client.connect();
+  const Event request = server.events.expect(FI_CONNREQ);
+  set_auth_key(*request.info->ep_attr, "red");
+  Owned<fid_ep> endpoint;
+  EXPECT_EQ(fi_endpoint(server.domain, request.info.get(), Out(endpoint), nullptr), -FI_EACCES);
+  EXPECT_EQ(client.events.next().error, FI_ECONNREFUSED);
+}
+
 TEST_P(Connections, ClosingIsAShutdownToo) {
   establish().reset();
   EXPECT_EQ(client.events.next().kind, FI_SHUTDOWN);

@@ -6,8 +6,6 @@
 namespace weft::test {
 namespace {
 
-constexpr uint64_t key = 7;
-
 TEST(Counter, AddsSetsAndWaits) {
   const Domain domain;
   const auto owner = domain.open_counter();
@@ -31,6 +29,54 @@ TEST(Counter, BadAttributesAreRefused) {
   Owned<fid_cntr> counter;
   fi_cntr_attr missing_set{.wait_obj = FI_WAIT_SET};
   EXPECT_EQ(fi_cntr_open(domain, &missing_set, Out(counter), nullptr), -FI_EINVAL);
+}
+
+TEST(Counter, AnErrorAfterTheErrorsWereResetEndsAWait) {
+  const Domain domain;
+  const auto counter = domain.open_counter();
+  WEFT_CHECK(fi_cntr_adderr(counter.get(), 1));
+  EXPECT_EQ(fi_cntr_readerr(counter.get()), 1U);
+  WEFT_CHECK(fi_cntr_seterr(counter.get(), 0));
+  WEFT_CHECK(fi_cntr_adderr(counter.get(), 1));
+  EXPECT_EQ(fi_cntr_wait(counter.get(), 1, 0), -FI_EAVAIL);
+}
+
+TEST(Counter, ReadingOneCountLeavesTheOtherAsNews) {
+  const Domain domain;
+  const auto counter = domain.open_counter(FI_WAIT_FD);
+  fid* id = &counter->fid;
+  WEFT_CHECK(fi_cntr_add(counter.get(), 1));
+  fi_cntr_readerr(counter.get());
+  EXPECT_EQ(fi_trywait(domain.fabric.get(), &id, 1), -FI_EAGAIN);
+  WEFT_CHECK(fi_cntr_adderr(counter.get(), 1));
+  fi_cntr_read(counter.get());
+  EXPECT_EQ(fi_trywait(domain.fabric.get(), &id, 1), -FI_EAGAIN);
+  EXPECT_EQ(fi_trywait(domain.fabric.get(), &id, 1), 0);
+}
+
+TEST(Counter, OfBytesAddsEachSizeButOneForAnError) {
+  const auto count_bytes = [](Endpoint& endpoint) {
+    fi_cntr_attr attributes{};
+    const int events_bytes = 1;  // FI_CNTR_EVENTS_BYTES, which libfabric 1.17 does not name.
+    memcpy(&attributes.events, &events_bytes, sizeof events_bytes);
+    WEFT_CHECK(fi_cntr_open(*endpoint.domain, &attributes, Out(endpoint.counters.emplace_back()), nullptr));
+    WEFT_CHECK(fi_ep_bind(endpoint, &endpoint.counters[0]->fid, FI_SEND | FI_RECV | FI_WRITE | FI_REMOTE_WRITE));
+  };
+  const Pair pair(Path::shm, {.caps = usual_caps | FI_RMA_EVENT, .before_enable = count_bytes});
+  Bytes local(MiB);
+  Bytes memory(2 * MiB);
+  const auto region = pair.b.domain->expose(memory, key);
+  size_t total = 0;
+  for (const size_t size : {size_t{8}, size_t{8}, size_t{3000}, MiB}) {
+    post_receive(pair.b, {.buffer = memory});
+    post_send(pair.a, {.buffer = std::span(local).first(size), .peer = pair.to_b});
+    post_write(pair.a, {.buffer = std::span(local).first(size), .peer = pair.to_b, .address = MiB, .key = key});
+    total += 2 * size;
+    WEFT_AWAIT(fi_cntr_read(pair.a.counters[0].get()) == total && fi_cntr_read(pair.b.counters[0].get()) == total);
+  }
+  post_write(pair.a, {.buffer = local, .peer = pair.to_b, .key = key + 1});
+  WEFT_AWAIT(fi_cntr_readerr(pair.a.counters[0].get()) == 1);
+  EXPECT_EQ(fi_cntr_read(pair.a.counters[0].get()), total);
 }
 
 class Counters : public WithPair {
@@ -102,7 +148,7 @@ TEST_P(Counters, FailedReceivesCountAsErrors) {
   post_receive(b, {.context = context(1)});
   WEFT_POST(fi_inject(a, "long", 4, to_b));
   EXPECT_EQ(b.rx.next_error().error, FI_ETRUNC);
-  EXPECT_EQ(fi_cntr_readerr(b.counters[3].get()), 1U);
+  WEFT_AWAIT(fi_cntr_readerr(b.counters[3].get()) == 1);
   expect_counts({1, 0, 0, 0, 0, 0});
 }
 
@@ -184,6 +230,46 @@ TEST_P(Triggers, AThresholdAlreadyMetFiresAtOnce) {
   post_send(a, {.peer = to_b, .tag = 1, .context = &met, .flags = FI_TRIGGER});
   EXPECT_EQ(await_arrival(b, 1).error, 0);
   EXPECT_EQ(a.tx.next().op_context, &met);
+}
+
+TEST_P(Triggers, AnErrorDoesNotFireAnOperationThatIsNotDeferredWork) {
+  fi_triggered_context first = at(1);
+  post_receive(b, {});
+  post_send(a, {.peer = to_b, .context = &first, .flags = FI_TRIGGER});
+  WEFT_CHECK(fi_cntr_adderr(trigger.get(), 1));
+  EXPECT_TRUE(b.rx.stays_empty());
+  WEFT_CHECK(fi_cntr_add(trigger.get(), 1));
+  b.rx.next();
+}
+
+TEST_P(Triggers, ResettingACounterLosesNothingThatItHadMadeDue) {
+  fid_cntr* const writes = b.counters[0].get();
+  for (int round = 0; round < 50; ++round) {
+    fi_triggered_context written{FI_TRIGGER_THRESHOLD, {.threshold = {writes, 1}}};
+    post_send(b, {.peer = to_a, .context = &written, .flags = FI_TRIGGER});
+    post_receive(a, {});
+    WEFT_POST(fi_inject_write(a, "word", 4, to_b, 0, key));
+    WEFT_AWAIT(fi_cntr_read(writes) == 1);
+    WEFT_CHECK(fi_cntr_set(writes, 0));
+    a.rx.next();
+    b.tx.next();
+  }
+}
+
+TEST(TriggersAlone, FireWhileTheApplicationMakesNoCall) {
+  const Pair pair(Path::shm, {.caps = usual_caps | FI_TRIGGER | FI_RMA_EVENT,
+                              .progress = FI_PROGRESS_AUTO,
+                              .before_enable = counting(FI_REMOTE_WRITE)});
+  uint64_t word = 0;
+  const auto region = pair.b.domain->expose(bytes_of(word), key);
+  fi_triggered_context written{FI_TRIGGER_THRESHOLD, {.threshold = {pair.b.counters[0].get(), 1}}};
+  post_send(pair.b, {.peer = pair.to_a, .context = &written, .flags = FI_TRIGGER});
+  post_receive(pair.a, {});
+  WEFT_POST(fi_inject_write(pair.a, "word", 4, pair.to_b, 0, key));
+  for (const Deadline deadline("the triggered send"); !pair.a.rx.poll();) {
+    deadline.check();
+  }
+  EXPECT_EQ(pair.b.tx.next().op_context, &written);
 }
 
 TEST_P(Triggers, AnAliasCanHoldBackReceives) {

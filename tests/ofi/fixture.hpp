@@ -15,6 +15,9 @@
 
 namespace weft::test {
 
+/// The key that a test gives its region.
+inline constexpr uint64_t key = 7;
+
 /// For tests that open their own endpoints.
 using OnPath = ::testing::TestWithParam<Path>;
 

@@ -113,25 +113,43 @@ TEST_P(Flow, APeerThatWasQuietForLongIsHeardAmongMany) {
   }
 }
 
+TEST(InjectsAlone, AreHeldUpAtTheCapThoughTheirSenderNeverPolls) {
+  const Setting small_budget("FI_WEFT_UNEXPECTED_BUDGET", "1M");
+  constexpr size_t cap = 32 * MiB / KiB;
+  const Pair pair(Path::shm);
+  deliver(pair.a, pair.to_b, pair.b);
+  const Bytes bytes(KiB);
+  size_t count = 0;
+  for (; count < 2 * cap && fi_inject(pair.a, bytes.data(), bytes.size(), pair.to_b) == 0; ++count) {
+    pair.b.rx.poll();
+  }
+  EXPECT_GE(count, cap);
+  EXPECT_LT(count, 2 * cap);
+}
+
 // A sanitizer would keep shadow memory for every one of the addresses.
 #if !defined(__SANITIZE_ADDRESS__) && !defined(__SANITIZE_THREAD__)
 
-/// More than 4 GiB of addresses over three windows of memory: one at each end, and one repeated between them.
+/// More than 4 GiB of addresses over a few windows of memory: one at each end, one on each side of 2 GiB, and one
+/// repeated between those.
 class HugeBuffer : public Pages {
  public:
   static constexpr size_t window = 2 * MiB;
+  static constexpr size_t half = size_t{2} << 30;
 
-  HugeBuffer() : Pages((size_t{4} << 30) + window, MAP_PRIVATE | MAP_NORESERVE) {
+  HugeBuffer() : Pages(2 * half + window, MAP_PRIVATE | MAP_NORESERVE) {
     const int file = memfd_create("window", MFD_CLOEXEC);
     EXPECT_EQ(ftruncate(file, window), 0);
-    for (size_t at = window; at < size() - window; at += window) {
+    for (size_t at = window; at < size() - window; at += at + 2 * window == half ? 3 * window : window) {
       EXPECT_NE(mmap(data() + at, window, PROT_READ | PROT_WRITE, MAP_SHARED | MAP_FIXED | MAP_POPULATE, file, 0),
                 MAP_FAILED);
     }
     close(file);
   }
 
-  std::array<std::span<uint8_t>, 3> windows() const { return {first(window), subspan(window, window), last(window)}; }
+  std::array<std::span<uint8_t>, 4> windows() const {
+    return {first(window), subspan(window, window), subspan(half - window, 2 * window), last(window)};
+  }
 };
 
 TEST(HugeTransfers, PassFourGibibytesOnEveryPath) {
@@ -157,6 +175,19 @@ TEST(HugeTransfers, PassFourGibibytesOnEveryPath) {
     pair.a.tx.next();
     check_and_clear();
   }
+  for (const Path path : shm_and_tcp) {
+    for (const size_t size : {HugeBuffer::half - 1, HugeBuffer::half + 1}) {
+      const Pair pair(path);
+      post_receive(pair.b, {.buffer = target});
+      post_send(pair.a, {.buffer = source.first(size), .peer = pair.to_b});
+      EXPECT_EQ(pair.b.rx.any(6 * patience).len, size) << path;
+      pair.a.tx.next();
+      EXPECT_TRUE(same_bytes(target.subspan(size - KiB, KiB), source.subspan(size - KiB, KiB)));
+      EXPECT_EQ(target[size], 0);
+      std::ranges::fill(target.windows()[2], 0);
+    }
+  }
+  std::ranges::for_each(target.windows(), [](auto window) { std::ranges::fill(window, 0); });
   const Pair pair(Path::shm);
   const auto readable = pair.b.domain->expose(source, 1);
   const auto writable = pair.b.domain->expose(target, 2);

@@ -156,7 +156,7 @@ TEST(Getinfo, NodeAndServiceBecomeTheSourceOrTheDestination) {
   }
 }
 
-struct Refusal {
+struct UnmetHint {
   const char* field;
   void (*adjust)(fi_info&);
 };
@@ -164,7 +164,7 @@ struct Refusal {
 /// A number that no attribute can meet.
 constexpr size_t too_many = SIZE_MAX - 1;
 #define WEFT_REFUSAL(field, value)                       \
-  Refusal {                                              \
+  UnmetHint {                                            \
 #field, [](fi_info & hints) { hints.field = value; } \
   }
 
@@ -199,7 +199,7 @@ const std::array refusals{
 
 TEST(Explanations, NameTheFieldThatCannotBeMetOnStderrAndInTheLog) {
   const Setting explain("FI_WEFT_EXPLAIN", "1");
-  for (const Refusal& refusal : refusals) {
+  for (const UnmetHint& refusal : refusals) {
     const LogCapture log;
     const StderrCapture printed;
     Info info;

@@ -175,6 +175,7 @@ TEST_P(Messages, ATruncatedReceiveIsAnErrorThatDescribesTheMessage) {
         sent.resize(room);
         sent.resize(size);
         ASSERT_TRUE(same_bytes(received, sent));
+        deliver(a, to_b, b);
       }
     }
   }

@@ -9,8 +9,6 @@
 namespace weft::test {
 namespace {
 
-constexpr uint64_t key = 7;
-
 Options with_mr_mode(int mode, uint32_t version = api_version) {
   return {.version = version, .adjust = [mode](fi_info& hints) { hints.domain_attr->mr_mode = mode; }};
 }
@@ -249,8 +247,8 @@ TEST_P(Regions, ABadAccessFailsWithItsCauseAndChangesNothing) {
         post_read(pair.a, {.buffer = local, .peer = pair.to_b, .key = key});
         pair.a.tx.next();
         EXPECT_TRUE(same_bytes(local, std::span(original).first(size)));
-        EXPECT_EQ(fi_cntr_readerr(counter), round);
-        EXPECT_EQ(fi_cntr_read(counter), round++);
+        WEFT_AWAIT(fi_cntr_read(counter) == round);
+        EXPECT_EQ(fi_cntr_readerr(counter), round++);
         ASSERT_TRUE(same_bytes(memory, original));
       }
     }
@@ -277,8 +275,8 @@ TEST_P(Regions, ARefusedInjectIsReportedWithoutAContext) {
   const Completion failure = pair.a.tx.next_error();
   EXPECT_EQ(failure.error, FI_EKEYREJECTED);
   EXPECT_EQ(failure.op_context, nullptr);
+  WEFT_AWAIT(fi_cntr_readerr(pair.a.counters[0].get()) == 1);
   EXPECT_EQ(fi_cntr_read(pair.a.counters[0].get()), 0U);
-  EXPECT_EQ(fi_cntr_readerr(pair.a.counters[0].get()), 1U);
 }
 
 class AuthorizationKeys : public OnPath {

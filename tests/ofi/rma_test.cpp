@@ -9,8 +9,6 @@
 namespace weft::test {
 namespace {
 
-constexpr uint64_t key = 7;
-
 class Rma : public WithPair {
  protected:
   Rma() : WithPair({.caps = usual_caps | FI_FENCE}) {}
@@ -130,6 +128,28 @@ TEST_P(Rma, AFencedOperationWaitsForAnEarlierRead) {
   std::fill(memory.begin(), memory.end(), 0);
   a.tx.drain(2);
   EXPECT_TRUE(same_bytes(fetched, before));
+}
+
+TEST_P(Rma, AFencedOperationWaitsForASendThatWaitsForItsReceive) {
+  uint64_t flag = 1;
+  post_send(a, {.peer = to_b, .flags = FI_MATCH_COMPLETE});
+  post_write(a, {.buffer = bytes_of(flag), .peer = to_b, .key = key, .flags = FI_FENCE});
+  EXPECT_TRUE(a.tx.stays_empty());
+  post_receive(b, {});
+  a.tx.drain(2);
+  EXPECT_TRUE(same_bytes(remote(0, sizeof flag), bytes_of(flag)));
+}
+
+TEST_P(Rma, EachOfAThousandUnreadErrorsNamesItsCause) {
+  constexpr size_t count = 1000;
+  Bytes buffer(8);
+  for (size_t i = 0; i < count; ++i) {
+    post_read(a, {.buffer = buffer, .peer = to_b, .address = memory.size() + i, .key = key + i % 2});
+  }
+  progress_for(50ms);
+  for (size_t i = 0; i < count; ++i) {
+    ASSERT_TRUE(mentions(a.tx.next_error().cause, i % 2 == 0 ? "bounds" : "no region has that key")) << i;
+  }
 }
 
 TEST_P(Rma, BadLocalArgumentsAreRefusedAtTheCall) {
@@ -258,19 +278,41 @@ class RandomOperations {
 };
 
 TEST_P(RmaLoad, RandomOperationsAgreeWithAPlainModel) {
-  for (uint64_t seed = 0; seed < 4 && !HasFailure(); ++seed) {
+  constexpr std::array<uint64_t, 3> orders{0, FI_ORDER_RAR | FI_ORDER_RAW | FI_ORDER_WAR | FI_ORDER_WAW,
+                                           FI_ORDER_RMA_RAW | FI_ORDER_RMA_WAR | FI_ORDER_RMA_WAW |
+                                               FI_ORDER_ATOMIC_RAW | FI_ORDER_ATOMIC_WAR | FI_ORDER_ATOMIC_WAW};
+  for (uint64_t seed = 0; seed < 6 && !HasFailure(); ++seed) {
     SCOPED_TRACE(testing::Message() << "seed " << seed);
-    const bool ordered = seed % 2 == 0;
-    const uint64_t order = ordered ? FI_ORDER_RAR | FI_ORDER_RAW | FI_ORDER_WAR | FI_ORDER_WAW : 0;
+    const uint64_t order = orders.at(seed % orders.size());
     const Pair pair(GetParam(), {.caps = usual_caps | FI_FENCE, .adjust = [&](fi_info& hints) {
-                                   hints.tx_attr->msg_order = hints.rx_attr->msg_order = order;
+                                   hints.tx_attr->msg_order = hints.rx_attr->msg_order = order | FI_ORDER_SAS;
                                  }});
-    RandomOperations(pair, ordered, seed).run(scaled(2000));
+    RandomOperations(pair, order != 0, seed).run(scaled(2000));
   }
 }
 
 using RmaBetweenProcesses = BetweenProcesses;
 WEFT_ON_PATHS(RmaBetweenProcesses, shm_and_tcp);
+
+TEST_P(RmaBetweenProcesses, ClosingDeliversNoFlagWithoutTheDataBeforeIt) {
+  Bytes data = pattern(MiB);
+  Child target(node(), [&](Channel& parent) {
+    const Endpoint endpoint;
+    Bytes memory(data.size() + 1);
+    const auto region = endpoint.domain->expose(memory, key);
+    parent.introduce(endpoint);
+    parent.wait();
+    WEFT_AWAIT(memory.back() == 1);
+    EXPECT_TRUE(same_bytes(std::span(memory).first(data.size()), data));
+  });
+  {
+    const Endpoint origin;
+    const fi_addr_t peer = target.introduce(origin);
+    post_write(origin, {.buffer = data, .peer = peer, .key = key});
+    WEFT_POST(fi_inject_write(origin, "\1", 1, peer, data.size(), key));
+  }
+  target.signal();
+}
 
 TEST_P(RmaBetweenProcesses, AHundredThousandUnalignedReadsCompleteOnOneCounter) {
   constexpr size_t count = scaled(101'001);
@@ -286,15 +328,18 @@ TEST_P(RmaBetweenProcesses, AHundredThousandUnalignedReadsCompleteOnOneCounter) 
   const fi_addr_t peer = target.introduce(origin);
   Bytes fetched(memory.size());
   fetched[0] = memory[0];
+  size_t refusals = 0;
   const Deadline deadline("room for a read", 3 * patience);
   for (size_t at = 1; at < memory.size(); at += size) {
     // Nothing but the refused call itself makes progress here.
     ssize_t result = 0;
     while ((result = fi_read(origin, &fetched[at], size, nullptr, peer, at, key, nullptr)) == -FI_EAGAIN) {
       deadline.check();
+      ++refusals;
     }
     ASSERT_EQ(result, 0);
   }
+  EXPECT_GT(refusals, 0U);
   fid_cntr* counter = origin.counters[0].get();
   EXPECT_EQ(fi_cntr_wait(counter, count, patience / 1ms), 0);
   EXPECT_EQ(fi_cntr_read(counter), count);

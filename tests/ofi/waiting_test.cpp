@@ -10,7 +10,6 @@
 namespace weft::test {
 namespace {
 
-constexpr uint64_t key = 7;
 constexpr int patience_ms = patience / 1ms;
 
 /// Expects this process to use under 1% of a core while `idle` runs.
@@ -367,7 +366,7 @@ TEST_P(PollSets, DriveTheirMembersAndNameThoseWithNews) {
     news.insert(more.begin(), more.end());
   }
   EXPECT_TRUE(std::is_permutation(news.begin(), news.end(), members.begin() + 1, members.end()));
-  EXPECT_EQ(poll_set(1), std::vector<void*>{members[1]}) << "a counter is news once, a queue until it is read";
+  EXPECT_EQ(poll_set(3), std::vector<void*>{members[1]}) << "a counter is news once, a queue until it is read";
   for (fid* member : members) {
     EXPECT_EQ(fi_poll_del(set.get(), member, 0), 0);
   }

@@ -13,7 +13,6 @@ add_executable(scenarios_test
   shortages_test.cpp
   strangers_test.cpp)
 target_link_libraries(scenarios_test PRIVATE GTest::gtest_main weft_test_support)
-target_precompile_headers(scenarios_test PRIVATE scenario.hpp)
 target_compile_options(scenarios_test PRIVATE -O0)
 
 # Most scenarios wait for time to pass, so they are cut into parts that run side by side, each in its own cluster.

@@ -29,6 +29,21 @@ TEST_F(BrokenConnection, ResetsAtEitherEndLoseNothing) {
   conversation.round();
 }
 
+TEST_F(BrokenConnection, ResetsWhileThePeerIsStoppedLoseNothing) {
+  const Setting longer("FI_WEFT_TIMEOUT", "30");
+  const Server server("n2");
+  const Endpoint endpoint;
+  Conversation conversation(endpoint, server);
+  conversation.round();
+  stop(server);
+  conversation.start();
+  size_t resets = 0;
+  const auto end = Clock::now() + 1s;
+  doze_until([&] { return (resets += reset_connections("n1")) >= 20 && Clock::now() > end; }, "20 resets");
+  resume(server);
+  conversation.finish();
+}
+
 TEST_F(BrokenConnection, ABriefRejectionLosesNothing) {
   const Server server("n2");
   const Endpoint endpoint;
@@ -37,14 +52,17 @@ TEST_F(BrokenConnection, ABriefRejectionLosesNothing) {
     conversation.round();
     const std::string before = connections("n1");
     // The kernel ends the rejection itself, so a busy machine cannot stretch it into a death.
-    run(node, R"(nft 'table inet scenario {
+    auto rejecter = std::async(std::launch::async, [&] {
+      run(node, R"(nft 'table inet scenario {
       set rejected { type ipv4_addr; flags timeout; elements = { 10.77.0.1 timeout 200ms, 10.77.0.2 timeout 200ms }; }
       chain in { type filter hook input priority 0; ip saddr @rejected tcp flags & rst == 0 reject with tcp reset; }
     }')");
-    const auto end = Clock::now() + 200ms;
+      std::this_thread::sleep_for(200ms);
+    });
     do {
       conversation.round();
-    } while (Clock::now() < end);
+    } while (rejecter.wait_for(0s) != std::future_status::ready);
+    rejecter.get();
     EXPECT_NE(connections("n1"), before);
   }
 }

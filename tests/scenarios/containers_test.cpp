@@ -41,7 +41,7 @@ class Containers : public Scenario {
       WEFT_POST(fi_read(endpoint, &read[round], size - 1, nullptr, peer, 0, served_key, nullptr));
       endpoint.tx.drain(2);
       EXPECT_TRUE(same_bytes(std::span(read).subspan(round, size - 1), std::span(written).subspan(round, size - 1)));
-      rank.barrier();
+      rank.gather("", true);  // The other rank's accesses may still need this one.
       if (round == 0) {
         midway();
       }

@@ -1,4 +1,5 @@
 // The process that weft is loaded into: its signals, forks and exits.
+#include <poll.h>
 #include <sys/time.h>
 
 #include <csignal>
@@ -190,13 +191,18 @@ TEST_P(HostProcess, ASleeperStaysAsleepAfterItsClientsHaveClosedOrDied) {
   Child sleeper(node(), [](const Channel& parent) {
     const Endpoint endpoint({.wait = FI_WAIT_FD});
     parent.send(endpoint.name());
-    parent.wait_idle();
+    parent.wait();
     expect_tagged(endpoint, {}, 1);
     fi_cq_tagged_entry entry{};
     // Long enough for the last client to be found dead.
     EXPECT_EQ(fi_cq_sread(endpoint.rx, &entry, 1, nullptr, 1000), -FI_EAGAIN);
     const auto before = processor_time();
-    EXPECT_EQ(fi_cq_sread(endpoint.rx, &entry, 1, nullptr, 1000), -FI_EAGAIN);
+    EXPECT_EQ(fi_cq_sread(endpoint.rx, &entry, 1, nullptr, 500), -FI_EAGAIN);
+    fid* queue = endpoint.rx.id();
+    pollfd descriptor{.events = POLLIN};
+    WEFT_CHECK(fi_control(queue, FI_GETWAIT, &descriptor.fd));
+    WEFT_CHECK(fi_trywait(endpoint.domain->fabric.get(), &queue, 1));
+    EXPECT_EQ(poll(&descriptor, 1, 500), 0);
     EXPECT_LT(seconds(processor_time() - before), sanitized ? 0.1 : 0.01);
     parent.signal();
     EXPECT_EQ(fi_cq_sread(endpoint.rx, &entry, 1, nullptr, (slack + 1s) / 1ms), 1);

@@ -38,6 +38,14 @@ TEST_P(PeerLoss, WorkForAPeerKilledBeforeFirstContactFailsWithinASecond) {
   DoomedWork(endpoint, endpoint.insert(victim.address)).expect_failure(1s);
 }
 
+TEST_P(PeerLoss, AReceiveFromAPeerKilledBeforeFirstContactFailsWithinASecond) {
+  Server victim(node());
+  victim.kill();
+  const Endpoint endpoint;
+  expect_tagged(endpoint, {}, 0, endpoint.insert(victim.address));
+  EXPECT_EQ(doze_for_entry(endpoint.rx, 1s + slack).error, FI_ECONNREFUSED);
+}
+
 TEST_P(PeerLoss, WorkForAPeerKilledDuringTheHandshakeFailsWithinASecond) {
   Server victim(node());
   stop(victim);
@@ -270,7 +278,8 @@ TEST_F(SilentHost, IsNoticedByAProcessThatOnlyWaitsToReceive) {
   doze(300ms);
 
   unplug("n2");
-  EXPECT_NE(doze_for_entry(endpoint.rx, timeout + slack).error, 0);
+  constexpr auto until_the_next_probe = 1s;
+  EXPECT_NE(doze_for_entry(endpoint.rx, until_the_next_probe + timeout + slack).error, 0);
 }
 
 }  // namespace

@@ -264,7 +264,7 @@ TEST_P(Shortage, OfAttentionNeverWeakensDeliveryCompletion) {
   auto* const memory =
       static_cast<uint8_t*>(mmap(nullptr, capacity, PROT_READ | PROT_WRITE, MAP_SHARED | MAP_ANONYMOUS, -1, 0));
   const Child target(node(), [&](const Channel& parent) {
-    const Endpoint endpoint;
+    const Endpoint endpoint({.progress = FI_PROGRESS_AUTO});
     const auto region = endpoint.domain->expose(memory, capacity, served_key);
     parent.introduce(endpoint);
     parent.wait_idle();

@@ -306,14 +306,20 @@ TEST_F(Strangers, APeerThatCorruptsSharedMemoryCrashesNobody) {
     const Server server("");
     const Endpoint endpoint;
     Conversation(endpoint, server).round();
-    Child([&](const Channel&) {
+    Child child([&](const Channel& parent) {
       const Endpoint vandal;
       Conversation(vandal, server).round();
       scribble(seed);
       std::this_thread::sleep_for(50ms);
+      parent.signal();
+      parent.wait_idle();
       fflush(nullptr);
       _exit(HasFailure() ? 1 : 0);
-    }).join();
+    });
+    child.wait();
+    Conversation(endpoint, server).round();
+    child.signal();
+    child.join();
     Conversation(endpoint, server).round();
   }
 }

@@ -14,7 +14,7 @@ using namespace std::chrono_literals;
 constexpr Duration timeout = 3s;
 constexpr int epochs = 3;
 constexpr size_t traffic_rounds_max = 20'000;
-// A dial takes nine hang-ups without a handshake for a refusal, and a stopped peer cannot finish one.
+// A first dial to a host and port takes nine hang-ups for a refusal, and a stopped peer cannot finish a handshake.
 constexpr int resets_during_stops_max = 5;
 // Nothing takes this long once the faults have stopped: the longest wait is a close's linger.
 constexpr Duration finishing_time_max = 60s;
@@ -152,9 +152,16 @@ Duration Simulation::draw_duration(Duration most) {
 void Simulation::inject_faults() {
   const bool is_any_stopped =
       std::any_of(ranks_.begin(), ranks_.end(), [&](const Rank& rank) { return world_.now < rank.stopped_until; });
-  resets_during_stops_ = is_any_stopped || world_.now < stops_matter_until_ ? resets_during_stops_ : 0;
+  if (!is_any_stopped && world_.now >= stops_matter_until_) {
+    resets_during_stops_ = 0;
+    last_without_stops_ = world_.now;
+  }
   stops_matter_until_ = is_any_stopped ? world_.now + 200ms : stops_matter_until_;
-  if (resets_during_stops_ < resets_during_stops_max && random_.one_in(odds_.reset) && world_.reset_one()) {
+  const bool is_open = address_kind_ == link::Address::Kind::open;
+  // Resets that leave a stopped peer no connection for the whole timeout are a long blackout.
+  const bool may_reset =
+      world_.now - last_without_stops_ < timeout / 2 && (!is_open || resets_during_stops_ < resets_during_stops_max);
+  if (may_reset && random_.one_in(odds_.reset) && world_.reset_one()) {
     ++resets_during_stops_;
     ++tally_.resets;
   }
@@ -178,6 +185,8 @@ void Simulation::inject_faults() {
     rank.computing_until = world_.now + draw_duration(timeout);
   } else if (random_.one_in(odds_.stop)) {
     rank.stopped_until = world_.now + draw_duration(2 * timeout);
+    // A host and port that does not greet for the timeout is given up. Stops in a row add up.
+    ledger_.fates[rank.number()].cut_off |= is_open && rank.stopped_until - world_.now > timeout / 4;
     narrate("stops for ", os::milliseconds(rank.stopped_until - world_.now), " ms");
     ++tally_.stops;
   } else if (random_.one_in(odds_.kill)) {

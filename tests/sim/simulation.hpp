@@ -51,6 +51,7 @@ class Simulation {
   std::deque<Rank> ranks_;
   Time dark_until_;
   Time stops_matter_until_;
+  Time last_without_stops_;
   int resets_during_stops_ = 0;
   int idle_rounds_ = 0;
 };

@@ -1,4 +1,4 @@
-target_sources(weft PRIVATE
+add_library(weft_bench STATIC
   bare_memory.cpp
   bare_socket.cpp
   bench.cpp

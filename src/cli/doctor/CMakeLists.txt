@@ -1,4 +1,4 @@
-set(sources
+add_library(weft_doctor STATIC
   blockage.cpp
   doctor.cpp
   exchange.cpp
@@ -12,6 +12,4 @@ set(sources
   text.cpp
   verdict.cpp
   words.cpp)
-target_sources(weft PRIVATE ${sources})
-# None of this is hot, and full optimization doubles the time to compile it.
-set_source_files_properties(${sources} TARGET_DIRECTORY weft PROPERTIES COMPILE_OPTIONS -O1)
+target_link_libraries(weft_doctor PRIVATE weft_inspect)

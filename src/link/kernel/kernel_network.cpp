@@ -135,11 +135,11 @@ void before_fork() {
   if ((forking = instance.lock())) {
     forking->service().mutex().lock();
   }
-  os::Descriptor::registry_mutex().lock();
+  os::process_mutex().lock();
 }
 
 void in_parent() {
-  os::Descriptor::registry_mutex().unlock();
+  os::process_mutex().unlock();
   if (const auto thread = std::move(forking)) {
     thread->service().mutex().unlock();
   }
@@ -148,7 +148,7 @@ void in_parent() {
 
 void in_child() {
   os::Descriptor::close_inherited();
-  os::Descriptor::registry_mutex().unlock();
+  os::process_mutex().unlock();
   if (forking) {
     forking->service().mutex().unlock();
   }

@@ -203,8 +203,10 @@ void Dial::on_error(Attempt& attempt, int error, Time now) {
   } else if (error == EPROTO || (error == EACCES && attempt.handshake)) {
     rest(attempt, ECONNREFUSED, os::Text("what listens there is not this weft endpoint"), true, now);
   } else if (error == ECONNRESET || error == EPIPE || error == ECONNABORTED || error == os::Io::end_of_stream) {
-    rest(attempt, ECONNRESET, os::Text("it hung up during the handshake"), ++attempt.hang_ups > hang_ups_until_refusal,
-         now);
+    // Only a program can end a stream in good order. A reset may be the network's, while the peer is stopped.
+    const bool is_deliberate = error == os::Io::end_of_stream || !is_known(attempt);
+    rest(attempt, ECONNRESET, os::Text("it hung up during the handshake"),
+         ++attempt.hang_ups > hang_ups_until_refusal && is_deliberate, now);
   } else {
     // A missing route may be a cable that is out for a moment, except where no cable is involved.
     const bool may_pass =
@@ -235,15 +237,14 @@ void Dial::rest(Attempt& attempt, int error, const os::Text& reason, bool refuse
 }
 
 void Dial::judge(Time now) {
-  // A kernel that answers is proof of life, unless it may be that of some other program at a well-known port.
-  const bool is_known = plan_.hello.to != 0;
   Time refused_since = os::never;
   bool any_connected = false;
   bool any_pending = false;
   for (Attempt& attempt : attempts_) {
     if (attempt.is_connected() && now - attempt.started > 100ms) {
       const Duration silence = attempt.handshake->stream()->health().silence;
-      if (is_known || attempt.stage != Attempt::Stage::greeting) {
+      // A kernel that answers is proof of life.
+      if (is_known(attempt) || attempt.stage != Attempt::Stage::greeting) {
         deadline_ = std::max(deadline_, now - silence + options_.keepalive() + options_.timeout);
       }
       attempt.reason = os::Text("it takes the connection but does not greet");

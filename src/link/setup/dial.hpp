@@ -59,6 +59,8 @@ class Dial final : public Task {
   };
 
   void run(Time now) override;
+  /// False if what listens there may be any program at a well-known port.
+  bool is_known(const Attempt& attempt) const { return plan_.hello.to != 0 || !attempt.route; }
   bool may_start(const Attempt& attempt, Time now) const;
   void start(Attempt& attempt, Time now);
   void advance(Attempt& attempt, Time now);

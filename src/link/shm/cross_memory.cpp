@@ -34,6 +34,8 @@ Side::Transfer& transfer_of(Side& sender, const Bulk::Offer& offer) {
   return sender.transfers[offer.slot % Side::transfer_count];
 }
 
+uint64_t bit_of(const Bulk::Offer& offer) { return uint64_t{1} << offer.slot % Side::transfer_count; }
+
 std::optional<uint32_t> claim(Side::Transfer& transfer, uint32_t chunks) {
   uint32_t chunk = transfer.claimed_chunks.load(std::memory_order_relaxed);
   while (chunk < chunks) {
@@ -79,7 +81,7 @@ bool CrossMemory::withdraw(const Offer& offer) {
   return transfer_of(mine_, offer).state.compare_exchange_strong(expected, state_of(offer, Phase::over));
 }
 
-void CrossMemory::retire(const Offer& offer) { free_slots_ |= uint64_t{1} << offer.slot; }
+void CrossMemory::retire(const Offer& offer) { free_slots_ |= bit_of(offer); }
 
 bool CrossMemory::push(const Copy& copy) {
   Side::Transfer& transfer = transfer_of(mine_, copy.offer);
@@ -105,7 +107,11 @@ bool CrossMemory::take(const Offer& offer) {
   return transfer_of(theirs_, offer).state.compare_exchange_strong(expected, state_of(offer, Phase::taken));
 }
 
-bool CrossMemory::wants_help(size_t size) const { return can_pull_ && chunk_count(size) > 1; }
+bool CrossMemory::admit_help(const Copy& copy) {
+  const bool helps = can_pull_ && chunk_count(copy.size) > 1;
+  helped_slots_ |= helps ? bit_of(copy.offer) : 0;
+  return helps;
+}
 
 Bulk::Step CrossMemory::pull(const Copy& copy) {
   Side::Transfer& transfer = transfer_of(theirs_, copy.offer);
@@ -120,6 +126,7 @@ Bulk::Step CrossMemory::pull(const Copy& copy) {
   if (transfer.finished_chunks.load() < chunks) {
     return chunk ? Step::copied : Step::waiting;
   }
+  helped_slots_ &= ~bit_of(copy.offer);
   // A sender that closed meanwhile may have reused its buffer under the copy.
   const bool intact = transfer.failed.load() == 0 && transfer.state.load() == state_of(copy.offer, Phase::taken);
   return intact ? Step::done : Step::failed;

@@ -28,7 +28,7 @@ class CrossMemory final : public Bulk {
   void retire(const Offer& offer) override;
   bool push(const Copy& copy) override;
   bool take(const Offer& offer) override;
-  bool wants_help(size_t size) const override;
+  bool admit_help(const Copy& copy) override;
   Step pull(const Copy& copy) override;
   void abort(const Copy& copy) override;
   bool works() const override { return can_pull_; }
@@ -36,7 +36,7 @@ class CrossMemory final : public Bulk {
   /// Withdraws every offer and bars the peer from this process's buffers.
   void shut();
   /// After shut(): whether the peer is still in the middle of a chunk.
-  bool is_peer_pushing() const { return theirs_.pushing.load() != 0; }
+  bool is_peer_pushing() const { return helped_slots_ != 0 && theirs_.pushing.load() != 0; }
   /// The peer's process has gone, and its pid may soon be another's.
   void forget_process() { pid_ = 0; }
 
@@ -52,6 +52,7 @@ class CrossMemory final : public Bulk {
   const Network& network_;
   Notifier& notifier_;
   uint64_t free_slots_ = UINT64_MAX;
+  uint64_t helped_slots_ = 0;  ///< The peer's transfers that it has been asked to push.
   uint32_t last_serial_ = 0;
   bool can_pull_;
   bool can_push_;

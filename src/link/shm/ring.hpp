@@ -2,7 +2,6 @@
 
 #include <array>
 #include <atomic>
-#include <bit>
 #include <cstdint>
 
 #include "link/buffers.hpp"
@@ -33,21 +32,30 @@ struct RingMemory {
 };
 
 /// What a commit word says.
-struct Stamp {
+class Stamp {
+ public:
   static constexpr uint16_t present = 1;
   static constexpr uint16_t pooled = 2;  ///< The slot holds only the frame's offset in the writer's pool.
   static constexpr uint16_t tracked = 4;
   static constexpr uint16_t streaming = 8;  ///< The writer is in a burst.
   static constexpr size_t inline_bytes_max = RingMemory::frame_slots_max * sizeof(RingMemory::Slot) - 8;
 
-  uint32_t position;
-  uint16_t bytes;
-  uint16_t flags;
+  Stamp() = default;
+  explicit Stamp(uint64_t word) : word_(word) {}
+  Stamp(uint64_t position, size_t bytes, uint16_t flags) : word_(position << 32 | bytes << 16 | flags | present) {}
+
+  uint64_t word() const { return word_; }
+  bool is_at(uint64_t position) const { return word_ >> 32 == static_cast<uint32_t>(position) && has(present); }
+  size_t bytes() const { return static_cast<uint32_t>(word_) >> 16; }
+  bool has(uint16_t flag) const { return (word_ & flag) != 0; }
 
   static constexpr uint32_t slots_for(size_t bytes) {
     return static_cast<uint32_t>((bytes + 8 + sizeof(RingMemory::Slot) - 1) / sizeof(RingMemory::Slot));
   }
-  uint32_t slots() const { return (flags & pooled) != 0 ? 1 : slots_for(bytes); }
+  uint32_t slots() const { return has(pooled) ? 1 : slots_for(bytes()); }
+
+ private:
+  uint64_t word_ = 0;
 };
 
 class RingWriter {
@@ -67,8 +75,7 @@ class RingWriter {
   }
 
   void commit(size_t bytes, uint16_t flags) {
-    const Stamp stamp{static_cast<uint32_t>(position_), static_cast<uint16_t>(bytes),
-                      static_cast<uint16_t>(flags | Stamp::present)};
+    const Stamp stamp(position_, bytes, flags);
     const uint64_t index = position_ & mask_;
     for (uint32_t slot = 1; slot < stamp.slots(); ++slot) {
       holds_payload_[index + slot] = true;
@@ -79,7 +86,7 @@ class RingWriter {
       holds_payload_[next] = false;
       memory_.slots[next].word.store(0, std::memory_order_relaxed);
     }
-    memory_.slots[index].word.store(std::bit_cast<uint64_t>(stamp), std::memory_order_release);  // Pairs with peek().
+    memory_.slots[index].word.store(stamp.word(), std::memory_order_release);  // Pairs with peek().
   }
 
   /// Starts to take the next few lines from the reader's cache, so that a burst does not wait for each in turn.
@@ -98,8 +105,8 @@ class RingWriter {
   size_t count_tracked() const {
     size_t count = 0;
     for (uint64_t at = std::max(consumed(), position_ - std::min(position_, mask_)); at < position_;) {
-      const auto stamp = std::bit_cast<Stamp>(memory_.slots[at & mask_].word.load(std::memory_order_relaxed));
-      count += (stamp.flags & Stamp::tracked) != 0 ? 1 : 0;
+      const Stamp stamp(memory_.slots[at & mask_].word.load(std::memory_order_relaxed));
+      count += stamp.has(Stamp::tracked) ? 1 : 0;
       at += stamp.slots();
     }
     return count;
@@ -120,8 +127,8 @@ class RingReader {
 
   /// Whether the next frame is there. Its stamp comes from the peer, unchecked.
   bool peek(Stamp& stamp) const {
-    stamp = std::bit_cast<Stamp>(memory_.slots[position_ & mask_].word.load(std::memory_order_acquire));
-    return stamp.position == static_cast<uint32_t>(position_) && (stamp.flags & Stamp::present) != 0;
+    stamp = Stamp(memory_.slots[position_ & mask_].word.load(std::memory_order_acquire));
+    return stamp.is_at(position_);
   }
   const std::byte* frame() const { return memory_.frame_at(position_ & mask_); }
   /// In a burst, the next few lines are likely to be written already.

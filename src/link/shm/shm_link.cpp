@@ -68,7 +68,7 @@ Room ShmLink::reserve(size_t least, size_t most) {
   return frame != nullptr ? Room(frame, most) : starve();
 }
 
-Room ShmLink::reserve_large(size_t least, size_t most) {
+[[gnu::noinline]] Room ShmLink::reserve_large(size_t least, size_t most) {
   std::byte* const slot = writer_.reserve(1);
   if (slot == nullptr) {
     return starve();
@@ -86,7 +86,7 @@ Room ShmLink::reserve_large(size_t least, size_t most) {
   return frame != nullptr ? Room(frame, bytes) : starve();
 }
 
-Room ShmLink::starve() {
+[[gnu::noinline]] Room ShmLink::starve() {
   starved_ = true;
   if (mine_.wants_room.load(std::memory_order_relaxed) == 0) {
     rota_.activate(*this);  // So that it dozes afresh, and asks.
@@ -95,12 +95,17 @@ Room ShmLink::starve() {
 }
 
 void ShmLink::commit(size_t bytes, Commit how) {
-  uint16_t flags = how.tracked ? Stamp::tracked : 0;
-  if (pooled_slot_ != nullptr) [[unlikely]] {
-    const uint32_t offset = commons_.commit(lease_, bytes);
-    std::memcpy(pooled_slot_, &offset, sizeof offset);
-    flags |= Stamp::pooled;
-  }
+  const uint16_t flags = how.tracked ? Stamp::tracked : 0;
+  pooled_slot_ == nullptr ? stamp(bytes, flags) : stamp_pooled(bytes, flags);
+}
+
+[[gnu::noinline]] void ShmLink::stamp_pooled(size_t bytes, uint16_t flags) {
+  const uint32_t offset = commons_.commit(lease_, bytes);
+  std::memcpy(pooled_slot_, &offset, sizeof offset);
+  stamp(bytes, flags | Stamp::pooled);
+}
+
+[[gnu::always_inline]] inline void ShmLink::stamp(size_t bytes, uint16_t flags) {
   if (frames_since_poll_ < frames_of_a_burst) {
     ++frames_since_poll_;
     writer_.commit(bytes, flags);
@@ -114,9 +119,13 @@ void ShmLink::commit(size_t bytes, Commit how) {
 void ShmLink::notify() {
   std::atomic_signal_fence(std::memory_order_seq_cst);  // Rota::arm explains why this need not be a real fence.
   if (theirs_.bell.load(std::memory_order_relaxed) != 0) [[unlikely]] {
-    if (const uint32_t bell = theirs_.bell.exchange(0); bell != 0 && peer_commons().ring(bell - 1)) {
-      wake_peer();
-    }
+    ring_bell();
+  }
+}
+
+[[gnu::noinline]] void ShmLink::ring_bell() {
+  if (const uint32_t bell = theirs_.bell.exchange(0); bell != 0 && peer_commons().ring(bell - 1)) {
+    wake_peer();
   }
 }
 
@@ -130,17 +139,22 @@ void ShmLink::wake_peer() {
 
 bool ShmLink::poll() {
   frames_since_poll_ = 0;
+  Stamp stamp;
+  return (resting_until_ != Time{} || reader_.peek(stamp)) && drain();
+}
+
+[[gnu::noinline]] bool ShmLink::drain() {
   if (resting_until_ != Time{} && network_.now() < resting_until_) [[unlikely]] {
     return false;
   }
   resting_until_ = {};
-  Stamp stamp{};
-  if (!reader_.peek(stamp)) [[likely]] {
+  Stamp stamp;
+  if (!reader_.peek(stamp)) {
     return false;
   }
   int delivered = 0;
   for (bool more = true; more && delivered < frames_a_poll; ++delivered) {
-    const bool streaming = (stamp.flags & Stamp::streaming) != 0;
+    const bool streaming = stamp.has(Stamp::streaming);
     if (streaming) {
       reader_.read_ahead();
     }
@@ -159,22 +173,24 @@ bool ShmLink::poll() {
   return delivered != 0;
 }
 
-bool ShmLink::deliver(Stamp stamp) {
-  const std::byte* frame = reader_.frame();
-  bool in_bounds = stamp.bytes <= Stamp::inline_bytes_max;
-  if ((stamp.flags & Stamp::pooled) != 0) {
-    uint32_t offset = 0;
-    std::memcpy(&offset, frame, sizeof offset);
-    in_bounds = size_t{offset} + stamp.bytes <= peer_commons().pool.size();
-    frame = peer_commons().pool.data() + (in_bounds ? offset : 0);
+// Where a frame lies that is not simply in the ring. If that is nowhere, this ends the session.
+[[gnu::noinline]] const std::byte* ShmLink::locate(Stamp stamp) {
+  uint32_t offset = 0;
+  std::memcpy(&offset, reader_.frame(), sizeof offset);
+  if (stamp.has(Stamp::pooled) && size_t{offset} + stamp.bytes() <= peer_commons().pool.size()) {
+    return peer_commons().pool.data() + offset;
   }
-  if (!in_bounds) [[unlikely]] {
-    end(Failure::of(EPROTO, "it wrote a frame that lies outside its shared memory"));
-  }
+  end(Failure::of(EPROTO, "it wrote a frame that lies outside its shared memory"));
+  return nullptr;
+}
+
+[[gnu::always_inline]] inline bool ShmLink::deliver(Stamp stamp) {
+  const bool is_in_ring = !stamp.has(Stamp::pooled) && stamp.bytes() <= Stamp::inline_bytes_max;
+  const std::byte* const frame = is_in_ring ? reader_.frame() : locate(stamp);
   if (state_ != State::open) [[unlikely]] {
     return false;
   }
-  stalled_ = !receiver_.on_frame({frame, stamp.bytes}, 0);
+  stalled_ = !receiver_.on_frame({frame, stamp.bytes()}, 0);
   if (stalled_) [[unlikely]] {
     rota_.keep_warm(*this);
     return false;
@@ -194,12 +210,12 @@ bool ShmLink::on_event(uint32_t /*events*/) {
   resting_until_ = {};
   rota_.activate(*this);
   if (drain_socket() && !has_peer_left()) {
-    const bool worked = poll();
+    poll();
     // Also if the ring was empty, or the writer would not ask again.
     if (theirs_.wants_room.exchange(0) != 0) {
       notify();
     }
-    return worked;
+    return true;  // Even without a frame: the wake-up is spent, so whoever sleeps next has to ask for another.
   }
   watch_ = {};
   if (hung_up_) {

@@ -44,6 +44,11 @@ class ShmLink final : public Link, private CrossMemory::Notifier {
   CommonsMemory& peer_commons() const { return *reinterpret_cast<CommonsMemory*>(commons_mapping_.data()); }
   Room reserve_large(size_t least, size_t most);
   Room starve();
+  void stamp(size_t bytes, uint16_t flags);
+  void stamp_pooled(size_t bytes, uint16_t flags);
+  void ring_bell();
+  bool drain();
+  const std::byte* locate(Stamp stamp);
   bool deliver(Stamp stamp);
   bool drain_socket();
   bool has_peer_left() const { return hung_up_ || theirs_.said_goodbye.load() != 0; }

@@ -1,1 +1,0 @@
-# These tests are part of units_test, in ../core.

@@ -37,7 +37,6 @@ class Stamp {
   static constexpr uint16_t present = 1;
   static constexpr uint16_t pooled = 2;  ///< The slot holds only the frame's offset in the writer's pool.
   static constexpr uint16_t tracked = 4;
-  static constexpr uint16_t streaming = 8;  ///< The writer is in a burst.
   static constexpr size_t inline_bytes_max = RingMemory::frame_slots_max * sizeof(RingMemory::Slot) - 8;
 
   Stamp() = default;
@@ -90,8 +89,9 @@ class RingWriter {
   }
 
   /// Starts to take the next few lines from the reader's cache, so that a burst does not wait for each in turn.
+  /// More than three at a time are slower between distant cores, by up to a half.
   void claim_ahead() {
-    const uint64_t end = std::min(position_ + 16, limit_ - 1);
+    const uint64_t end = std::min(position_ + 4, limit_ - 1);
     for (claimed_ = std::max(claimed_, position_ + 1); claimed_ < end; ++claimed_) {
       os::prefetch_for_write(&memory_.slots[claimed_ & mask_]);
     }
@@ -131,8 +131,6 @@ class RingReader {
     return stamp.is_at(position_);
   }
   const std::byte* frame() const { return memory_.frame_at(position_ & mask_); }
-  /// In a burst, the next few lines are likely to be written already.
-  void read_ahead() const { __builtin_prefetch(&memory_.slots[(position_ + 3) & mask_]); }
   void advance(const Stamp& stamp) { position_ += stamp.slots(); }
   /// Hands the slots so far back to the writer.
   void publish() { memory_.consumed.store(position_, std::memory_order_release); }

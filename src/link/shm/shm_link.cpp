@@ -17,10 +17,6 @@ constexpr size_t ring_frame_bytes = 248;
 // The reader copies one piece out while the writer copies the next one in.
 constexpr size_t pool_frame_bytes = size_t{16} << 10;
 constexpr int frames_a_poll = 64;
-constexpr int frames_of_a_burst = 4;
-// A reader on the heels of a burst takes each line away before it is written, and both then move at one line's
-// crossing time a frame. Resting for about two crossings lets the writer get ahead.
-constexpr Duration rest_after_catching_up = 600ns;
 
 }  // namespace
 
@@ -38,7 +34,6 @@ ShmLink::ShmLink(Rota& rota, Receiver& receiver, const Stream& stream, const Mem
       mine_(pair().sides[memory.dialled ? 1 : 0]),
       theirs_(pair().sides[memory.dialled ? 0 : 1]),
       reader_(theirs_.ring, rota.options().ring_slots),
-      network_(network),
       writer_(mine_.ring, rota.options().ring_slots),
       commons_(rota.commons()),
       bulk_(pair(), memory.dialled ? 1 : 0, rota.options().cross_memory ? stream.neighbour().pid : 0, network, *this),
@@ -106,11 +101,8 @@ void ShmLink::commit(size_t bytes, Commit how) {
 }
 
 [[gnu::always_inline]] inline void ShmLink::stamp(size_t bytes, uint16_t flags) {
-  if (frames_since_poll_ < frames_of_a_burst) {
-    ++frames_since_poll_;
-    writer_.commit(bytes, flags);
-  } else {
-    writer_.commit(bytes, flags | Stamp::streaming);
+  writer_.commit(bytes, flags);
+  if (std::exchange(in_burst_, true)) {
     writer_.claim_ahead();
   }
   notify();
@@ -138,33 +130,14 @@ void ShmLink::wake_peer() {
 }
 
 bool ShmLink::poll() {
-  frames_since_poll_ = 0;
+  in_burst_ = false;
   Stamp stamp;
-  return (resting_until_ != Time{} || reader_.peek(stamp)) && drain();
+  return reader_.peek(stamp) && drain(stamp);
 }
 
-[[gnu::noinline]] bool ShmLink::drain() {
-  if (resting_until_ != Time{} && network_.now() < resting_until_) [[unlikely]] {
-    return false;
-  }
-  resting_until_ = {};
-  Stamp stamp;
-  if (!reader_.peek(stamp)) {
-    return false;
-  }
+[[gnu::noinline]] bool ShmLink::drain(Stamp stamp) {
   int delivered = 0;
-  for (bool more = true; more && delivered < frames_a_poll; ++delivered) {
-    const bool streaming = stamp.has(Stamp::streaming);
-    if (streaming) {
-      reader_.read_ahead();
-    }
-    if (!deliver(stamp)) {
-      break;
-    }
-    more = reader_.peek(stamp);
-    if (!more && streaming) {
-      resting_until_ = network_.now() + rest_after_catching_up;
-    }
+  while (deliver(stamp) && ++delivered < frames_a_poll && reader_.peek(stamp)) {
   }
   reader_.publish();
   if (theirs_.wants_room.load(std::memory_order_relaxed) != 0 && theirs_.wants_room.exchange(0) != 0) [[unlikely]] {
@@ -207,7 +180,6 @@ bool ShmLink::drain_socket() {
 }
 
 bool ShmLink::on_event(uint32_t /*events*/) {
-  resting_until_ = {};
   rota_.activate(*this);
   if (drain_socket() && !has_peer_left()) {
     poll();
@@ -228,7 +200,6 @@ bool ShmLink::on_event(uint32_t /*events*/) {
 // What the peer wrote before it went is still good. It cannot be more than a ring's worth.
 void ShmLink::finish_draining() {
   for (uint32_t round = 0; round <= RingMemory::slots_max / frames_a_poll; ++round) {
-    resting_until_ = {};
     poll();
   }
   if (!stalled_) {
@@ -246,7 +217,6 @@ bool ShmLink::tick(Time /*now*/) {
 }
 
 bool ShmLink::doze() {
-  resting_until_ = {};
   bool news = mine_.bell.exchange(bell_ + 1) == 0;
   if (std::exchange(starved_, false) && mine_.wants_room.exchange(1) == 0) {
     wake_peer();  // Its application may be computing; its service thread will make room.

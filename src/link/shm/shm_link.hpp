@@ -47,7 +47,7 @@ class ShmLink final : public Link, private CrossMemory::Notifier {
   void stamp(size_t bytes, uint16_t flags);
   void stamp_pooled(size_t bytes, uint16_t flags);
   void ring_bell();
-  bool drain();
+  bool drain(Stamp stamp);
   const std::byte* locate(Stamp stamp);
   bool deliver(Stamp stamp);
   bool drain_socket();
@@ -64,9 +64,7 @@ class ShmLink final : public Link, private CrossMemory::Notifier {
   bool starved_ = false;              ///< The last reserve found no room.
   bool stalled_ = false;              ///< The receiver has put off a frame.
   bool hung_up_ = false;
-  int frames_since_poll_ = 0;
-  Time resting_until_{};
-  const Network& network_;
+  bool in_burst_ = false;  ///< A frame has been sent since the last poll.
   RingWriter writer_;
   Commons& commons_;
   Lease lease_{&writer_};

@@ -38,6 +38,10 @@ Room gather(std::span<const iovec> parts, Room to) {
   return to;
 }
 
+uintptr_t origin_of(std::span<const iovec> parts, size_t header_bytes) {
+  return (parts.empty() ? 0 : reinterpret_cast<uintptr_t>(parts[0].iov_base)) - header_bytes;
+}
+
 size_t payload_bytes(const Request& request) {
   const size_t parts = request.kind >= Kind::atomic
                            ? size_t{atomics::has_operand(request.operation)} + atomics::has_compare(request.operation)
@@ -78,7 +82,7 @@ bool Origin::try_send(const Request& request) {
   }
   worker_.send_outlet().ensure();
   const size_t bytes = sizeof(wire::Message) + request.size;
-  const Room room = link->reserve(std::min(bytes, link::Link::whole_frame_bytes), bytes);
+  const Room room = link->reserve(bytes, origin_of(request.local, sizeof(wire::Message)));
   if (room.size() != bytes) [[unlikely]] {
     return false;
   }
@@ -106,7 +110,7 @@ bool Origin::try_send(const Request& request) {
   auto operation = worker_.operations().lease();
   worker_.send_outlet().ensure();
   const size_t bytes = sizeof(wire::Access) + request.remote.size_bytes() + payload_bytes(request);
-  const Room room = link->reserve(bytes, bytes);
+  const Room room = link->reserve(bytes, 0);
   if (room.empty()) [[unlikely]] {
     return false;
   }
@@ -245,7 +249,7 @@ bool Origin::start_message(Operation& operation) {
 bool Origin::announce(Operation& operation, wire::Message message) {
   link::Link& link = *peer_.link();
   constexpr size_t bytes_max = sizeof(wire::Announce) + sizeof(link::Bulk::Offer);
-  const Room room = link.reserve(bytes_max, bytes_max);
+  const Room room = link.reserve(bytes_max, 0);
   if (room.empty()) {
     return false;
   }
@@ -284,7 +288,7 @@ bool Origin::emit(Operation& operation, Bytes header) {
   const Bytes run = next.first(std::min(next.size(), left));
   const bool lends = link.borrows(run.size());
   const size_t most = header.size() + (lends ? 0 : left);
-  const Room room = link.reserve(std::min(most, link::Link::whole_frame_bytes), most);
+  const Room room = link.reserve(most, reinterpret_cast<uintptr_t>(run.data()) - header.size());
   if (room.empty()) {
     return false;
   }

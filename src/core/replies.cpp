@@ -11,7 +11,7 @@ constexpr int replies_a_pump = 256;
 
 Room Replies::begin(size_t size) {
   if (queue_.empty() && peer_.can_write()) [[likely]] {
-    if (const Room room = peer_.link()->reserve(size, size); !room.empty()) [[likely]] {
+    if (const Room room = peer_.link()->reserve(size, 0); !room.empty()) [[likely]] {
       direct_bytes_ = size;
       return room;
     }
@@ -96,7 +96,8 @@ bool Replies::pump() {
 bool Replies::write(Reply& reply) {
   link::Link& link = *peer_.link();
   const size_t most = reply.is_read ? sizeof(wire::Header) + reply.size - reply.sent : reply.size;
-  const Room room = link.reserve(std::min(most, link::Link::whole_frame_bytes), most);
+  const Room next = reply.is_read ? reply.reach.at(peer_.worker().regions(), reply.sent) : Room();
+  const Room room = link.reserve(most, reinterpret_cast<uintptr_t>(next.data()) - sizeof(wire::Header));
   if (room.empty()) {
     return false;
   }

@@ -76,8 +76,10 @@ class Link : public Hook<Known>, public Hook<Active>, public Hook<Held>, public 
   Link(const Link&) = delete;
   virtual ~Link();
 
-  /// Room for a frame of `least` (at most whole_frame_bytes) to `most` bytes, or none if the writer has to wait.
-  virtual Room reserve(size_t least, size_t most) = 0;
+  /// Room for a frame of this size, or for its first whole_frame_bytes at least; none if the writer has to wait.
+  /// `origin` is where the frame would start if it lay around the payload that is to be copied in. Copies are up to
+  /// twice as fast between buffers that are aligned alike.
+  virtual Room reserve(size_t bytes, uintptr_t origin) = 0;
   virtual void commit(size_t bytes, Commit how) = 0;
   /// Whether a payload of this size is better lent than copied.
   bool borrows(size_t bytes) const { return bytes >= borrow_bytes_; }

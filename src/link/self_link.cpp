@@ -14,11 +14,11 @@ constexpr size_t borrow_bytes = 4096;
 
 SelfLink::SelfLink(Rota& rota, Receiver& receiver) : Link(rota, receiver, Path::self, borrow_bytes) {}
 
-Room SelfLink::reserve(size_t least, size_t most) {
+Room SelfLink::reserve(size_t bytes, uintptr_t /*origin*/) {
   if (writing_.written >= batch_bytes_max || writing_.lent_bytes >= lent_bytes_max) {
     return {};
   }
-  const size_t size = std::clamp(batch_bytes_max, least, most);
+  const size_t size = std::min(bytes, batch_bytes_max);
   const size_t start = writing_.written + sizeof(Record);
   try {
     writing_.bytes.resize(std::max(writing_.bytes.size(), start + size));

@@ -11,7 +11,7 @@ class SelfLink final : public Link {
  public:
   SelfLink(Rota& rota, Receiver& receiver);
 
-  Room reserve(size_t least, size_t most) override;
+  Room reserve(size_t bytes, uintptr_t origin) override;
   void commit(size_t bytes, Commit how) override;
   size_t commit_lending(size_t bytes, Bytes body) override;
   void close() override { end({}); }

@@ -31,16 +31,19 @@ void Commons::set_asleep(bool asleep) {
   }
 }
 
-std::byte* Commons::reserve(Lease& lease, size_t bytes) {
-  if ((lease.block == Lease::no_block || lease.used_bytes + bytes > CommonsMemory::block_bytes) && !take_block(lease)) {
+std::byte* Commons::reserve(Lease& lease, size_t bytes, size_t skew) {
+  lease.skew = static_cast<uint32_t>(skew);
+  if ((lease.block == Lease::no_block || lease.used_bytes + skew + bytes > CommonsMemory::block_bytes) &&
+      !take_block(lease)) {
     return nullptr;
   }
-  return &memory_.pool[size_t{lease.block} * CommonsMemory::block_bytes + lease.used_bytes];
+  return &memory_.pool[size_t{lease.block} * CommonsMemory::block_bytes + lease.used_bytes + skew];
 }
 
 uint32_t Commons::commit(Lease& lease, size_t bytes) {
-  const uint32_t offset = lease.block * CommonsMemory::block_bytes + lease.used_bytes;
-  lease.used_bytes += static_cast<uint32_t>((bytes + os::cache_line_bytes - 1) & ~(os::cache_line_bytes - 1));
+  const uint32_t offset = lease.block * CommonsMemory::block_bytes + lease.used_bytes + lease.skew;
+  lease.used_bytes +=
+      static_cast<uint32_t>((lease.skew + bytes + os::cache_line_bytes - 1) & ~(os::cache_line_bytes - 1));
   blocks_[lease.block].busy_until = lease.ring->position() + 1;
   return offset;
 }

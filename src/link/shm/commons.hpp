@@ -41,6 +41,7 @@ struct Lease {
   const RingWriter* ring;
   uint32_t block = no_block;
   uint32_t used_bytes = 0;
+  uint32_t skew = 0;  ///< Of the frame that is being written.
   uint32_t blocks_held = 0;
 };
 
@@ -71,8 +72,9 @@ class Commons {
   }
   void set_asleep(bool asleep);
 
-  /// Room for a frame of this size, or null if the lease has had its share or the pool is empty.
-  std::byte* reserve(Lease& lease, size_t bytes);
+  /// Room for a frame of this size, `skew` bytes into a cache line; or null if the lease has had its share or the pool
+  /// is empty.
+  std::byte* reserve(Lease& lease, size_t bytes, size_t skew);
   /// Keeps that room until the ring's next frame is consumed. Returns its offset.
   uint32_t commit(Lease& lease, size_t bytes);
   /// Ends a lease. Blocks that a reader may still look at are never used again.

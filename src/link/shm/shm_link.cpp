@@ -16,6 +16,8 @@ static_assert(Link::whole_frame_bytes <= Stamp::inline_bytes_max, "any transfer 
 constexpr size_t ring_frame_bytes = 248;
 // The reader copies one piece out while the writer copies the next one in.
 constexpr size_t pool_frame_bytes = size_t{16} << 10;
+// The processor finds the rest of a frame by itself.
+constexpr size_t prefetched_bytes = 512;
 constexpr int frames_a_poll = 64;
 
 }  // namespace
@@ -54,31 +56,34 @@ ShmLink::~ShmLink() {
   commons_.release_bell(bell_);
 }
 
-Room ShmLink::reserve(size_t least, size_t most) {
+Room ShmLink::reserve(size_t bytes, uintptr_t origin) {
   pooled_slot_ = nullptr;
-  if (most > ring_frame_bytes) [[unlikely]] {
-    return reserve_large(least, most);
+  if (bytes > ring_frame_bytes) [[unlikely]] {
+    return reserve_large(bytes, origin);
   }
-  std::byte* const frame = writer_.reserve(Stamp::slots_for(most));
-  return frame != nullptr ? Room(frame, most) : starve();
+  std::byte* const frame = writer_.reserve(Stamp::slots_for(bytes));
+  return frame != nullptr ? Room(frame, bytes) : starve();
 }
 
-[[gnu::noinline]] Room ShmLink::reserve_large(size_t least, size_t most) {
+[[gnu::noinline]] Room ShmLink::reserve_large(size_t bytes, uintptr_t origin) {
   std::byte* const slot = writer_.reserve(1);
   if (slot == nullptr) {
     return starve();
   }
   // A short last piece is not worth a frame of its own.
-  const size_t pooled_bytes = most <= pool_frame_bytes + 1024 ? most : pool_frame_bytes;
-  if (std::byte* const frame = commons_.reserve(lease_, pooled_bytes)) {
+  const size_t pooled_bytes = bytes <= pool_frame_bytes + 1024 ? bytes : pool_frame_bytes;
+  if (std::byte* const frame = commons_.reserve(lease_, pooled_bytes, origin % os::cache_line_bytes)) {
+    for (size_t offset = 0; offset < std::min(pooled_bytes, prefetched_bytes); offset += os::cache_line_bytes) {
+      os::prefetch_for_write(frame + offset);
+    }
     pooled_slot_ = slot;
     return {frame, pooled_bytes};
   }
   // Blocks that this ring holds will come free; those of other peers may not.
-  const size_t bytes = std::clamp(Stamp::inline_bytes_max, least, most);
+  const size_t piece = std::min(bytes, Stamp::inline_bytes_max);
   std::byte* const frame =
-      lease_.blocks_held == 0 || bytes == most ? writer_.reserve(Stamp::slots_for(bytes)) : nullptr;
-  return frame != nullptr ? Room(frame, bytes) : starve();
+      lease_.blocks_held == 0 || piece == bytes ? writer_.reserve(Stamp::slots_for(piece)) : nullptr;
+  return frame != nullptr ? Room(frame, piece) : starve();
 }
 
 [[gnu::noinline]] Room ShmLink::starve() {

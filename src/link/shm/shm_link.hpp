@@ -25,7 +25,7 @@ class ShmLink final : public Link, private CrossMemory::Notifier {
   ShmLink(Rota& rota, Receiver& receiver, const Stream& stream, const Memory& memory, const Network& network);
   ~ShmLink() override;
 
-  Room reserve(size_t least, size_t most) override;
+  Room reserve(size_t bytes, uintptr_t origin) override;
   void commit(size_t bytes, Commit how) override;
   Bulk* bulk() override { return &bulk_; }
   void close() override;
@@ -42,7 +42,7 @@ class ShmLink final : public Link, private CrossMemory::Notifier {
 
   PairMemory& pair() const { return *reinterpret_cast<PairMemory*>(pair_mapping_.data()); }
   CommonsMemory& peer_commons() const { return *reinterpret_cast<CommonsMemory*>(commons_mapping_.data()); }
-  Room reserve_large(size_t least, size_t most);
+  Room reserve_large(size_t bytes, uintptr_t origin);
   Room starve();
   void stamp(size_t bytes, uint16_t flags);
   void stamp_pooled(size_t bytes, uint16_t flags);

@@ -32,14 +32,14 @@ TcpLink::TcpLink(Rota& rota, Receiver& receiver, const Network& network, bool ca
   state_ = State::broken;
 }
 
-Room TcpLink::reserve(size_t least, size_t most) {
+Room TcpLink::reserve(size_t bytes, uintptr_t /*origin*/) {
   const Options& options = rota_.options();
   if (queue_.end() - queue_.written() >= options.tcp_unsent_bytes ||
       queue_.copied_bytes() >= options.tcp_copied_bytes ||
       queue_.end() - queue_.acknowledged() >= unacknowledged_bytes_max) [[unlikely]] {
     return {};
   }
-  const size_t bytes = std::clamp(frame_bytes_max, least, most);
+  bytes = std::min(bytes, frame_bytes_max);
   reserved_ = queue_.reserve(sizeof(Prefix) + bytes);
   return reserved_ != nullptr ? Room(reserved_ + sizeof(Prefix), bytes) : Room();
 }

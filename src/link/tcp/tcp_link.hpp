@@ -25,7 +25,7 @@ class TcpLink final : public Link {
   /// The link starts out broken, until it has a stream.
   TcpLink(Rota& rota, Receiver& receiver, const Network& network, bool can_probe);
 
-  Room reserve(size_t least, size_t most) override;
+  Room reserve(size_t bytes, uintptr_t origin) override;
   void commit(size_t bytes, Commit how) override;
   size_t commit_lending(size_t bytes, Bytes body) override;
   bool has_returned(uint64_t mark) const override { return queue_.acknowledged() >= mark; }

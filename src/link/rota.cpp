@@ -11,7 +11,6 @@ constexpr int quiet_epolls_a_step = 16;
 // A ring dozes after two sweeps without a frame, and is no longer polled after three.
 constexpr int polls_a_sweep = 4096;
 constexpr int empty_reads_until_cold = 2000;
-constexpr size_t staging_bytes = size_t{128} << 10;
 // A store waits in the processor's buffer for well under a microsecond.
 constexpr Duration store_delay_max = 200us;
 
@@ -178,9 +177,9 @@ shm::Commons& Rota::commons() {
 
 Room Rota::staging() {
   if (!staging_) {
-    staging_ = std::make_unique_for_overwrite<std::byte[]>(staging_bytes);
+    staging_ = std::make_unique_for_overwrite<Staging>();
   }
-  return {staging_.get(), staging_bytes};
+  return *staging_;
 }
 
 }  // namespace weft::link

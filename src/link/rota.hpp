@@ -91,6 +91,10 @@ class Rota {
   Room staging();
 
  private:
+  /// Some processors copy ten times slower to a place just past the source's offset in a page. The kernel's packets
+  /// often start a page, and a plain allocation of this size starts 16 bytes into one.
+  struct alignas(4096) Staging : std::array<std::byte, size_t{128} << 10> {};
+
   bool poll_hot();
   bool do_chores();
   bool poll_sockets();
@@ -120,7 +124,7 @@ class Rota {
   const Options& options_;
   Keeper& keeper_;
   std::unique_ptr<Poller> poller_;
-  std::unique_ptr<std::byte[]> staging_;
+  std::unique_ptr<Staging> staging_;
 };
 
 }  // namespace weft::link

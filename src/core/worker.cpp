@@ -109,6 +109,15 @@ void Worker::cancel(const void* context) {
   }
 }
 
+[[gnu::noinline]] Peer* Worker::other_known_route(fi_addr_t address) const {
+  if (routes_.empty() || routes_version_ != addresses_->version()) {
+    return fixed_peer_ != nullptr && !fixed_peer_->is_hanging_up() ? fixed_peer_ : nullptr;
+  }
+  const uint64_t context = addresses_->context_of(address);
+  const uint64_t index = addresses_->index_of(address);
+  return context < routes_.size() && index < routes_[context].size() ? routes_[context][index] : nullptr;
+}
+
 [[gnu::noinline]] Peer* Worker::find_route(fi_addr_t address) {
   if (config_.connected) {
     return nullptr;
@@ -126,6 +135,7 @@ void Worker::cancel(const void* context) {
   routes_.resize(std::max<size_t>(routes_.size(), context + 1));
   routes_[context].resize(std::max<size_t>(routes_[context].size(), index + 1));
   routes_[context][index] = &peer;
+  first_routes_ = routes_[0];
   peer.routed = true;
   return &peer;
 }
@@ -140,6 +150,7 @@ void Worker::clear_routes() {
     }
   }
   routes_.clear();
+  first_routes_ = {};
   routes_version_ = addresses_ ? addresses_->version() : 0;
 }
 

@@ -156,13 +156,10 @@ class Worker final : private link::Hub::Owner {
   bool pump();
   bool is_inherited() const { return generation_ != os::Descriptor::generation(); }
   Peer* known_route(fi_addr_t address) const {
-    if (routes_.empty() || routes_version_ != addresses_->version()) [[unlikely]] {
-      return fixed_peer_ != nullptr && !fixed_peer_->is_hanging_up() ? fixed_peer_ : nullptr;
-    }
-    const uint64_t context = addresses_->context_of(address);
-    const uint64_t index = addresses_->index_of(address);
-    return context < routes_.size() && index < routes_[context].size() ? routes_[context][index] : nullptr;
+    return address < first_routes_.size() && routes_version_ == addresses_->version() ? first_routes_[address]
+                                                                                      : other_known_route(address);
   }
+  Peer* other_known_route(fi_addr_t address) const;
   Peer* route(fi_addr_t address) {
     Peer* const known = known_route(address);
     return known != nullptr ? known : find_route(address);
@@ -191,6 +188,7 @@ class Worker final : private link::Hub::Owner {
   List<Peer, Busy> busy_;
   std::shared_ptr<AddressTable> addresses_;
   std::vector<std::vector<Peer*>> routes_;  ///< By the peer's context and its index in the address vector.
+  std::span<Peer*> first_routes_;           ///< Those to first contexts, whose addresses are their indexes.
   uint64_t routes_version_ = 0;
   Outlet send_outlet_;
   Outlet receive_outlet_;

@@ -262,6 +262,7 @@ void Worker::stop() {
   const std::lock_guard service_lock(port->service().mutex());
   const std::lock_guard lock(mailbox_->lock());
   routes_.clear();
+  first_routes_ = {};
   hub_.reset();
 }
 

@@ -8,6 +8,9 @@ namespace {
 // Held bytes leave within two ticks. After the service has found work, it looks sooner for a while.
 constexpr Duration tick_max = 1ms;
 constexpr Duration tick_min = 125us;
+// A tick takes a few percent of a millisecond from an application that shares the core, so when nothing is held it
+// waits.
+constexpr Duration slow_tick = 5ms;
 // Starting the ticks costs the application a system call, so they outlast a short pause.
 constexpr int quiet_ticks_max = 8;
 // Output that waits for memory has no event to wake it.
@@ -23,6 +26,17 @@ void Attendant::start_ticking() {
   post();
 }
 
+void Attendant::quicken() {
+  if (quick_ticks_.exchange(quick_ticks_max) == 0 && ticking_.load()) {
+    post();
+  }
+}
+
+bool Attendant::is_quick() {
+  int left = quick_ticks_.load();
+  return left != 0 && (!quick_ticks_.compare_exchange_strong(left, left - 1) || left > 1);
+}
+
 bool Attendant::do_chores(Time now) {
   const bool warm = hub_.rota().tick(now);
   hub_.forget_unused();
@@ -34,7 +48,11 @@ bool Attendant::do_chores(Time now) {
 void Attendant::relieve() {
   hub_.rota().disarm();
   hub_.rota().suspect_sockets();
-  if (do_chores(service().network().now()) || in_charge_ || hub_.owner().owes()) {
+  const bool is_urgent = in_charge_ || hub_.owner().owes();
+  if (is_urgent) {
+    quicken();
+  }
+  if (do_chores(service().network().now()) || is_urgent) {
     if (!ticking_.load(std::memory_order_relaxed)) {
       start_ticking();
     }
@@ -71,6 +89,7 @@ bool Attendant::stand_in(Time now) {
         continue;
       }
     }
+    rota.watch_all();
     watch_.change(EPOLLIN | EPOLLONESHOT);
     return false;
   }
@@ -87,7 +106,7 @@ void Attendant::run(Time now) {
     } else {
       watch_.change(EPOLLIN | EPOLLONESHOT);
     }
-    run_at(checking_ ? now + tick_ : deadline_.load());
+    run_at(!checking_ ? deadline_.load() : now + (is_quick() ? tick_ : slow_tick));
     return;
   }
   const std::unique_lock lock(hub_.lock(), std::try_to_lock);

@@ -26,11 +26,17 @@ class Attendant final : public Task, public Rota::Keeper {
       relieve();
     }
   }
-  void want_ticks() override {
+  void want_slow_ticks() override {
     quiet_ticks_ = 0;
     if (!ticking_.load(std::memory_order_relaxed)) [[unlikely]] {
       start_ticking();
     }
+  }
+  void want_ticks() override {
+    if (quick_ticks_.load(std::memory_order_relaxed) != quick_ticks_max) [[unlikely]] {
+      quicken();
+    }
+    want_slow_ticks();
   }
   /// The application will not poll for now. From here on, any arrival that it does not see to wakes the service.
   void take_charge();
@@ -40,7 +46,11 @@ class Attendant final : public Task, public Rota::Keeper {
   void stop_watching() { watch_ = {}; }
 
  private:
+  static constexpr int quick_ticks_max = 8;
+
   void run(Time now) override;
+  void quicken();
+  bool is_quick();
   void relieve();
   void start_ticking();
   bool stand_in(Time now);
@@ -50,6 +60,7 @@ class Attendant final : public Task, public Rota::Keeper {
   std::atomic<bool> flag_ = false;
   std::atomic<bool> ticking_ = false;
   std::atomic<Time> deadline_ = os::never;
+  std::atomic<int> quick_ticks_ = 0;  ///< How many more must come each millisecond.
   int quiet_ticks_ = 0;
   bool in_charge_ = false;
   Watch watch_;

@@ -13,14 +13,22 @@ Link::Link(Rota& rota, Receiver& receiver, Path path, size_t borrow_bytes)
 Link::~Link() { rota_.remove(*this); }
 
 void Link::take_stream(std::unique_ptr<Stream> stream, uint64_t peer_received) {
+  watch_ = {};
+  stream_ = std::move(stream);
+  watch_stream();
+  if (watch_) {
+    on_stream(peer_received);
+  }
+}
+
+void Link::watch_stream() {
   try {
-    watch_ = Watch(rota_.poller(), stream->handle(), EPOLLIN, reinterpret_cast<uintptr_t>(this));
+    if (stream_ && !watch_) {
+      watch_ = Watch(rota_.poller(), stream_->handle(), EPOLLIN, reinterpret_cast<uintptr_t>(this));
+    }
   } catch (const std::exception& error) {
     end(Failure::of(os::code_of(error), error.what()));
-    return;
   }
-  stream_ = std::move(stream);
-  on_stream(peer_received);
 }
 
 void Link::end(Failure failure) {

@@ -112,6 +112,10 @@ class Link : public Hook<Known>, public Hook<Active>, public Hook<Held>, public 
 
   // The rest is the rota's.
   friend class Rota;
+  /// Has the rota's poller tell of the socket, unless it does. If that cannot be, the session ends.
+  void watch_stream();
+  /// Whether only arrivals are awaited, so that reading the socket does all that the poller would.
+  virtual bool may_go_unwatched() const { return false; }
   virtual void on_stream(uint64_t /*peer_received*/) {}
   /// Delivers what has arrived. True if there was anything.
   virtual bool poll() = 0;

@@ -11,6 +11,8 @@ constexpr int quiet_epolls_a_step = 16;
 // A ring dozes after two sweeps without a frame, and is no longer polled after three.
 constexpr int polls_a_sweep = 4096;
 constexpr int empty_reads_until_cold = 2000;
+// Leaving epoll and coming back cost what about ten arrivals save.
+constexpr int full_reads_until_unwatched = 64;
 // A store waits in the processor's buffer for well under a microsecond.
 constexpr Duration store_delay_max = 200us;
 
@@ -20,9 +22,15 @@ bool Rota::poll_hot() {
   polls_until_chores_ -= hot_poll_weight;
   if (hot_->poll()) {
     empty_hot_reads_ = 0;
+    if (full_hot_reads_ < full_reads_until_unwatched && ++full_hot_reads_ == full_reads_until_unwatched &&
+        hot_->may_go_unwatched()) {
+      hot_->watch_ = {};
+      keeper_.want_slow_ticks();
+    }
     return true;
   }
   if (++empty_hot_reads_ > empty_reads_until_cold) {
+    watch_all();
     hot_ = nullptr;
     quiet_epolls_ = 0;
   }
@@ -94,7 +102,7 @@ bool Rota::tick(Time now) {
       link.check_health(now);
     }
   }
-  return !warm_.empty();
+  return !warm_.empty() || full_hot_reads_ == full_reads_until_unwatched;
 }
 
 // A writer stores its frame and then loads the doze word with no fence between, so a frame can miss a doze that begins
@@ -124,6 +132,12 @@ void Rota::disarm() {
   }
 }
 
+void Rota::watch_all() {
+  if (std::exchange(full_hot_reads_, 0) == full_reads_until_unwatched) {
+    hot_->watch_stream();
+  }
+}
+
 void Rota::add(Link& link) {
   known_.push_back(link);
   socket_count_ += link.path() == Path::tcp ? 1 : 0;
@@ -134,6 +148,7 @@ void Rota::remove(Link& link) {
   socket_count_ -= link.path() == Path::tcp ? 1 : 0;
   if (hot_ == &link) {
     hot_ = nullptr;
+    full_hot_reads_ = 0;
   }
 }
 
@@ -143,7 +158,9 @@ void Rota::activate(Link& link) {
 }
 
 void Rota::heat(Link& link) {
-  if (std::exchange(hot_, &link) != &link) {
+  if (hot_ != &link) {
+    watch_all();
+    hot_ = &link;
     quiet_epolls_ = 0;  // The socket that was hot may well speak again.
   }
   empty_hot_reads_ = 0;
@@ -151,7 +168,7 @@ void Rota::heat(Link& link) {
 
 void Rota::keep_warm(Link& link) {
   enlist<Warm>(warm_, link);
-  keeper_.want_ticks();
+  keeper_.want_slow_ticks();
 }
 
 void Rota::report(Link& link) {

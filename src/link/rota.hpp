@@ -11,12 +11,15 @@ namespace weft::link {
 /// Decides which of a worker's links to look at, so that a poll costs the same with two peers or two thousand.
 ///
 /// Busy rings are polled each time, and quiet ones doze behind a doorbell. The socket that was used last is read
-/// directly, and epoll is asked about the others less and less often while it has nothing to tell.
+/// directly, and epoll is asked about the others less and less often while it has nothing to tell. A socket that stays
+/// hot leaves epoll, whose bookkeeping would add to the time of each arrival.
 class Rota {
  public:
   /// Makes sure that the links are looked after even if the application never calls again.
   class Keeper {
    public:
+    /// Within some milliseconds; or within two.
+    virtual void want_slow_ticks() = 0;
     virtual void want_ticks() = 0;
     virtual void watch(Poller& poller) = 0;
 
@@ -72,6 +75,8 @@ class Rota {
   /// which case the caller has to poll again a little later.
   bool arm(Time now);
   void disarm();
+  /// Makes sure that the poller tells of every socket, also of the hot one.
+  void watch_all();
 
   // For links.
   void add(Link& link);
@@ -80,6 +85,8 @@ class Rota {
   void heat(Link& link);
   void hold(Link& link) { enlist<Held>(held_, link); }
   void keep_warm(Link& link);
+  /// Bytes are held, which only a tick may send.
+  void hurry() { keeper_.want_ticks(); }
   void report(Link& link);
   /// Socket readiness is about to matter.
   void expect_events() { quiet_epolls_ = polls_until_chores_ = 0; }
@@ -112,6 +119,7 @@ class Rota {
   int chore_interval_ = 0;
   int quiet_epolls_ = 0;
   int empty_hot_reads_ = 0;
+  int full_hot_reads_ = 0;  ///< Since the socket was last sure to be watched.
   size_t socket_count_ = 0;
   bool epoll_wanted_ = false;
   bool dozed_in_sweep_ = false;

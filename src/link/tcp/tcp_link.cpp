@@ -74,6 +74,8 @@ void TcpLink::dispatch(bool more) {
   last_frame_end_ = queue_.end();
   if ((!in_burst_ && !more) || queue_.end() - queue_.written() >= held_bytes_max) {
     write();
+  } else {
+    rota_.hurry();
   }
   if (!std::exchange(in_burst_, true)) {
     rota_.hold(*this);
@@ -107,6 +109,7 @@ void TcpLink::write() {
     write_failed_ = io.broken();
     if (io.error != 0) {
       blocked_ = true;
+      watch_stream();
       watch_.change(EPOLLIN | EPOLLOUT);
       rota_.expect_events();
     }

@@ -43,6 +43,7 @@ class TcpLink final : public Link {
 
  private:
   void on_stream(uint64_t peer_received) override;
+  bool may_go_unwatched() const override { return !blocked_; }
   bool poll() override;
   bool on_event(uint32_t events) override;
   void flush() override;

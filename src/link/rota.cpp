@@ -3,11 +3,12 @@
 namespace weft::link {
 namespace {
 
-// An empty poll takes 10 to 20 ns and an empty epoll_wait about 200, so at this distance idle sockets cost about 2%.
-constexpr int chore_interval_max = 512;
+// An empty poll takes about 25 ns and an empty epoll_wait up to 400, so at this distance idle sockets cost under 2%.
+constexpr int chore_interval_max = 1024;
 // A poll that reads a socket is as slow as this many that do not.
 constexpr int hot_poll_weight = 16;
-constexpr int quiet_epolls_a_step = 16;
+// A socket that speaks after a silence waits for at most this share of it.
+constexpr int quiet_polls_a_step = 64;
 // A ring dozes after two sweeps without a frame, and is no longer polled after three.
 constexpr int polls_a_sweep = 4096;
 constexpr int empty_reads_until_cold = 2000;
@@ -32,7 +33,7 @@ bool Rota::poll_hot() {
   if (++empty_hot_reads_ > empty_reads_until_cold) {
     watch_all();
     hot_ = nullptr;
-    quiet_epolls_ = 0;
+    quiet_polls_ = 0;
   }
   return false;
 }
@@ -53,7 +54,7 @@ bool Rota::do_chores() {
       }
     }
   }
-  chore_interval_ = socket_count_ != 0 ? 1 + quiet_epolls_ / quiet_epolls_a_step : chore_interval_max;
+  chore_interval_ = socket_count_ != 0 ? 1 + quiet_polls_ / quiet_polls_a_step : chore_interval_max;
   polls_until_chores_ = chore_interval_;
   return worked;
 }
@@ -61,13 +62,13 @@ bool Rota::do_chores() {
 bool Rota::poll_sockets() {
   std::array<epoll_event, 64> events;
   const size_t count = poller_->poll(events);
-  quiet_epolls_ = std::min(quiet_epolls_ + 1, chore_interval_max * quiet_epolls_a_step);
+  quiet_polls_ = std::min(quiet_polls_ + chore_interval_, chore_interval_max * quiet_polls_a_step);
   epoll_wanted_ = count == events.size();
   bool worked = false;
   for (const epoll_event& event : std::span(events).first(count)) {
     Link& link = *reinterpret_cast<Link*>(event.data.u64);
     if (&link != hot_ && link.path() == Path::tcp) {
-      quiet_epolls_ = 0;
+      quiet_polls_ = 0;
     }
     worked |= link.on_event(event.events);
   }
@@ -161,7 +162,7 @@ void Rota::heat(Link& link) {
   if (hot_ != &link) {
     watch_all();
     hot_ = &link;
-    quiet_epolls_ = 0;  // The socket that was hot may well speak again.
+    quiet_polls_ = 0;  // The socket that was hot may well speak again.
   }
   empty_hot_reads_ = 0;
 }

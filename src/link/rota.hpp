@@ -89,7 +89,7 @@ class Rota {
   void hurry() { keeper_.want_ticks(); }
   void report(Link& link);
   /// Socket readiness is about to matter.
-  void expect_events() { quiet_epolls_ = polls_until_chores_ = 0; }
+  void expect_events() { quiet_polls_ = polls_until_chores_ = 0; }
 
   const Options& options() const { return options_; }
   /// These are made on first use, and throw if they cannot be.
@@ -117,7 +117,7 @@ class Rota {
 
   int polls_until_sweep_ = 0;
   int chore_interval_ = 0;
-  int quiet_epolls_ = 0;
+  int quiet_polls_ = 0;
   int empty_hot_reads_ = 0;
   int full_hot_reads_ = 0;  ///< Since the socket was last sure to be watched.
   size_t socket_count_ = 0;

@@ -1,10 +1,6 @@
 #pragma once
 
-#include <algorithm>
 #include <atomic>
-#include <thread>
-
-#include "os/clock.hpp"
 
 namespace weft::os {
 
@@ -17,26 +13,12 @@ class Idler {
     return empty_polls_ == 0;
   }
   void on_work() { empty_polls_ = 0; }
-
-  /// A yield pays when the core goes to others that poll and yield too. One that returns at once found nobody, and one
-  /// that lasts a time slice found somebody computing; after either, the next can be further off.
-  void yield() {
-    using namespace std::chrono_literals;
-    const Time before = Clock::now();
-    std::this_thread::yield();
-    const Duration away = Clock::now() - before;
-    const int interval = interval_.load(std::memory_order_relaxed);
-    const int next = away > 2ms ? interval_beside_computing : away > 2us ? interval / 32 : 2 * interval;
-    interval_.store(std::clamp(next, 1, interval_max), std::memory_order_relaxed);
-  }
+  void yield();
 
  private:
-  static constexpr int interval_max = 1024;
-  // Short enough that pollers which all wait this long do not take each other for computing.
-  static constexpr int interval_beside_computing = 256;
-
   int empty_polls_ = 0;
   std::atomic<int> interval_ = 64;
+  std::atomic<long> switches_ = 0;  ///< How often the thread had lost its core, as of the last call of yield().
 };
 
 }  // namespace weft::os

@@ -6,7 +6,7 @@ namespace weft::link::shm {
 namespace {
 
 // Enough to keep two cores copying; and a few stopped peers still leave the others something.
-constexpr uint32_t blocks_a_lease = 6;
+constexpr uint32_t blocks_a_lease = 4;
 
 }  // namespace
 

@@ -14,8 +14,9 @@ static_assert(Link::whole_frame_bytes <= Stamp::inline_bytes_max, "any transfer 
 
 // Four lines: a window of 64 such frames fits the ring.
 constexpr size_t ring_frame_bytes = 248;
-// The reader copies one piece out while the writer copies the next one in.
-constexpr size_t pool_frame_bytes = size_t{16} << 10;
+// The reader copies one piece out while the writer copies the next one in. A long run needs fewer and larger ones.
+constexpr size_t piece_bytes_min = size_t{16} << 10;
+constexpr size_t piece_bytes_max = CommonsMemory::block_bytes - os::cache_line_bytes;
 // The processor finds the rest of a frame by itself.
 constexpr size_t prefetched_bytes = 512;
 constexpr int frames_a_poll = 64;
@@ -71,7 +72,8 @@ Room ShmLink::reserve(size_t bytes, uintptr_t origin) {
     return starve();
   }
   // A short last piece is not worth a frame of its own.
-  const size_t pooled_bytes = bytes <= pool_frame_bytes + 1024 ? bytes : pool_frame_bytes;
+  const size_t pooled_bytes =
+      bytes <= piece_bytes_min + 1024 ? bytes : std::clamp(bytes / 2, piece_bytes_min, piece_bytes_max);
   if (std::byte* const frame = commons_.reserve(lease_, pooled_bytes, origin % os::cache_line_bytes)) {
     for (size_t offset = 0; offset < std::min(pooled_bytes, prefetched_bytes); offset += os::cache_line_bytes) {
       os::prefetch_for_write(frame + offset);

@@ -4,6 +4,8 @@ add_library(weft_core STATIC
   completion_queue.cpp
   crew.cpp
   inbox.cpp
+  inbox_arrivals.cpp
+  inbox_envelopes.cpp
   mailbox.cpp
   matcher.cpp
   origin_end.cpp
@@ -12,10 +14,12 @@ add_library(weft_core STATIC
   peer.cpp
   regions.cpp
   replies.cpp
+  routes.cpp
   target.cpp
   triggers.cpp
   worker.cpp
   worker_life.cpp
+  worker_reports.cpp
   worker_view.cpp)
 # Only libfabric's constants are used here, and none of its code.
 target_include_directories(weft_core SYSTEM PUBLIC ${libfabric_INCLUDE_DIRS})

@@ -20,6 +20,9 @@ struct Summary {
   uint8_t flags = 0;  ///< As in wire::Header.
 
   bool is_tagged() const { return (flags & wire::tagged) != 0; }
+  /// A payload that comes unasked counts as one or the other.
+  size_t injected_bytes() const { return (flags & wire::injected) != 0 ? size : 0; }
+  size_t credit() const { return size - injected_bytes(); }
 };
 
 /// A posted buffer.
@@ -52,6 +55,8 @@ struct Envelope : Label, Pooled {
   Storage storage;  ///< The payload, or the offer.
 
   Envelope() : id(0) {}
+  bool has_payload() const { return state == State::stored || state == State::arriving; }
+  bool is_with_sender() const { return state == State::announced || state == State::offered; }
 };
 
 /// Receives and unexpected messages. Workers that share one share its lock, too.

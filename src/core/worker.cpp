@@ -1,12 +1,12 @@
-// A worker's data path.
+// How a worker takes operations and makes progress.
 #include "core/worker.hpp"
 
 namespace weft::core {
-
-using link::Failure;
-using Kind = Request::Kind;
+namespace {
 
 constexpr int sends_between_looks = 4096;
+
+}  // namespace
 
 [[gnu::flatten]] ssize_t Worker::transmit(const Request& request) {
   if (is_inherited()) [[unlikely]] {
@@ -69,7 +69,7 @@ constexpr int sends_between_looks = 4096;
   Identity source = any_source;
   bool is_usual = (posting.flags & (FI_PEEK | FI_CLAIM)) == 0;
   if (posting.source != FI_ADDR_UNSPEC && config_.directed_receives) {
-    const Peer* const peer = known_route(posting.source);
+    const Peer* const peer = routes_.known(posting.source);
     is_usual = is_usual && peer != nullptr && peer->link() != nullptr;
     source = is_usual ? peer->key().identity : any_source;
   }
@@ -84,9 +84,9 @@ constexpr int sends_between_looks = 4096;
   Identity source = any_source;
   Peer* peer = nullptr;
   const bool is_claim = (posting.flags & (FI_CLAIM | FI_PEEK)) == FI_CLAIM;
-  if (posting.source != FI_ADDR_UNSPEC && config_.directed_receives && addresses_ && !is_claim) {
+  if (posting.source != FI_ADDR_UNSPEC && config_.directed_receives && routes_.table() && !is_claim) {
     peer = hub_ ? route(posting.source) : nullptr;
-    const auto address = peer == nullptr ? addresses_->at(posting.source) : std::nullopt;
+    const auto address = peer == nullptr ? routes_.table()->at(posting.source) : std::nullopt;
     if (peer == nullptr && !address) [[unlikely]] {
       return -FI_EINVAL;
     }
@@ -109,49 +109,11 @@ void Worker::cancel(const void* context) {
   }
 }
 
-[[gnu::noinline]] Peer* Worker::other_known_route(fi_addr_t address) const {
-  if (routes_.empty() || routes_version_ != addresses_->version()) {
-    return fixed_peer_ != nullptr && !fixed_peer_->is_hanging_up() ? fixed_peer_ : nullptr;
-  }
-  const uint64_t context = addresses_->context_of(address);
-  const uint64_t index = addresses_->index_of(address);
-  return context < routes_.size() && index < routes_[context].size() ? routes_[context][index] : nullptr;
-}
-
 [[gnu::noinline]] Peer* Worker::find_route(fi_addr_t address) {
   if (config_.connected) {
-    return nullptr;
+    return fixed_peer_ != nullptr && !fixed_peer_->is_hanging_up() ? fixed_peer_ : nullptr;
   }
-  if (routes_version_ != addresses_->version()) {
-    clear_routes();
-  }
-  const uint64_t context = addresses_->context_of(address);
-  const uint64_t index = addresses_->index_of(address);
-  const std::optional<link::Address> found = addresses_->at(address);
-  if (!found || context > UINT8_MAX) {
-    return nullptr;
-  }
-  auto& peer = static_cast<Peer&>(hub_->contact(*found, static_cast<uint8_t>(context)));
-  routes_.resize(std::max<size_t>(routes_.size(), context + 1));
-  routes_[context].resize(std::max<size_t>(routes_[context].size(), index + 1));
-  routes_[context][index] = &peer;
-  first_routes_ = routes_[0];
-  peer.routed = true;
-  return &peer;
-}
-
-void Worker::clear_routes() {
-  for (const std::vector<Peer*>& peers : routes_) {
-    for (Peer* const peer : peers) {
-      if (peer != nullptr) {
-        peer->routed = false;
-        hub_->release(*peer);
-      }
-    }
-  }
-  routes_.clear();
-  first_routes_ = {};
-  routes_version_ = addresses_ ? addresses_->version() : 0;
+  return routes_.find(address, *hub_);
 }
 
 bool Worker::progress() {
@@ -210,128 +172,6 @@ size_t Worker::eager_bytes_max(link::Link& link) const {
   return std::min(config_.eager_bytes_max, link.path() == link::Path::tcp ? tcp_bytes
                                            : is_copied_once               ? local_eager_bytes
                                                                           : copied_twice_bytes);
-}
-
-void Worker::report_request(Kind kind, const Notice& notice, uint64_t tag, size_t size, Failure failure) {
-  struct Form {
-    uint64_t flags;
-    Event event;
-  };
-  static constexpr std::array<Form, 6> forms{{
-      {FI_MSG | FI_SEND, Event::send},
-      {FI_TAGGED | FI_SEND, Event::send},
-      {FI_RMA | FI_WRITE, Event::write},
-      {FI_RMA | FI_READ, Event::read},
-      {FI_ATOMIC | FI_WRITE, Event::write},
-      {FI_ATOMIC | FI_READ, Event::read},
-  }};
-  const Form& form = forms[static_cast<size_t>(kind)];
-  if (!closing_) [[likely]] {
-    send_outlet_.report(notice, {.context = notice.context, .flags = form.flags, .tag = tag, .failure = failure},
-                        counter(form.event), size);
-  }
-}
-
-Completion Worker::describe(Peer& peer, uint64_t tag, const Summary& summary) {
-  const bool has_data = (summary.flags & wire::has_data) != 0;
-  return {.flags = FI_RECV | (summary.is_tagged() ? FI_TAGGED : FI_MSG) | (has_data ? FI_REMOTE_CQ_DATA : 0),
-          .size = summary.size,
-          .data = has_data ? summary.data : 0,
-          .tag = tag,
-          .source = source_of(peer)};
-}
-
-void Worker::report_receive(Peer& peer, Receive& receive, size_t place, uint64_t tag, const Summary& summary,
-                            Failure failure) {
-  Notice notice = receive.notice;
-  Completion completion = describe(peer, tag, summary);
-  completion.context = notice.context;
-  completion.buffer = receive.buffers.at(place).data();
-  completion.failure = failure;
-  if (const size_t room = receive.buffers.size() - place; failure) [[unlikely]] {
-    completion.size = 0;
-  } else if (summary.size > room) [[unlikely]] {
-    completion.size = room;
-    completion.overflow = summary.size - room;
-    completion.failure = Failure::of(FI_ETRUNC, "a message of ", summary.size, " bytes from ", peer.name(),
-                                     " was truncated to fit a buffer of ", room);
-  } else if (config_.source_errors && completion.source == FI_ADDR_NOTAVAIL) [[unlikely]] {
-    completion.failure = introduce(peer);
-  }
-  const bool is_last_of_many = receive.multi && receive.spent && receive.arriving == 1;
-  if (is_last_of_many && !receive.parting) [[unlikely]] {
-    completion.flags |= FI_MULTI_RECV;
-    notice.entry = true;
-  }
-  if (!closing_) [[likely]] {
-    receive_outlet_.report(notice, completion, counter(Event::receive), completion.size);
-  }
-  if (is_last_of_many && receive.parting) [[unlikely]] {
-    report_return(receive);
-  }
-  mailbox_->settle(receive);
-}
-
-Failure Worker::introduce(Peer& peer) {
-  try {
-    if (receive_outlet_.queue()) {
-      receive_outlet_.queue()->introduce(peer.introduction());
-    }
-  } catch (const std::bad_alloc&) {
-    return {};  // The message is delivered as without FI_SOURCE_ERR.
-  }
-  return Failure::of(FI_EADDRNOTAVAIL, "the sender, ", peer.name(),
-                     ", is not in the address vector; err_data has its address");
-}
-
-void Worker::report_return(const Receive& receive) {
-  const uint64_t kind = FI_RECV | (receive.tagged ? FI_TAGGED : FI_MSG);
-  const Completion completion{.context = receive.notice.context,
-                              .flags = (receive.parting ? kind : 0) | (receive.multi ? FI_MULTI_RECV : 0),
-                              .tag = receive.tag,
-                              .failure = receive.parting};
-  if (receive.parting && !closing_) {
-    receive_outlet_.report(receive.notice, completion, counter(Event::receive), 0);
-  } else {
-    receive_outlet_.push(completion);
-  }
-}
-
-void Worker::fail(const Request& request, Failure failure) {
-  const std::lock_guard lock(mailbox_->lock());
-  report_request(request.kind, request.notice, request.tag, 0, failure);
-}
-
-void Worker::fail(const Posting& posting, Failure failure) {
-  Receive receive;
-  receive.notice = posting.notice;
-  receive.tagged = posting.tagged;
-  receive.tag = posting.tag;
-  receive.parting = failure;
-  const std::lock_guard lock(mailbox_->lock());
-  report_return(receive);
-}
-
-fi_addr_t Worker::source_of(Peer& peer) {
-  if (!config_.sources || !addresses_) {
-    return FI_ADDR_NOTAVAIL;
-  }
-  return peer.address != FI_ADDR_NOTAVAIL && peer.address_version == addresses_->version() ? peer.address
-                                                                                           : look_up(peer);
-}
-
-[[gnu::noinline]] fi_addr_t Worker::look_up(Peer& peer) {
-  peer.address_version = addresses_->version();
-  peer.address = FI_ADDR_NOTAVAIL;
-  try {
-    peer.address = addresses_->find(peer.key().identity);
-    for (const Identity alias : peer.aliases()) {
-      peer.address = std::min(peer.address, addresses_->find(alias));
-    }
-  } catch (const std::bad_alloc&) {
-    return FI_ADDR_NOTAVAIL;  // Without memory for the index, the source is unknown for now.
-  }
-  return peer.address;
 }
 
 void Worker::pause(Peer& peer) {

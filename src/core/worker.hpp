@@ -5,11 +5,11 @@
 #include <string>
 #include <vector>
 
-#include "core/address_table.hpp"
 #include "core/budget.hpp"
 #include "core/crew.hpp"
 #include "core/outlet.hpp"
 #include "core/peer.hpp"
+#include "core/routes.hpp"
 #include "link/hub.hpp"
 
 namespace weft::core {
@@ -124,7 +124,7 @@ class Worker final : private link::Hub::Owner {
   /// A receive ends without a message.
   void report_return(const Receive& receive);
   Completion describe(Peer& peer, uint64_t tag, const Summary& summary);
-  fi_addr_t source_of(Peer& peer);
+  fi_addr_t source_of(Peer& peer) const { return config_.sources ? routes_.address_of(peer) : FI_ADDR_NOTAVAIL; }
 
   void mark_busy(Peer& peer);
   void pause(Peer& peer);
@@ -155,21 +155,14 @@ class Worker final : private link::Hub::Owner {
   bool poll();
   bool pump();
   bool is_inherited() const { return generation_ != os::Descriptor::generation(); }
-  Peer* known_route(fi_addr_t address) const {
-    return address < first_routes_.size() && routes_version_ == addresses_->version() ? first_routes_[address]
-                                                                                      : other_known_route(address);
-  }
-  Peer* other_known_route(fi_addr_t address) const;
   Peer* route(fi_addr_t address) {
-    Peer* const known = known_route(address);
+    Peer* const known = routes_.known(address);
     return known != nullptr ? known : find_route(address);
   }
   Peer* find_route(fi_addr_t address);
-  void clear_routes();
   ssize_t transmit_later(Peer& peer, const Request& request);
   void look_for_pause();
   ssize_t receive_unusual(const Posting& posting);
-  fi_addr_t look_up(Peer& peer);
   link::Failure introduce(Peer& peer);
   void resume_paused(Peer& peer, size_t envelopes);
   template <typename Visit>
@@ -186,10 +179,7 @@ class Worker final : private link::Hub::Owner {
   uint16_t direct_sends_ = 0;
   std::atomic<uint64_t> polls_ = 0;
   List<Peer, Busy> busy_;
-  std::shared_ptr<AddressTable> addresses_;
-  std::vector<std::vector<Peer*>> routes_;  ///< By the peer's context and its index in the address vector.
-  std::span<Peer*> first_routes_;           ///< Those to first contexts, whose addresses are their indexes.
-  uint64_t routes_version_ = 0;
+  Routes routes_;
   Outlet send_outlet_;
   Outlet receive_outlet_;
   std::array<std::shared_ptr<Counter>, 6> counters_;

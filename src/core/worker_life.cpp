@@ -23,7 +23,7 @@ void Worker::share_mailbox(const Worker& other) {
 
 void Worker::bind(std::shared_ptr<AddressTable> addresses) {
   const std::lock_guard lock(mailbox_->lock());
-  addresses_ = std::move(addresses);
+  routes_.bind(std::move(addresses));
 }
 
 void Worker::bind(bool sending, std::shared_ptr<CompletionQueue> queue) {
@@ -76,7 +76,9 @@ void Worker::adopt_bindings(Worker& user) {
   }
   auto& own_counter = user.counters_[static_cast<size_t>(Event::receive)];
   own_counter = own_counter ? own_counter : counters_[static_cast<size_t>(Event::receive)];
-  addresses_ = addresses_ ? addresses_ : user.addresses_;
+  if (!routes_.table()) {
+    routes_.bind(user.routes_.table());
+  }
 }
 
 size_t Worker::min_multi_receive_bytes(std::optional<size_t> change) {
@@ -116,7 +118,7 @@ void Worker::forget(const Region& region) {
 std::unique_ptr<link::Contact> Worker::make_contact(link::PeerKey key) { return std::make_unique<Peer>(*this, key); }
 
 void Worker::on_renamed(Identity before, Identity after) {
-  clear_routes();
+  routes_.clear(*hub_);
   mailbox_->rename_source(*this, before, after);
 }
 
@@ -261,8 +263,7 @@ void Worker::stop() {
   const std::shared_ptr<link::Port> port = hub_->switchboard().port();
   const std::lock_guard service_lock(port->service().mutex());
   const std::lock_guard lock(mailbox_->lock());
-  routes_.clear();
-  first_routes_ = {};
+  routes_.clear(*hub_);
   hub_.reset();
 }
 

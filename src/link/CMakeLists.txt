@@ -20,5 +20,7 @@ add_library(weft_link STATIC
   shm/cross_memory.cpp
   shm/shm_link.cpp
   tcp/send_queue.cpp
-  tcp/tcp_link.cpp)
+  tcp/tcp_link.cpp
+  tcp/tcp_receive.cpp
+  tcp/tcp_send.cpp)
 target_link_libraries(weft_link PUBLIC weft_os Boost::headers PkgConfig::libsodium)

@@ -17,12 +17,13 @@ weft_add_test(ofi_test NODES 3
     regions_test.cpp
     rma_test.cpp
     settings_test.cpp
+    triggers_test.cpp
     waiting_test.cpp
   LIBRARIES ofi_fixture)
 if(NOT WEFT_SANITIZE)
   target_sources(ofi_test PRIVATE allocation_test.cpp)
 endif()
-set_target_properties(ofi_test PROPERTIES UNITY_BUILD_BATCH_SIZE 8)
+set_target_properties(ofi_test PROPERTIES UNITY_BUILD_BATCH_SIZE 9)
 add_dependencies(ofi_test weft-fi)
 
 weft_add_test(gni_test NODES 2 SOURCES gni_test.cpp LIBRARIES ofi_fixture)

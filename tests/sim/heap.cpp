@@ -34,6 +34,13 @@ void* operator new(size_t size) {
 void* operator new[](size_t size) { return operator new(size); }
 void* operator new(size_t size, const std::nothrow_t& /*tag*/) noexcept { return allocate(size); }
 void* operator new[](size_t size, const std::nothrow_t& /*tag*/) noexcept { return allocate(size); }
+void* operator new(size_t size, std::align_val_t alignment) {
+  operator delete(operator new(1));  // It fails when another would.
+  ++live_count;
+  return std::aligned_alloc(static_cast<size_t>(alignment), size);
+}
+void operator delete(void* memory, std::align_val_t /*alignment*/) noexcept { release(memory); }
+void operator delete(void* memory, size_t /*size*/, std::align_val_t /*alignment*/) noexcept { release(memory); }
 void operator delete(void* memory) noexcept { release(memory); }
 void operator delete[](void* memory) noexcept { release(memory); }
 void operator delete(void* memory, size_t /*size*/) noexcept { release(memory); }

@@ -12,6 +12,7 @@
 #include <iostream>
 
 #include "sim/simulation.hpp"
+#include "support/exit.hpp"
 
 namespace weft::sim {
 namespace {
@@ -61,7 +62,7 @@ bool passes(uint64_t seed, bool verbose, Tally& tally) {
       fail(os::Text("leaked ", live_allocations() - allocations, " allocations and ", open_descriptors() - descriptors,
                     " descriptors"));
     }
-    std::_Exit(0);
+    test::exit_child(0);
   }
   int status = -1;
   waitpid(child, &status, 0);

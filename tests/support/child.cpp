@@ -19,6 +19,8 @@ extern "C" [[gnu::visibility("default")]] const char* __tsan_default_options() {
   return "die_after_fork=0:report_signal_unsafe=0";
 }
 
+#include "support/exit.hpp"
+
 namespace weft::test {
 namespace {
 
@@ -58,7 +60,7 @@ void enter(const std::string& node) {
     ADD_FAILURE() << "in a child process: " << error.what();
   }
   fflush(nullptr);
-  _exit(::testing::Test::HasFailure() ? 1 : 0);
+  exit_child(::testing::Test::HasFailure() ? 1 : 0);
 }
 
 }  // namespace

@@ -11,6 +11,7 @@ namespace weft::link::tcp {
 /// Comes before each frame on the wire.
 struct Prefix {
   enum class Kind : uint16_t { frame = 1, acknowledgement, goodbye };
+  static constexpr size_t frame_bytes_max = (size_t{32} << 10) + 256;
 
   Kind kind;
   uint16_t frame_bytes;

@@ -1,6 +1,6 @@
 /*
  * The extensions of Cray's GNI provider that weft serves under `weft exec --as gni`, with GNI's names and ABI.
- * fi_weft(7) says which values have an effect.
+ * weft's docs/gni.md says which values have an effect.
  */
 #ifndef FI_EXT_GNI_H
 #define FI_EXT_GNI_H

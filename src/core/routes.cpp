@@ -1,0 +1,63 @@
+#include "core/routes.hpp"
+
+#include "link/hub.hpp"
+
+namespace weft::core {
+
+[[gnu::noinline]] Peer* Routes::known_in_any_context(fi_addr_t address) const {
+  if (peers_.empty() || version_ != table_->version()) {
+    return nullptr;
+  }
+  const uint64_t context = table_->context_of(address);
+  const uint64_t index = table_->index_of(address);
+  return context < peers_.size() && index < peers_[context].size() ? peers_[context][index] : nullptr;
+}
+
+Peer* Routes::find(fi_addr_t address, link::Hub& hub) {
+  if (version_ != table_->version()) {
+    clear(hub);
+  }
+  const uint64_t context = table_->context_of(address);
+  const uint64_t index = table_->index_of(address);
+  const std::optional<link::Address> found = table_->at(address);
+  if (!found || context > UINT8_MAX) {
+    return nullptr;
+  }
+  auto& peer = static_cast<Peer&>(hub.contact(*found, static_cast<uint8_t>(context)));
+  peers_.resize(std::max<size_t>(peers_.size(), context + 1));
+  peers_[context].resize(std::max<size_t>(peers_[context].size(), index + 1));
+  peers_[context][index] = &peer;
+  first_ = peers_[0];
+  peer.routed = true;
+  return &peer;
+}
+
+void Routes::clear(link::Hub& hub) {
+  for (const std::vector<Peer*>& context : peers_) {
+    for (Peer* const peer : context) {
+      if (peer != nullptr) {
+        peer->routed = false;
+        hub.release(*peer);
+      }
+    }
+  }
+  peers_.clear();
+  first_ = {};
+  version_ = table_ ? table_->version() : 0;
+}
+
+[[gnu::noinline]] fi_addr_t Routes::look_up(Peer& peer) const {
+  peer.address_version = table_->version();
+  peer.address = FI_ADDR_NOTAVAIL;
+  try {
+    peer.address = table_->find(peer.key().identity);
+    for (const Identity alias : peer.aliases()) {
+      peer.address = std::min(peer.address, table_->find(alias));
+    }
+  } catch (const std::bad_alloc&) {
+    return FI_ADDR_NOTAVAIL;  // Without memory for the index, the source is unknown for now.
+  }
+  return peer.address;
+}
+
+}  // namespace weft::core

@@ -7,6 +7,7 @@
 
 #include <array>
 #include <cstring>
+#include <fstream>
 
 #include "cli/libraries.hpp"
 #include "os/descriptor.hpp"
@@ -123,6 +124,16 @@ std::optional<Program> Program::examine(const std::string& command) {
         program.runtime == Runtime::open_mpi_5 && !library_path.empty() && Libraries(file, "").has("libopen-rte.so");
   }
   return program;
+}
+
+bool Program::is_python() const {
+  std::array<char, 128> start{};
+  if (std::error_code ignored; fs::is_regular_file(path, ignored)) {
+    std::ifstream(path).getline(start.data(), start.size());
+  }
+  const std::string_view line = start.data();
+  return path.filename().string().starts_with("python") ||
+         (line.starts_with("#!") && line.find("python") != std::string_view::npos);
 }
 
 std::string_view Program::runtime_name() const {

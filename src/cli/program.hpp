@@ -39,6 +39,8 @@ struct Program {
   /// Finds `command` as a shell would and examines it, without running it. Empty if there is no such file.
   static std::optional<Program> examine(const std::string& command);
 
+  /// Whether it is a Python interpreter, or a script for one.
+  bool is_python() const;
   /// For people: "MPICH", "Open MPI 5 or newer".
   std::string_view runtime_name() const;
 };

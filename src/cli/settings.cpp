@@ -41,7 +41,7 @@ std::string provider_folder(const Selection& selection) {
   return folder;
 }
 
-void add_open_mpi(std::vector<Setting>& settings, const std::string& provider) {
+void add_open_mpi(std::vector<Setting>& settings, const std::string& provider, bool is_python) {
   settings.push_back({"OMPI_MCA_opal_common_ofi_provider_include", provider});
   // The rest hang together: under another pml or mtl they would leave it no way to the other ranks.
   if (admits(from_environment("OMPI_MCA_pml"), "cm") && admits(from_environment("OMPI_MCA_mtl"), "ofi")) {
@@ -51,7 +51,8 @@ void add_open_mpi(std::vector<Setting>& settings, const std::string& provider) {
                                      {"OMPI_MCA_osc", "^ucx"},
                                      {"OMPI_MCA_osc_rdma_btls", "ofi"}});
     // Only Open MPI 4 has this one. It puts windows on messages, since its dynamic ones fail on libfabric's RMA.
-    settings.push_back({"OMPI_MCA_osc_rdma_mtls", "ofi"});
+    // But it has no such windows under MPI_THREAD_MULTIPLE, which mpi4py asks for.
+    settings.push_back({"OMPI_MCA_osc_rdma_mtls", is_python ? "none" : "ofi"});
   }
 }
 
@@ -106,7 +107,7 @@ std::vector<Setting> libfabric_settings(const Selection& selection) {
   return settings;
 }
 
-std::vector<Setting> runtime_settings(const Selection& selection) {
+std::vector<Setting> runtime_settings(const Selection& selection, bool is_python) {
   if (!user_admits(selection.provider())) {
     return {};
   }
@@ -117,7 +118,7 @@ std::vector<Setting> runtime_settings(const Selection& selection) {
   if (selection.all_traffic && !user_told_mpich("NOLOCAL") && !user_told_mpich("NO_LOCAL")) {
     settings.push_back({"MPIR_CVAR_NOLOCAL", "1"});
   }
-  add_open_mpi(settings, selection.provider());
+  add_open_mpi(settings, selection.provider(), is_python);
   settings.push_back({"SHMEM_OFI_PROVIDER", selection.provider()});
   return without_users_own(std::move(settings));
 }

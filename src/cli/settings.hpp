@@ -27,7 +27,7 @@ struct Setting {
 std::vector<Setting> libfabric_settings(const Selection& selection);
 
 /// Likewise, those that make MPICH, Open MPI and Sandia OpenSHMEM use it. None if FI_PROVIDER rules it out.
-std::vector<Setting> runtime_settings(const Selection& selection);
+std::vector<Setting> runtime_settings(const Selection& selection, bool is_python = false);
 
 /// Puts the settings into this process's environment.
 void apply_settings(const std::vector<Setting>& settings);

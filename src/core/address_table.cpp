@@ -52,17 +52,21 @@ fi_addr_t AddressTable::insert_shared(const Address& address) {
   if (const fi_addr_t known = find_locked(address.identity()); known != FI_ADDR_NOTAVAIL) {
     return known;
   }
-  // The lowest free place, which is the end unless something was ever removed.
-  fi_addr_t index = version() == 0 ? header_->size.load() : 0;
-  while (entry(index) != nullptr) {
-    ++index;
-  }
+  const fi_addr_t index = vacancies_.empty() ? header_->size.load() : *vacancies_.begin();
   if (index >= shared_map_.size()) {
     throw os::Error(FI_ENOSPC, "the named address vector is full at ", shared_map_.size(), "; raise fi_av_attr.count");
   }
+  if (!vacancies_.empty()) {
+    by_identity_.emplace(address.identity(), index);
+  }
   shared_entries_[index] = address;
   shared_map_[index] = index;
-  ++(index == header_->size ? header_->size : header_->version);  // Last, since readers take no lock.
+  // Last, since readers take no lock.
+  if (vacancies_.erase(index) != 0) {
+    change_version();
+  } else {
+    ++header_->size;
+  }
   return index;
 }
 
@@ -79,9 +83,12 @@ bool AddressTable::remove(fi_addr_t address) {
     by_identity_.erase(own);
   }
   *found = {};
-  ++header_->version;
+  change_version();
   return true;
 }
+
+// The index has kept up with this change, so it is still good if it was before.
+void AddressTable::change_version() { indexed_version_ += header_->version++ == indexed_version_ ? 1 : 0; }
 
 std::optional<Address> AddressTable::at(fi_addr_t address) const {
   const std::lock_guard lock(mutex_);
@@ -98,11 +105,14 @@ fi_addr_t AddressTable::find_locked(link::Identity identity) {
   if (!shared_map_.empty() && indexed_version_ != version()) {
     indexed_version_ = version();
     by_identity_.clear();
+    vacancies_.clear();
     indexed_ = 0;
   }
   for (; indexed_ < header_->size && (shared_map_.empty() || indexed_ < shared_map_.size()); ++indexed_) {
     if (const Address* const found = entry(indexed_)) {
       by_identity_.emplace(found->identity(), indexed_);
+    } else {
+      vacancies_.insert(indexed_);
     }
   }
   fi_addr_t lowest = FI_ADDR_NOTAVAIL;

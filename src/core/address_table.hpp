@@ -41,6 +41,7 @@ class AddressTable {
 
   link::Address* entry(fi_addr_t address) const;
   fi_addr_t insert_shared(const link::Address& address);
+  void change_version();
   fi_addr_t find_locked(link::Identity identity);
 
   Header own_header_{};

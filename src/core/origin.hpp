@@ -56,6 +56,8 @@ class Origin final : private link::Sink {
   /// Accepts a request, or throws.
   void queue(const Request& request);
   bool cancel(const void* context);
+  /// Cancels the sends that wait for their receives.
+  void withdraw_all();
 
   /// Writes what the link has room for, and copies a chunk for the peer. True if it did any of that.
   bool pump();
@@ -101,6 +103,7 @@ class Origin final : private link::Sink {
   void await_answer(Operation& operation);
   void on_sent(Operation& operation);
   bool pump_payloads();
+  bool withdraw(Operation& operation);
   void retire_announcement(Operation& operation);
   void end(Operation& operation, link::Failure failure);
 

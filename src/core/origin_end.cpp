@@ -155,12 +155,25 @@ void Origin::on_flow_control(const wire::Header& header) {
   }
 }
 
+bool Origin::withdraw(Operation& operation) {
+  if (operation.stage != Stage::awaiting_match ||
+      (operation.offer && !peer_.link()->bulk()->withdraw(*operation.offer))) {
+    return false;
+  }
+  peer_.replies().send(link::bytes_of(wire::Transfer{{.kind = wire::Kind::withdraw}, operation.id}));
+  end(operation, Failure::plain(FI_ECANCELED));
+  return true;
+}
+
+void Origin::withdraw_all() {
+  for (auto next = announced_.begin(); next != announced_.end();) {
+    withdraw(*next++);
+  }
+}
+
 bool Origin::cancel(const void* context) {
   for (Operation& operation : announced_) {
-    if (operation.notice.context == context && operation.stage == Stage::awaiting_match &&
-        (!operation.offer || peer_.link()->bulk()->withdraw(*operation.offer))) {
-      peer_.replies().send(link::bytes_of(wire::Transfer{{.kind = wire::Kind::withdraw}, operation.id}));
-      end(operation, Failure::plain(FI_ECANCELED));
+    if (operation.notice.context == context && withdraw(operation)) {
       return true;
     }
   }

@@ -65,17 +65,17 @@ void Triggers::review() {
 
 void Triggers::run_due() {
   const std::lock_guard lock(mutex_);
-  // Work may itself move a counter.
-  while (signalled_.exchange(false)) {
-    // All that is due is taken out first, since some of it may set its own counter back.
-    Queue due;
-    for (auto& [counter, queue] : waiting_) {
-      take_due(*counter, queue, due);
+  // Work may itself move a counter, forward or back. So all that is due is taken out before each piece of it.
+  for (Queue due;; due.extract(due.begin()).mapped().act(false)) {
+    while (signalled_.exchange(false)) {
+      for (auto& [counter, queue] : waiting_) {
+        take_due(*counter, queue, due);
+      }
+      std::erase_if(waiting_, [](const auto& entry) { return entry.second.empty(); });
     }
-    for (const auto& entry : due) {
-      entry.second.act(false);
+    if (due.empty()) {
+      return;
     }
-    std::erase_if(waiting_, [](const auto& entry) { return entry.second.empty(); });
   }
 }
 

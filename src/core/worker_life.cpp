@@ -153,6 +153,7 @@ void Worker::disconnect() {
     return;
   }
   Peer& peer = *fixed_peer_;
+  peer.origin().withdraw_all();
   if (peer.link() == nullptr) {
     hub_->fail(peer, link::Failure::of(FI_ECONNABORTED, "the endpoint was shut down first"));
   } else if (peer.origin().needs_buffers() || peer.inbox().holds_receives()) {

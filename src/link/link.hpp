@@ -121,7 +121,7 @@ class Link : public Hook<Known>, public Hook<Active>, public Hook<Held>, public 
   virtual bool poll() = 0;
   virtual bool on_event(uint32_t /*events*/) { return false; }
   virtual void flush() {}
-  /// Runs each millisecond or so while it returns true, after Rota::keep_warm.
+  /// Runs every few milliseconds while it returns true, after Rota::keep_warm.
   virtual bool tick(Time /*now*/) { return false; }
   virtual void check_health(Time /*now*/) {}
   /// Asks the peer to ring before its next frame. True if that is news.

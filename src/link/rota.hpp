@@ -66,7 +66,8 @@ class Rota {
     epoll_wanted_ = true;
     polls_until_chores_ = 0;
   }
-  /// Runs the timers. True while some link wants to run again in a millisecond.
+  /// Runs the timers. True while ticks must go on: a link is warm, or the hot socket is unwatched and could wake
+  /// nobody.
   bool tick(Time now);
   /// When tick() is needed next, otherwise.
   Time deadline() const { return socket_count_ != 0 ? next_health_check_ : os::never; }

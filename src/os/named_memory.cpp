@@ -34,7 +34,13 @@ NamedMemory::NamedMemory(std::string name, size_t create_bytes) : name_(std::mov
   throw Error(EAGAIN, "/dev/shm", name_, " keeps being removed");
 }
 
-// Every user holds a shared flock, so whoever gets the exclusive one is alone. Returns the size, or 0 to try again.
+// Every user holds a shared flock, so whoever gets the exclusive one is alone; unless the name is now another file's.
+bool NamedMemory::is_alone() const {
+  struct stat status {};
+  return flock(file_.get(), LOCK_EX | LOCK_NB) == 0 && fstat(file_.get(), &status) == 0 && status.st_nlink != 0;
+}
+
+// Returns the size, or 0 to try again.
 size_t NamedMemory::join(size_t create_bytes) {
   const int flags = O_RDWR | O_CLOEXEC | (create_bytes != 0 ? O_CREAT : 0);
   file_ = Descriptor::open([&] { return shm_open(name_.c_str(), flags, S_IRUSR | S_IWUSR); });
@@ -45,7 +51,7 @@ size_t NamedMemory::join(size_t create_bytes) {
   if (status.st_uid != geteuid()) {
     throw Error(EACCES, "/dev/shm", name_, " belongs to another user");
   }
-  if (flock(file_.get(), LOCK_EX | LOCK_NB) == 0) {
+  if (is_alone()) {
     const int error = create_bytes == 0 || ftruncate(file_.get(), 0) != 0
                           ? ENOENT
                           : posix_fallocate(file_.get(), 0, static_cast<off_t>(create_bytes));
@@ -61,13 +67,19 @@ size_t NamedMemory::join(size_t create_bytes) {
 }
 
 NamedMemory::~NamedMemory() {
-  if (file_ && flock(file_.get(), LOCK_EX | LOCK_NB) == 0) {
+  if (is_alone()) {
     shm_unlink(name_.c_str());
   }
 }
 
-void NamedMemory::lock() const { set_lock(file_, F_WRLCK); }
+void NamedMemory::lock() const {
+  mutex_.lock();
+  set_lock(file_, F_WRLCK);
+}
 
-void NamedMemory::unlock() const { set_lock(file_, F_UNLCK); }
+void NamedMemory::unlock() const {
+  set_lock(file_, F_UNLCK);
+  mutex_.unlock();
+}
 
 }  // namespace weft::os

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <mutex>
 #include <string>
 
 #include "os/shared_memory.hpp"
@@ -21,11 +22,13 @@ class NamedMemory {
   void unlock() const;
 
  private:
+  bool is_alone() const;
   size_t join(size_t create_bytes);
 
   std::string name_;
   Descriptor file_;
   Mapping mapping_;
+  mutable std::mutex mutex_;  ///< The file's lock does not tell threads apart.
 };
 
 }  // namespace weft::os

@@ -28,6 +28,15 @@ def test_version():
     assert re.fullmatch(r"weft \d+\.\d+\.\d+\n", run([WEFT, "--version"]).stdout)
 
 
+def test_python_gets_windows_that_work_with_many_threads(tmp_path):
+    script = tmp_path / "app"
+    script.write_text("#!/usr/bin/python3\nimport os\nprint(os.environ['OMPI_MCA_osc_rdma_mtls'])\n")
+    script.chmod(0o755)
+    for words in ([script], ["/usr/bin/python3", script]):
+        assert run([WEFT, "exec", *words]).stdout == "none\n"
+    assert settings()["OMPI_MCA_osc_rdma_mtls"] == "ofi"
+
+
 def test_every_verb_has_an_example():
     assert {"exec", "env"} <= set(verbs())
     for verb in verbs():

@@ -231,15 +231,21 @@ TEST_P(Connections, EitherSideIsToldOfTheOthersShutdownAfterItsLastMessage) {
 }
 
 TEST_P(Connections, ShuttingDownCancelsWhatHoldsABufferBeforeItReturns) {
-  const auto accepted = establish();
   Bytes large(4 * MiB);
-  post_receive(client, {});
-  post_send(client, {.buffer = large});
-  WEFT_CHECK(fi_shutdown(client, 0));
-  for (const Queue* queue : {&client.rx, &client.tx}) {
-    EXPECT_EQ(queue->poll().value_or(Completion{}).error, FI_ECANCELED);
+  for (const bool is_read : {false, true}) {
+    const Client fresh;
+    fresh.connect();
+    const auto accepted = accept(server, fresh);
+    post_receive(fresh, {});
+    // The fence keeps the read from ever starting.
+    post_send(fresh, {.flags = FI_MATCH_COMPLETE});
+    is_read ? post_read(fresh, {.buffer = large, .flags = FI_FENCE}) : post_send(fresh, {.buffer = large});
+    WEFT_CHECK(fi_shutdown(fresh, 0));
+    for (const Queue* queue : {&fresh.rx, &fresh.tx, &fresh.tx}) {
+      EXPECT_EQ(queue->poll().value_or(Completion{}).error, FI_ECANCELED);
+    }
+    accepted->events.expect(FI_SHUTDOWN);
   }
-  accepted->events.expect(FI_SHUTDOWN);
 }
 
 TEST_P(Connections, AnAcceptingEndpointNeedsItsListenersAuthorizationKey) {

@@ -216,6 +216,19 @@ TEST_P(Triggers, DeferredWorkThatFailsCountsAsAnError) {
   EXPECT_EQ(fi_cntr_read(done.get()), 0U);
 }
 
+TEST_P(Triggers, DeferredWorkThatSetsACounterBackLosesNothingThatWasDue) {
+  const auto pulsed = a.domain->open_counter();
+  std::array<fi_op_cntr, 3> changes{{{pulsed.get(), 1}, {pulsed.get(), 0}, {done.get(), 1}}};
+  std::array chain{work(1, FI_OP_CNTR_ADD, {.cntr = &changes[0]}), work(1, FI_OP_CNTR_SET, {.cntr = &changes[1]}),
+                   work(1, FI_OP_CNTR_ADD, {.cntr = &changes[2]})};
+  chain[2].triggering_cntr = pulsed.get();
+  for (fi_deferred_work& piece : chain) {
+    WEFT_CHECK(control(FI_QUEUE_WORK, &piece));
+  }
+  WEFT_CHECK(fi_cntr_add(trigger.get(), 1));
+  WEFT_AWAIT(fi_cntr_read(done.get()) == 1);
+}
+
 TEST_P(Triggers, DeferredCounterWorkChainsAndCanBeCancelledOrFlushed) {
   fi_op_cntr step{trigger.get(), 1};
   fi_op_cntr mark{done.get(), 100};

@@ -75,38 +75,23 @@ TEST_F(Networks, AWrongEndpointBehindADuplicateAddressGetsNothing) {
   // Neither its name nor its speed gives this link away, and its MTU ranks it first.
   add_link("local0", "n1", "n3");
   add_link("local1", "n2", "n3");
-  run("n1", "ip link set local0 mtu 9000; ip address add 192.168.122.1/24 dev local0");
   run("n2", "ip link set local1 mtu 9000; ip address add 192.168.122.1/24 dev local1");
-  const Setting one_port("FI_WEFT_PORT_RANGE", "20000-20000");
-  const Server server("n2");
-  const Server impostor("");
-  const Setting any_port("FI_WEFT_PORT_RANGE", nullptr);
-  const Endpoint endpoint;
-  Conversation(endpoint, server).round();
-  EXPECT_TRUE(mentions(connections("n1"), "10.77.0.2:20000"));
-
-  Conversation conversation(endpoint, impostor);
-  conversation.round();
-  EXPECT_EQ(conversation.earlier_atomics(), 0U);
-}
-
-TEST_F(Networks, AWrongEndpointThatAnswersFirstIsPassedOver) {
-  // From n1, the server's best address leads to n3.
-  add_link("local0", "n1", "n3");
-  add_link("local1", "n2", "n3");
-  run("n1", "ip address add 192.168.122.2/24 dev local0");
   run("n3", "ip address add 192.168.122.1/24 dev local0");
-  run("n2", "ip link set local1 mtu 9000; ip address add 192.168.122.1/24 dev local1");
-  const Setting one_port("FI_WEFT_PORT_RANGE", "20000-20000");
-  const Server server("n2");
-  const Server impostor("n3");
-  const Endpoint endpoint;
-  Conversation(endpoint, server).round();
-  EXPECT_TRUE(mentions(connections("n1"), "10.77.0.2:20000"));
+  // From n1, the server's best address leads first to n3, and then to n1 itself.
+  for (const auto& [own_address, impostors_node] : {std::pair{"192.168.122.2", "n3"}, {"192.168.122.1", ""}}) {
+    run("n1", std::string("ip address flush local0; ip address add dev local0 ") + own_address + "/24");
+    const Setting one_port("FI_WEFT_PORT_RANGE", "20000-20000");
+    const Server server("n2");
+    const Server impostor(impostors_node);
+    const Setting any_port("FI_WEFT_PORT_RANGE", nullptr);
+    const Endpoint endpoint;
+    Conversation(endpoint, server).round();
+    EXPECT_TRUE(mentions(connections("n1"), "10.77.0.2:20000"));
 
-  Conversation conversation(endpoint, impostor);
-  conversation.round();
-  EXPECT_EQ(conversation.earlier_atomics(), 0U);
+    Conversation conversation(endpoint, impostor);
+    conversation.round();
+    EXPECT_EQ(conversation.earlier_atomics(), 0U);
+  }
 }
 
 TEST_F(Networks, ADeadEndCostsLessThanASecondHoweverItIsRanked) {

@@ -43,7 +43,7 @@ void select_weft(const Selection& selection, const Program& program, bool speaks
   }
   // An MPI that is told to use a libfabric which it lacks would refuse to start.
   if (program.has_libfabric != false) {
-    apply_settings(runtime_settings(selection));
+    apply_settings(runtime_settings(selection, program.is_python()));
   } else if (speaks_for_job) {
     say(fmt::format("{} uses {} ({}), which was built without libfabric, so weft will carry nothing",
                     program.path.string(), program.runtime_name(), program.runtime_library.string()));

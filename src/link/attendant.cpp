@@ -122,7 +122,9 @@ void Attendant::run(Time now) {
   ticking_.store(busy || warm);
   tick_ = in_charge_ && quiet_ticks_ == 0 ? tick_min : tick_max;
   const Time idle_until = std::min(hub_.rota().deadline(), hub_.owner().owes() ? now + retry_interval : os::never);
-  run_at(busy ? now : warm ? now + tick_max : idle_until);
+  // Nothing is held now, whatever was before.
+  quick_ticks_.store(in_charge_ ? quick_ticks_max : 0);
+  run_at(busy ? now : !warm ? idle_until : now + (in_charge_ ? tick_max : slow_tick));
 }
 
 }  // namespace weft::link

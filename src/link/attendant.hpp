@@ -46,7 +46,7 @@ class Attendant final : public Task, public Rota::Keeper {
   void stop_watching() { watch_ = {}; }
 
  private:
-  static constexpr int quick_ticks_max = 8;
+  static constexpr int quick_ticks_max = 4;
 
   void run(Time now) override;
   void quicken();

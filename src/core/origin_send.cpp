@@ -335,9 +335,8 @@ bool Origin::pump_payloads() {
       streaming_.pop_front();
     }
   }
-  // The receiver works from the oldest transfer, so starting at the newest keeps the two out of each other's way.
-  for (; !pushing_.empty(); pushing_.pop_back()) {
-    const Operation& operation = pushing_.back();
+  for (; !pushing_.empty(); pushing_.pop_front()) {
+    const Operation& operation = pushing_.front();
     if (peer_.link()->bulk()->push({operation.destination, operation.payload, operation.to_send})) {
       return true;
     }

@@ -36,14 +36,20 @@ Side::Transfer& transfer_of(Side& sender, const Bulk::Offer& offer) {
 
 uint64_t bit_of(const Bulk::Offer& offer) { return uint64_t{1} << offer.slot % Side::transfer_count; }
 
-std::optional<uint32_t> claim(Side::Transfer& transfer, uint32_t chunks) {
-  uint32_t chunk = transfer.claimed_chunks.load(std::memory_order_relaxed);
-  while (chunk < chunks) {
-    if (transfer.claimed_chunks.compare_exchange_weak(chunk, chunk + 1)) {
-      return chunk;
+// The receiver claims from the front, and the sender from the back but never the first. So in a buffer that is used
+// again and again, each line tends to stay in one core's cache.
+std::optional<uint32_t> claim(Side::Transfer& transfer, uint32_t chunks, bool pulling) {
+  uint64_t claims = transfer.claims.load(std::memory_order_relaxed);
+  for (;;) {
+    const uint64_t pulled = claims & UINT32_MAX;
+    const uint64_t pushed = claims >> 32;
+    if (std::max<uint64_t>(pulled, pulling ? 0 : 1) + pushed >= chunks) {
+      return std::nullopt;
+    }
+    if (transfer.claims.compare_exchange_weak(claims, claims + (pulling ? 1 : uint64_t{1} << 32))) {
+      return static_cast<uint32_t>(pulling ? pulled : chunks - 1 - pushed);
     }
   }
-  return std::nullopt;
 }
 
 }  // namespace
@@ -69,7 +75,7 @@ std::optional<Bulk::Offer> CrossMemory::offer(const Buffers& buffers) {
   free_slots_ &= free_slots_ - 1;
   // The frame that carries the offer publishes these.
   Side::Transfer& transfer = transfer_of(mine_, offer);
-  transfer.claimed_chunks.store(0, std::memory_order_relaxed);
+  transfer.claims.store(0, std::memory_order_relaxed);
   transfer.finished_chunks.store(0, std::memory_order_relaxed);
   transfer.failed.store(0, std::memory_order_relaxed);
   transfer.state.store(state_of(offer, Phase::offered), std::memory_order_relaxed);
@@ -86,11 +92,11 @@ void CrossMemory::retire(const Offer& offer) { free_slots_ |= bit_of(offer); }
 bool CrossMemory::push(const Copy& copy) {
   Side::Transfer& transfer = transfer_of(mine_, copy.offer);
   const uint32_t chunks = chunk_count(copy.size);
-  if (!can_push_ || transfer.claimed_chunks.load(std::memory_order_relaxed) >= chunks || !is_peer_there()) {
+  if (!can_push_ || !is_peer_there()) {
     return false;
   }
   mine_.pushing.store(1);  // Sequentially consistent, against shut().
-  const auto chunk = theirs_.gone.load() == 0 ? claim(transfer, chunks) : std::nullopt;
+  const auto chunk = theirs_.gone.load() == 0 ? claim(transfer, chunks, false) : std::nullopt;
   if (chunk) {
     if (!copy_chunk(copy, *chunk, false)) {
       transfer.failed.store(1);
@@ -116,7 +122,7 @@ bool CrossMemory::admit_help(const Copy& copy) {
 Bulk::Step CrossMemory::pull(const Copy& copy) {
   Side::Transfer& transfer = transfer_of(theirs_, copy.offer);
   const uint32_t chunks = chunk_count(copy.size);
-  const auto chunk = claim(transfer, chunks);
+  const auto chunk = claim(transfer, chunks, true);
   if (chunk) {
     if (transfer.failed.load() != 0 || !can_pull_ || !is_peer_there() || !copy_chunk(copy, *chunk, true)) {
       transfer.failed.store(1);

@@ -8,7 +8,7 @@
 
 namespace weft::link::shm {
 
-/// Bulk transfers with process_vm_readv and process_vm_writev. Both sides claim chunks from one shared counter.
+/// Bulk transfers with process_vm_readv and process_vm_writev. Both sides claim chunks in one shared word.
 class CrossMemory final : public Bulk {
  public:
   class Notifier {

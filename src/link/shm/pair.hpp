@@ -10,8 +10,8 @@ namespace weft::link::shm {
 struct Side {
   /// One bulk transfer from this side.
   struct alignas(32) Transfer {
-    std::atomic<uint64_t> state;  ///< The offer's serial and its phase.
-    std::atomic<uint32_t> claimed_chunks;
+    std::atomic<uint64_t> state;   ///< The offer's serial and its phase.
+    std::atomic<uint64_t> claims;  ///< How many chunks the sender has claimed, and below that the receiver.
     std::atomic<uint32_t> finished_chunks;
     std::atomic<uint32_t> failed;
   };

@@ -1,6 +1,7 @@
 // fi_rma(3), and the order of one-sided operations.
 #include <algorithm>
 #include <cstring>
+#include <csignal>
 #include <deque>
 #include <random>
 
@@ -328,18 +329,22 @@ TEST_P(RmaBetweenProcesses, AHundredThousandUnalignedReadsCompleteOnOneCounter) 
   const fi_addr_t peer = target.introduce(origin);
   Bytes fetched(memory.size());
   fetched[0] = memory[0];
-  size_t refusals = 0;
+  // The target stands still until the first refusal, so that there is one.
+  kill(target.pid(), SIGSTOP);
+  bool was_refused = false;
   const Deadline deadline("room for a read", 3 * patience);
   for (size_t at = 1; at < memory.size(); at += size) {
     // Nothing but the refused call itself makes progress here.
     ssize_t result = 0;
     while ((result = fi_read(origin, &fetched[at], size, nullptr, peer, at, key, nullptr)) == -FI_EAGAIN) {
       deadline.check();
-      ++refusals;
+      if (!std::exchange(was_refused, true)) {
+        kill(target.pid(), SIGCONT);
+      }
     }
     ASSERT_EQ(result, 0);
   }
-  EXPECT_GT(refusals, 0U);
+  ASSERT_TRUE(was_refused);
   fid_cntr* counter = origin.counters[0].get();
   EXPECT_EQ(fi_cntr_wait(counter, count, patience / 1ms), 0);
   EXPECT_EQ(fi_cntr_read(counter), count);

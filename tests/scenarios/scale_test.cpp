@@ -166,8 +166,8 @@ class ManyPeers : public Scale, public ::testing::WithParamInterface<Path> {
       const size_t count = messages.size() * phase.waves * phase.messages_a_wave;
       for (size_t i = 0; i < count; ++i) {
         const size_t at = i % messages.size();
-        WEFT_POST(fi_trecv(crowd.endpoints[at].get(), messages[at].data(), phase.message_bytes, nullptr, hub, 0, 0,
-                           context(at)));
+        WEFT_POST(fi_trecv(crowd.endpoints[at].get(), messages[at].data(), phase.message_bytes, nullptr, FI_ADDR_UNSPEC,
+                           0, 0, context(at)));
       }
       for (size_t i = 0; i < count; ++i) {
         const Completion entry = nap_for_entry(crowd.queue);

@@ -11,6 +11,9 @@ namespace {
 constexpr size_t short_read_bytes = 1024;
 constexpr int frames_expecting_body = 4;
 constexpr int reads_a_poll = 16;
+// An acknowledgement asks for none in return, but the peer keeps each until it gets one, and they must not fill its
+// queue.
+constexpr uint64_t untold_bytes_max = 1024;
 
 }  // namespace
 
@@ -52,7 +55,8 @@ size_t TcpLink::read_once() {
   }
   copy_bytes(staging_.data(), unparsed_.data(), kept);
   parse(staging_.first(kept + io.bytes - landed));
-  if (ticks_owing_ != 0) {
+  if (ticks_owing_ != 0 || received_ - received_told_ >= untold_bytes_max) {
+    ticks_owing_ = std::max(ticks_owing_, 1);
     rota_.keep_warm(*this);
   }
   return io.bytes;

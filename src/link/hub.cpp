@@ -162,6 +162,10 @@ void Hub::rename(Identity before, Identity after) {
 }
 
 void Hub::learn_places(Identity identity, const Address& name) {
+  // This endpoint knows its own places, and a peer's word must not turn another's messages back to it.
+  if (identity == switchboard_.own_key().identity) {
+    return;
+  }
   for (const os::Ip& ip : name.candidates()) {
     const Identity place = identity_of(ip, name.port);
     const Identity before = resolve(place);

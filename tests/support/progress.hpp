@@ -17,7 +17,8 @@ namespace weft::test {
 using namespace std::chrono_literals;
 using Clock = std::chrono::steady_clock;
 
-#if defined(__SANITIZE_ADDRESS__) || defined(__SANITIZE_THREAD__)
+// Line counters slow the provider as much as a sanitizer does.
+#if defined(__SANITIZE_ADDRESS__) || defined(__SANITIZE_THREAD__) || defined(WEFT_COVERAGE)
 inline constexpr bool sanitized = true;
 #else
 inline constexpr bool sanitized = false;

@@ -1,7 +1,7 @@
 // fi_rma(3), and the order of one-sided operations.
 #include <algorithm>
-#include <cstring>
 #include <csignal>
+#include <cstring>
 #include <deque>
 #include <random>
 

@@ -29,7 +29,7 @@ endfunction()
 set(peer_loss PeerLoss.*:SilentHost.*)
 set(networks BrokenConnection.*:Networks.*:BehindNat.*:PortRange.*)
 set(load Floods.*:TinyMessages.*:CrossedConnects.*:Containers.*)
-set(scale Scale.*:ManyPeers.*)
+set(scale Scale.*:ManyPeers.*:Shortage.OfCores*)
 add_scenarios(peer_loss 3 ${peer_loss})
 add_scenarios(networks 3 ${networks})
 add_scenarios(load 3 ${load})
@@ -39,5 +39,6 @@ if(WEFT_BUILD_COMMAND)
   set(from_a_usual_shell prlimit --nofile=1024: $<TARGET_FILE:weft> exec)
 endif()
 add_scenarios(scale 8 ${scale} ${from_a_usual_shell})
-# Its thousands of handshakes would starve the others of the time that their bounds allow.
+# Its thousands of handshakes would starve the others of the time that their bounds allow, and they would add to the
+# processor time that it measures.
 set_tests_properties(scenarios.scale PROPERTIES RUN_SERIAL ON)

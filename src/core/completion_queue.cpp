@@ -39,6 +39,9 @@ std::optional<CompletionQueue::Error> CompletionQueue::pop_error() {
       error.stranger = strangers_.front();
       strangers_.erase(strangers_.begin());
     }
+    if (error.completion.failure.code != FI_ENOMSG) {
+      ++errors_read_;
+    }
     for (; index > 0; --index) {
       at(index) = at(index - 1);
     }
@@ -46,6 +49,18 @@ std::optional<CompletionQueue::Error> CompletionQueue::pop_error() {
     return error;
   }
   return std::nullopt;
+}
+
+link::Failure CompletionQueue::pop_anonymous_error() {
+  const std::lock_guard lock(lock_);
+  const link::Failure failure = size() != 0 && at(0).context == nullptr ? at(0).failure : link::Failure();
+  // These three are about a message that has come, or has not, and a caller needs the rest of their entry.
+  if (!failure || failure.code == FI_ENOMSG || failure.code == FI_ETRUNC || failure.code == FI_EADDRNOTAVAIL) {
+    return {};
+  }
+  ++errors_read_;
+  drop_front(1);
+  return failure;
 }
 
 bool CompletionQueue::has(size_t count) {

@@ -81,6 +81,10 @@ class CompletionQueue {
     return static_cast<ssize_t>(taken);
   }
   std::optional<Error> pop_error();
+  /// Takes the first entry if it is an error without a context.
+  link::Failure pop_anonymous_error();
+  /// How many errors the application has taken, peeks that missed aside.
+  uint64_t errors_read() const { return errors_read_.load(std::memory_order_relaxed); }
 
   /// A hint, unless it is read under the lock, as has() does.
   size_t size() const { return size_.load(std::memory_order_relaxed); }
@@ -107,6 +111,7 @@ class CompletionQueue {
   std::shared_ptr<os::Alarm> alarm_;
   os::BiasedLock lock_;
   std::vector<link::Address> strangers_;
+  std::atomic<uint64_t> errors_read_ = 0;
 };
 
 }  // namespace weft::core

@@ -68,7 +68,7 @@ Text describe_operation(const Peer& peer, const Operation& operation) {
 
 std::vector<Text> Worker::report() const {
   std::vector<Text> lines;
-  const std::string self = os::process_name();
+  const Text self = os::process_name();
   for (const link::Path path : {link::Path::shm, link::Path::tcp, link::Path::self}) {
     const PathTotal& total = totals_[static_cast<size_t>(path)];
     const Traffic& traffic = total.traffic;

@@ -116,7 +116,9 @@ void Hub::end(Contact& contact, Failure failure, Bytes data) {
   if (failure) {
     failure = Failure::of(failure.code, was_linked ? "lost " : "cannot reach ", contact.name(), ": ",
                           Failure::explain(failure.detail));
-    os::log(contact.failed_ || closing_ ? os::Severity::information : os::Severity::warning,
+    os::log(contact.failed_ || closing_ ? os::Severity::information
+            : options_.warns            ? os::Severity::alert
+                                        : os::Severity::warning,
             Failure::explain(failure.detail));
   }
   contact.link_.reset();

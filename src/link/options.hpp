@@ -15,7 +15,12 @@ using os::Time;
 
 /// How an endpoint reaches its peers. The sizes have no setting: only tests make them smaller.
 struct Options {
+  /// For how long a peer's host may be silent. It also sets the pace of probes.
   Duration timeout = 30s;
+  /// Waits as long as the kernel's own TCP would instead, and still probes at the pace of `timeout`.
+  bool waits_like_kernel = false;
+  /// Tells the user on standard error of a long silence, and of a lost peer.
+  bool warns = false;
   bool shared_memory = true;
   bool cross_memory = true;
 
@@ -24,6 +29,8 @@ struct Options {
   size_t tcp_unsent_bytes = size_t{256} << 10;
   size_t tcp_copied_bytes = size_t{8} << 20;
 
+  /// The silence after which a peer counts as dead. Linux gives up after 15 retransmissions, or after 6 of a SYN.
+  Duration silence_max(bool was_reached) const { return !waits_like_kernel ? timeout : was_reached ? 15min : 2min; }
   /// How long a TCP connection is quiet before its kernel asks the other one for a sign of life.
   std::chrono::seconds keepalive() const {
     return std::clamp<std::chrono::seconds>(std::chrono::duration_cast<std::chrono::seconds>(timeout / 15), 1s, 60s);

@@ -2,6 +2,8 @@
 
 #include <cstring>
 
+#include "os/log.hpp"
+
 namespace weft::ofi {
 
 static_assert(offsetof(core::Completion, tag) == offsetof(fi_cq_tagged_entry, tag));
@@ -11,12 +13,22 @@ ssize_t CompletionQueue::pop(void* buffer, size_t count, fi_addr_t* sources) {
   if (buffer == nullptr && count != 0) [[unlikely]] {
     return -FI_EINVAL;
   }
-  return queue->pop(count, [&](const core::Completion& completion, size_t index) {
+  const ssize_t result = queue->pop(count, [&](const core::Completion& completion, size_t index) {
     std::memcpy(static_cast<Entry*>(buffer) + index, &completion, sizeof(Entry));
     if (sources != nullptr) {
       sources[index] = completion.source;
     }
   });
+  return result != -FI_EAVAIL ? result : announce_error();
+}
+
+// Some callers follow the context of any error entry, and a null one would crash them.
+[[gnu::noinline]] ssize_t CompletionQueue::announce_error() {
+  const link::Failure failure = domain->fabric->settings.null_context ? link::Failure() : queue->pop_anonymous_error();
+  if (failure && last_printed_.exchange(failure.detail) != failure.detail) {
+    os::alert("fi_cq_read fails: ", explain_error(failure.detail, nullptr, 0));
+  }
+  return failure ? -failure.code : -FI_EAVAIL;
 }
 
 template <typename Entry>

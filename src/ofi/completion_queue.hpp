@@ -38,8 +38,10 @@ class CompletionQueue final : public Object<CompletionQueue, fid_cq>, public Wai
  private:
   template <typename Entry>
   ssize_t pop(void* buffer, size_t count, fi_addr_t* sources);
+  ssize_t announce_error();
 
   bool has_threshold_;
+  std::atomic<int> last_printed_ = 0;
   std::atomic<uint64_t> signals_ = 0;
   std::atomic<bool> signal_pending_ = false;
   std::mutex error_mutex_;

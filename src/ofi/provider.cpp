@@ -2,10 +2,13 @@
 
 #include <rdma/providers/fi_log.h>
 
+#include <cstdio>
+
 #include "ofi/fabric.hpp"
 #include "ofi/settings.hpp"
 #include "ofi/sites.hpp"
 #include "os/log.hpp"
+#include "os/process.hpp"
 
 namespace weft::ofi {
 namespace {
@@ -32,7 +35,10 @@ constexpr fi_provider provider_as{.version = FI_VERSION(WEFT_VERSION_MAJOR, WEFT
 constinit Providers providers{provider_as<as_weft>, provider_as<as_gni>};
 
 void write_log(os::Severity severity, const os::Text& text) {
-  const fi_log_level level = severity == os::Severity::warning ? FI_LOG_WARN : FI_LOG_INFO;
+  if (severity == os::Severity::alert) {
+    std::fprintf(stderr, "weft: %s: %s\n", os::process_name().c_str(), text.c_str());
+  }
+  const fi_log_level level = severity == os::Severity::information ? FI_LOG_INFO : FI_LOG_WARN;
   if (fi_log_enabled(&provider(), level, FI_LOG_CORE) != 0) {
     fi_log(&provider(), level, FI_LOG_CORE, "weft", 0, "%s\n", text.c_str());
   }

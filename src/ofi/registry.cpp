@@ -69,7 +69,8 @@ std::vector<std::shared_ptr<Site>> Registry::sites() {
 }
 
 std::string Registry::snapshot() const {
-  std::string text = "process name=" + os::process_name() + " version=" WEFT_VERSION "\n";
+  std::string text(os::Text("process name=", os::process_name(), " version=" WEFT_VERSION).view());
+  text += '\n';
   for (const auto& site : sites_) {
     site->inspect(text);
   }

@@ -53,6 +53,8 @@ uint16_t parse_port(std::string_view text) {
 
 }  // namespace
 
+bool is_word(std::string_view text, std::string_view word) { return is_one_of(trim(text), {word}); }
+
 bool parse_switch(std::string_view text) {
   const bool is_on = is_one_of(trim(text), {"1", "yes", "y", "on", "true"});
   if (!is_on && !is_one_of(trim(text), {"0", "no", "n", "off", "false"})) {

@@ -11,6 +11,8 @@
 /// after the setting's name and say what would do.
 namespace weft::ofi {
 
+/// `word` is in lower case. This one does not throw.
+bool is_word(std::string_view text, std::string_view word);
 bool parse_switch(std::string_view text);
 /// 65536, 64K, 64KB, 64KiB or 1.5G. Every unit is a power of 1024.
 size_t parse_size(std::string_view text);

@@ -18,6 +18,13 @@ struct Definition {
   void (*apply)(Settings&, std::string_view);
 };
 
+void set_timeout(Settings& all, std::string_view text) {
+  all.link.waits_like_kernel = is_word(text, "kernel");
+  if (!all.link.waits_like_kernel && (all.link.timeout = parse_duration(text)) < 100ms) {
+    throw os::Error(FI_EINVAL, "is too short; the least is 0.1 seconds, and the default 30");
+  }
+}
+
 // All are strings to libfabric, whose own parsing knows no units and takes a wrong value for zero.
 constexpr std::array definitions{
     Definition{"explain", "Print on stderr why fi_getinfo found nothing (default: no)",
@@ -28,13 +35,18 @@ constexpr std::array definitions{
                [](Settings& all, std::string_view text) { all.link.shared_memory = parse_switch(text); }},
     Definition{"cross_memory", "Copy large messages straight between processes where that is allowed (default: yes)",
                [](Settings& all, std::string_view text) { all.link.cross_memory = parse_switch(text); }},
-    Definition{"timeout", "Seconds for which a peer's host may be silent before work for it fails (default: 30)",
-               [](Settings& all, std::string_view text) {
-                 if ((all.link.timeout = parse_duration(text)) < 100ms) {
-                   throw os::Error(FI_EINVAL, "is too short; the least is 0.1 seconds, and the default 30");
-                 }
-               }},
-    Definition{"linger", "Seconds for which closing waits until injected messages are with their peers (default: 10)",
+    Definition{"timeout",
+               "Seconds for which a peer's host may be silent before work for it fails, or kernel to wait as long as "
+               "TCP does (default: 30)",
+               set_timeout},
+    Definition{"warn", "Print on stderr when a peer has been silent for 30 s, and why a peer was lost (default: no)",
+               [](Settings& all, std::string_view text) { all.link.warns = parse_switch(text); }},
+    Definition{"null_context",
+               "Give error entries that have no context; with no, fi_cq_read returns their error (default: yes)",
+               [](Settings& all, std::string_view text) { all.null_context = parse_switch(text); }},
+    Definition{"linger",
+               "Seconds for which closing waits until completed sends are with their peers (default: until nothing "
+               "has moved for 15 minutes)",
                [](Settings& all, std::string_view text) { all.linger = parse_duration(text); }},
     Definition{"unexpected_budget", "Bytes of unexpected payload that an endpoint holds at most (default: 64M)",
                [](Settings& all, std::string_view text) { all.budget_bytes = parse_size(text); }},

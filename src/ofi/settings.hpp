@@ -1,5 +1,6 @@
 #pragma once
 
+#include <optional>
 #include <string>
 #include <vector>
 
@@ -11,11 +12,12 @@ namespace weft::ofi {
 /// What the FI_WEFT_* variables say.
 struct Settings {
   link::Options link;
-  os::Duration linger = std::chrono::seconds(10);
+  std::optional<os::Duration> linger;
   size_t budget_bytes = size_t{64} << 20;
   std::vector<std::string> interfaces;
   link::kernel::PortRange ports;
   std::string key;
+  bool null_context = true;
   bool report = false;
   bool explain = false;
 };

@@ -21,7 +21,7 @@ constexpr os::Duration goodbye_wait = 250ms;
 
 Site::Site(core::Domain& domain, const core::Worker::Config& config, size_t worker_count, fi_ep_type type,
            const Settings& settings)
-    : domain_(domain), type_(type), linger_(settings.linger), report_(settings.report) {
+    : domain_(domain), type_(type), linger_(settings.linger.value_or(10s)), report_(settings.report) {
   for (size_t index = 0; index < worker_count; ++index) {
     workers_.push_back(std::make_unique<core::Worker>(domain, config));
   }

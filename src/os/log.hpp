@@ -6,7 +6,11 @@
 
 namespace weft::os {
 
-enum class Severity { warning, information };
+enum class Severity {
+  alert,  ///< A warning that also goes to standard error, whatever the log's level.
+  warning,
+  information,
+};
 
 /// Where log lines go. The provider points this at fi_log; without it nothing is written.
 inline std::atomic<void (*)(Severity, const Text&)> log_sink = nullptr;
@@ -16,6 +20,11 @@ void log(Severity severity, const Parts&... parts) {
   if (const auto sink = log_sink.load(std::memory_order_relaxed)) {
     sink(severity, Text(parts...));
   }
+}
+
+template <typename... Parts>
+void alert(const Parts&... parts) {
+  log(Severity::alert, parts...);
 }
 
 template <typename... Parts>

@@ -32,11 +32,11 @@ class SignalsBlocked {
 
 }  // namespace
 
-std::string process_name() {
+Text process_name() {
   std::array<char, 256> host{};
   gethostname(host.data(), host.size() - 1);
   const std::string_view full(host.data());
-  return std::string(Text(full.substr(0, std::min<size_t>(full.find('.'), 48)), "[", getpid(), "]").view());
+  return Text(full.substr(0, std::min<size_t>(full.find('.'), 48)), "[", getpid(), "]");
 }
 
 size_t descriptor_limit() {

@@ -2,13 +2,14 @@
 
 #include <cstddef>
 #include <functional>
-#include <string>
 #include <thread>
+
+#include "os/text.hpp"
 
 namespace weft::os {
 
 /// "host[pid]", as reports and errors name a process.
-std::string process_name();
+Text process_name();
 
 /// The soft limit on open descriptors.
 size_t descriptor_limit();

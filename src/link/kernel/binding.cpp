@@ -129,7 +129,7 @@ std::shared_ptr<Port> open_port(const Binding& binding, Port::Role role, const D
   }
   os::Socket socket = listen_in_range(place, binding.ports);
   address.port = socket.local_address().port;
-  Credentials credentials = Credentials::draw(address, auth, os::process_name());
+  Credentials credentials = Credentials::draw(address, auth, std::string(os::process_name().view()));
   Port::Listeners listeners{listen_on(std::move(socket), options),
                             options.shared_memory ? listen_local(credentials.identity) : nullptr};
   return Port::make(own_service, role, std::move(credentials), std::move(listeners));

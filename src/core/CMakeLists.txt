@@ -3,9 +3,11 @@ add_library(weft_core STATIC
   atomics.cpp
   completion_queue.cpp
   crew.cpp
+  flow_control.cpp
   inbox.cpp
   inbox_arrivals.cpp
   inbox_envelopes.cpp
+  linger.cpp
   mailbox.cpp
   matcher.cpp
   origin_end.cpp
@@ -18,6 +20,7 @@ add_library(weft_core STATIC
   target.cpp
   triggers.cpp
   worker.cpp
+  worker_closing.cpp
   worker_life.cpp
   worker_reports.cpp
   worker_view.cpp)

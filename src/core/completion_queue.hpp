@@ -90,6 +90,7 @@ class CompletionQueue {
   size_t size() const { return size_.load(std::memory_order_relaxed); }
   /// Whether there are that many entries, or an error.
   bool has(size_t count);
+  bool has_sleeper() const { return alarm_->has_sleeper(); }
   void ring() {
     const std::lock_guard lock(lock_);
     alarm_->ring();

@@ -31,6 +31,8 @@ class Counter {
     check_threshold();
   }
 
+  bool has_sleeper() const { return alarm_->has_sleeper(); }
+
   /// For a sleeper that has armed the alarm: a change that the counts read next do not show will ring it.
   void synchronize() { const std::lock_guard lock(lock_); }
 

@@ -113,7 +113,8 @@ bool Inbox::on_withdraw(Bytes frame) {
   const Failure cancelled = Failure::of(FI_ECANCELED, peer_.name(), " cancelled the message");
   if (const auto arrival = fetching_.find(transfer.id); arrival != fetching_.end()) {
     // A receive that was posted for any such message can still get another.
-    if (Receive* const receive = arrival->receive; !receive->multi && receive->sequence != 0 && !worker_.is_closing()) {
+    if (Receive* const receive = arrival->receive;
+        receive != nullptr && !receive->multi && receive->sequence != 0 && !worker_.is_closing()) {
       arrival->receive = nullptr;
       worker_.receive_outlet().release();
       worker_.mailbox().reopen(worker_, *receive);
@@ -134,6 +135,15 @@ bool Inbox::on_withdraw(Bytes frame) {
 void Inbox::on_want_credit(size_t needed) {
   const auto amount = static_cast<uint32_t>(allowance_.covers(needed) ? 0 : allowance_.widen(worker_.budget(), needed));
   peer_.replies().send({.kind = wire::Kind::credit, .flags = wire::is_reply, .count = amount});
+  worker_.flow_control().on_demand();
+}
+
+bool Inbox::on_surrender(size_t bytes) {
+  if (!allowance_.covers(bytes)) {
+    return false;
+  }
+  allowance_.surrender(worker_.budget(), bytes);
+  return true;
 }
 
 void Inbox::free_credit(const Summary& summary) {
@@ -146,6 +156,7 @@ void Inbox::free_credit(const Summary& summary) {
   if (const size_t amount = allowance_.renew(worker_.budget()); amount != 0) {
     peer_.replies().send({.kind = wire::Kind::credit, .count = static_cast<uint32_t>(amount)});
   }
+  worker_.flow_control().on_demand();
 }
 
 void Inbox::send_transfer(wire::Kind kind, uint64_t id, uint64_t size, Bytes rest) {
@@ -154,6 +165,7 @@ void Inbox::send_transfer(wire::Kind kind, uint64_t id, uint64_t size, Bytes res
 
 void Inbox::on_connected() {
   peer_.replies().send({.kind = wire::Kind::credit, .count = static_cast<uint32_t>(allowance_.open(worker_.budget()))});
+  worker_.flow_control().on_demand();
 }
 
 void Inbox::on_ended(Failure failure, bool orderly) {

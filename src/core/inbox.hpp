@@ -49,6 +49,8 @@ class Inbox {
   bool on_payload(Bytes frame, size_t body_bytes);
   bool on_withdraw(Bytes frame);
   void on_want_credit(size_t needed);
+  bool on_surrender(size_t bytes);
+  Allowance& allowance() { return allowance_; }
   /// The message that the next `more` frame continues, if any.
   Arrival* unfinished() const { return eager_; }
 
@@ -61,6 +63,20 @@ class Inbox {
   /// Copies a chunk of a bulk transfer. True if it did.
   bool pump();
   bool is_busy() const { return !pulling_.empty(); }
+  /// Calls `visit` with each message that is arriving in a receive.
+  template <typename Visit>
+  void for_each_arrival(Visit visit) {
+    const auto with_receive = [&](Arrival& arrival) {
+      if (arrival.receive != nullptr) {
+        visit(arrival);
+      }
+    };
+    if (eager_ != nullptr) {
+      with_receive(*eager_);
+    }
+    std::for_each(fetching_.begin(), fetching_.end(), with_receive);
+    std::for_each(pulling_.begin(), pulling_.end(), with_receive);
+  }
   bool holds_receives() const;
   bool holds_envelopes() const { return envelope_count_ != 0; }
 
@@ -69,6 +85,8 @@ class Inbox {
   void on_ended(link::Failure failure, bool orderly);
   /// The worker is closing, and no user's buffer is to be written any more.
   void stop_receiving();
+  /// The receive context is closing: its buffers are free on return, and the rest of their messages is dropped.
+  void abandon_receives();
 
  private:
   friend struct Arrival;

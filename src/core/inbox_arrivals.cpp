@@ -121,16 +121,21 @@ bool Inbox::holds_receives() const {
 }
 
 void Inbox::stop_receiving() {
-  if (eager_ != nullptr && eager_->receive != nullptr) {
-    eager_->copy.local.clear();
-  }
-  for (Arrival& arrival : fetching_) {
-    arrival.copy.local.clear();
-  }
-  for (Arrival& arrival : pulling_) {
+  for (const Arrival& arrival : pulling_) {
     peer_.link()->bulk()->abort(arrival.copy);
-    arrival.copy.local.clear();
   }
+  for_each_arrival([](Arrival& arrival) { arrival.copy.local.clear(); });
+}
+
+void Inbox::abandon_receives() {
+  stop_receiving();
+  if (!pulling_.empty()) {
+    peer_.link()->bulk()->await_helper();
+  }
+  for_each_arrival([&](Arrival& arrival) {
+    worker_.receive_outlet().release();
+    worker_.mailbox().settle(*std::exchange(arrival.receive, nullptr));
+  });
 }
 
 }  // namespace weft::core

@@ -79,7 +79,7 @@ Envelope& Inbox::file(Envelope& envelope, uint64_t tag, const Summary& summary, 
   budget.add_envelope(summary.injected_bytes());
   announced_count_ += envelope.has_payload() ? 0 : 1;
   if (++envelope_count_ >= budget.limits().envelopes_of_innocent && budget.is_over_cap()) [[unlikely]] {
-    worker_.pause(peer_);
+    worker_.flow_control().pause(peer_);
   }
   return envelope;
 }
@@ -98,7 +98,7 @@ void Inbox::unfile(Envelope& envelope) {
   if (--envelope_count_ == 0 && peer_.link() == nullptr) {
     worker_.hub()->release(peer_);
   }
-  worker_.consider_paused(peer_, envelope_count_);
+  worker_.flow_control().consider_paused(peer_, envelope_count_);
 }
 
 // A message that the application may have seen with a peek has to end in an error, and not just vanish.

@@ -137,10 +137,12 @@ void Mailbox::peek(Worker& worker, const Posting& posting, const Pattern& patter
   auto* const envelope = static_cast<Envelope*>(queue.find_unexpected(pattern));
   if (envelope == nullptr) {
     worker.receive_outlet().ensure();
-    worker.receive_outlet().push({.context = posting.notice.context,
-                                  .flags = flags_of(posting.tagged),
-                                  .tag = posting.tag,
-                                  .failure = Failure::plain(FI_ENOMSG)});
+    missed_peeks_ = {missed_peeks_.count + 1, pattern.source};
+    worker.receive_outlet().push(
+        {.context = posting.notice.context,
+         .flags = flags_of(posting.tagged),
+         .tag = posting.tag,
+         .failure = peek_failure_ ? std::exchange(peek_failure_, {}) : Failure::plain(FI_ENOMSG)});
     return;
   }
   Inbox& inbox = envelope->peer->inbox();
@@ -203,18 +205,7 @@ void Mailbox::fail_receives(Worker& worker, Identity source, Failure failure) {
   });
 }
 
-Identity Mailbox::resolve(Identity name) const {
-  const auto found = renamed_.find(name);
-  return found != renamed_.end() ? found->second : name;
-}
-
 void Mailbox::rename_source(Worker& worker, Identity before, Identity after) {
-  if (worker.shares_mailbox()) {
-    for (auto& entry : renamed_) {
-      entry.second = entry.second == before ? after : entry.second;
-    }
-    renamed_[before] = after;
-  }
   List<Receive, Queued> renamed;
   for_each_receive([&](Receive& receive) {
     if (receive.source == before) {

@@ -1,7 +1,7 @@
 #pragma once
 
-#include <unordered_map>
 #include <utility>
+#include <vector>
 
 #include "core/matcher.hpp"
 #include "core/request.hpp"
@@ -99,8 +99,14 @@ class Mailbox {
   /// Fails the receives that wait for `source`.
   void fail_receives(Worker& worker, Identity source, link::Failure failure);
   void rename_source(Worker& worker, Identity before, Identity after);
-  /// What a host and port has turned out to be, for a shared mailbox, whose own worker has no hub to ask.
-  Identity resolve(Identity name) const;
+  /// Changes whenever a receive has been matched.
+  uint64_t matches() const { return matchers_[0].turnover() + matchers_[1].turnover(); }
+  struct MissedPeeks {
+    uint64_t count = 0;
+    Identity source = any_source;  ///< Of the last.
+  };
+  const MissedPeeks& missed_peeks() const { return missed_peeks_; }
+  void fail_next_missed_peek(link::Failure failure) { peek_failure_ = failure; }
   /// Drops every posted receive, without a word.
   void drop_receives();
 
@@ -118,6 +124,7 @@ class Mailbox {
   void remove(Envelope& envelope);
 
   Pool<Envelope> envelopes;
+  std::vector<Worker*> workers;  ///< The running ones that receive into it.
   size_t min_multi_receive_bytes = 64;
 
  private:
@@ -143,7 +150,8 @@ class Mailbox {
   std::array<Matcher, 2> matchers_;
   Pool<Receive> receives_;
   List<Label, Queued> claimed_;
-  std::unordered_map<Identity, Identity> renamed_;
+  MissedPeeks missed_peeks_;
+  link::Failure peek_failure_;
 };
 
 }  // namespace weft::core

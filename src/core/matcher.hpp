@@ -94,6 +94,8 @@ class Matcher {
   void add(Label& label);
   void remove(Label& label);
 
+  /// Rises as receives are matched or cancelled.
+  uint64_t turnover() const { return last_sequence_ - posted_count_; }
   List<Pattern, Queued>& posted() { return posted_; }
   List<Label, Queued>& unexpected() { return unexpected_; }
 

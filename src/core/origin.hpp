@@ -17,6 +17,7 @@ struct Operation final : Hook<Queued>, ById, Pooled {
   uint8_t operation = 0;
   uint8_t segment_count = 0;
   bool wants_answer = false;
+  bool is_disowned = false;  ///< Its context has closed, and nobody is to hear of it.
   uint64_t flags = 0;
   Notice notice;
   uint64_t tag = 0;
@@ -30,7 +31,8 @@ struct Operation final : Hook<Queued>, ById, Pooled {
   uint64_t lent_until = 0;
   link::Buffers payload;
   link::Buffers result;
-  Storage storage;  ///< For a payload that had to be copied.
+  Storage storage;                    ///< For a payload that had to be copied.
+  std::unique_ptr<std::byte[]> kept;  ///< A large payload, once its context has closed.
   std::array<wire::Segment, wire::segments_max> segments;
   std::optional<link::Bulk::Offer> offer;
   link::Bulk::Offer destination;  ///< The receiver's buffers, while this side helps to fill them.
@@ -38,6 +40,10 @@ struct Operation final : Hook<Queued>, ById, Pooled {
   bool is_message() const { return kind <= Request::Kind::tagged; }
   bool has_result() const { return kind == Request::Kind::read || kind == Request::Kind::fetching_atomic; }
   bool needs_buffers() const { return has_result() || size > wire::inject_bytes_max; }
+  /// An inject has no completion to wait for, so to the application it is complete once accepted.
+  bool is_inject() const { return (flags & FI_INJECT) != 0 && !notice.entry && !has_result(); }
+  /// Closing delivers these, since many callers never wait for them.
+  bool is_small() const { return kind != Request::Kind::read && size <= wire::inject_bytes_max; }
   /// A read that the target carries out bit by bit, so that a later write could overtake it.
   bool is_slow_read() const { return kind == Request::Kind::read && size > wire::prompt_read_bytes_max; }
 };
@@ -64,20 +70,27 @@ class Origin final : private link::Sink {
   bool pump_backlog();
   bool is_busy() const { return !backlog_.empty() || !streaming_.empty() || !pushing_.empty(); }
   bool has_backlog() const { return !backlog_.empty(); }
+  bool is_paused() const { return paused_; }
 
   // Frames. They return false for a violation.
   bool on_answer(const wire::Header& header, Bytes bytes);
   bool on_transfer(Bytes frame);
   void on_flow_control(const wire::Header& header);
 
-  void on_ended(link::Failure failure, bool orderly);
+  /// Returns how many injects were lost.
+  size_t on_ended(link::Failure failure, bool orderly);
   void take_over(Origin& other);
-  /// Nobody is to hear of the operations so far.
-  void disown();
   /// Whether an operation may still read or write its caller's buffers.
   bool needs_buffers() const;
+  /// Cancels the operations that have not started, but for the small ones.
+  void cancel_large();
+  /// After that: whether a small one has yet to be written.
+  bool owes() const { return !backlog_.empty() && backlog_.back().is_small(); }
   /// The worker is closing: keeps only what it still owes the peer.
   void wind_down();
+  /// The transmit context is closing, and the session goes on. Its buffers are free on return, and a transfer that is
+  /// under way is finished from a copy. False if there is no memory for that.
+  bool abandon();
 
   template <typename Visit>
   void for_each(Visit visit) const {
@@ -104,6 +117,9 @@ class Origin final : private link::Sink {
   void on_sent(Operation& operation);
   bool pump_payloads();
   bool withdraw(Operation& operation);
+  bool keep_payload(Operation& operation);
+  void drop_results();
+  void on_recall(size_t share);
   void retire_announcement(Operation& operation);
   void end(Operation& operation, link::Failure failure);
 

@@ -61,7 +61,11 @@ constexpr size_t detailed_entries_max = 64;
   }
   link::delist<Queued>(operation);
   worker_.send_outlet().release();
-  worker_.report_request(operation.kind, operation.notice, operation.tag, operation.size, failure);
+  if (std::exchange(operation.is_disowned, false)) [[unlikely]] {
+    operation.kept.reset();
+  } else {
+    worker_.report_request(operation.kind, operation.notice, operation.tag, operation.size, failure);
+  }
   worker_.operations().give(operation);
 }
 
@@ -143,6 +147,10 @@ bool Origin::on_transfer(Bytes frame) {
 }
 
 void Origin::on_flow_control(const wire::Header& header) {
+  if (header.kind == wire::Kind::recall) {
+    on_recall(header.count);
+    return;
+  }
   if (header.kind != wire::Kind::credit) {
     paused_ = header.kind == wire::Kind::pause;
     return;
@@ -153,6 +161,13 @@ void Origin::on_flow_control(const wire::Header& header) {
     asked_for_credit_ = false;
     announces_until_asking_ = !backlog_.empty() && backlog_.front().size > credit_ ? announces_between_asks : 0;
   }
+}
+
+// A sender with a backlog is not quiet after all, and may be counting on its credit.
+void Origin::on_recall(size_t share) {
+  const size_t surplus = backlog_.empty() ? std::min<size_t>(credit_ - std::min(credit_, share), UINT32_MAX) : 0;
+  credit_ -= surplus;
+  peer_.replies().send({.kind = wire::Kind::surrender, .count = static_cast<uint32_t>(surplus)});
 }
 
 bool Origin::withdraw(Operation& operation) {
@@ -178,7 +193,7 @@ bool Origin::cancel(const void* context) {
     }
   }
   for (Operation& operation : backlog_) {
-    if (operation.notice.context == context && operation.stage == Stage::queued) {
+    if (operation.notice.context == context && operation.stage == Stage::queued && !operation.is_disowned) {
       end(operation, Failure::plain(FI_ECANCELED));
       return true;
     }
@@ -186,7 +201,9 @@ bool Origin::cancel(const void* context) {
   return false;
 }
 
-void Origin::on_ended(Failure failure, bool orderly) {
+size_t Origin::on_ended(Failure failure, bool orderly) {
+  size_t lost_injects = 0;
+  for_each([&](const Operation& operation) { lost_injects += !orderly && operation.is_inject() ? 1 : 0; });
   while (!announced_.empty()) {
     end(*announced_.begin(), failure);
   }
@@ -194,29 +211,18 @@ void Origin::on_ended(Failure failure, bool orderly) {
     while (!list->empty()) {
       // An inject that a closing peer has no use for fares as one that was a moment earlier.
       Operation& operation = list->front();
-      const bool is_inject = operation.is_message() && (operation.flags & FI_INJECT) != 0 && !operation.notice.entry;
-      end(operation, orderly && is_inject ? Failure() : failure);
+      end(operation, orderly && operation.is_message() && operation.is_inject() ? Failure() : failure);
     }
   }
   credit_ = 0;
   announces_until_asking_ = 0;
   paused_ = asked_for_credit_ = false;
+  return lost_injects;
 }
 
 void Origin::take_over(Origin& other) {
   backlog_.splice(backlog_.end(), other.backlog_);
   pending_ += std::exchange(other.pending_, 0);
-}
-
-void Origin::disown() {
-  const auto disown_all = [](auto& operations) {
-    for (Operation& operation : operations) {
-      operation.notice = {.counted = false};
-    }
-  };
-  disown_all(announced_);
-  disown_all(awaiting_);
-  disown_all(backlog_);
 }
 
 bool Origin::needs_buffers() const {
@@ -225,27 +231,67 @@ bool Origin::needs_buffers() const {
   return found;
 }
 
-// Closing discards operations that have not completed, but for the small ones: many callers never wait for those. A
-// large write in front of one is kept too, since the small one may be the flag that says it has arrived.
-void Origin::wind_down() {
+// A large write in front of a small operation is kept too, since the small one may be the flag that says it has
+// arrived.
+void Origin::cancel_large() {
   bool is_followed = false;
   for (auto behind = backlog_.end(); behind != backlog_.begin();) {
     Operation& operation = *std::prev(behind);
-    const bool is_owed = operation.kind != Request::Kind::read &&
-                         (operation.size <= wire::inject_bytes_max || (is_followed && !operation.is_message()));
-    if (operation.stage == Stage::queued && !is_owed) {
-      end(operation, {});
+    if (operation.stage == Stage::queued && !operation.is_small() &&
+        !(is_followed && operation.kind == Request::Kind::write)) {
+      end(operation, Failure::plain(FI_ECANCELED));
     } else {
-      operation.result.clear();
       is_followed = true;
       --behind;
     }
   }
-  for (Operation& operation : awaiting_) {
-    operation.result.clear();
+}
+
+void Origin::drop_results() {
+  for (auto* list : {&awaiting_, &backlog_}) {
+    for (Operation& operation : *list) {
+      operation.result.clear();
+    }
   }
+}
+
+void Origin::wind_down() {
+  cancel_large();
+  drop_results();
   streaming_.clear();
   pushing_.clear();
+}
+
+bool Origin::abandon() {
+  bool has_memory = peer_.link() == nullptr || peer_.link()->return_loans();
+  const auto disown = [](Operation& operation) { operation.is_disowned = true; };
+  std::for_each(announced_.begin(), announced_.end(), disown);
+  std::for_each(awaiting_.begin(), awaiting_.end(), disown);
+  std::for_each(backlog_.begin(), backlog_.end(), disown);
+  withdraw_all();
+  cancel_large();
+  drop_results();
+  const auto keep = [&](Operation& operation) { has_memory = has_memory && keep_payload(operation); };
+  std::for_each(announced_.begin(), announced_.end(), keep);
+  std::for_each(backlog_.begin(), backlog_.end(), keep);
+  return has_memory;
+}
+
+bool Origin::keep_payload(Operation& operation) {
+  if (operation.is_small() || operation.kept) {
+    return true;
+  }
+  operation.kept.reset(new (std::nothrow) std::byte[operation.size]);
+  if (!operation.kept) {
+    return false;
+  }
+  operation.payload.gather(operation.sent, Room(operation.kept.get(), operation.size).subspan(operation.sent));
+  operation.payload.clear();
+  operation.payload.append(operation.kept.get(), operation.size);
+  if (operation.offer) {
+    peer_.link()->bulk()->revoke(*operation.offer);
+  }
+  return true;
 }
 
 }  // namespace weft::core

@@ -23,6 +23,21 @@ uint8_t wire_flags(Kind kind, uint64_t flags) {
   return (kind == Kind::tagged ? wire::tagged : 0) | ((flags & FI_REMOTE_CQ_DATA) != 0 ? wire::has_data : 0);
 }
 
+// For the last frame of a send that completes without an answer.
+link::Stake stake_of_send(const Notice& notice) {
+  return notice.entry ? link::Stake::completed : link::Stake::unwatched;
+}
+
+link::Stake stake_of_last_frame(const Operation& operation) {
+  if (operation.stage > Stage::sending) {
+    return link::Stake::none;
+  }
+  if (!operation.wants_answer) {
+    return stake_of_send(operation.notice);
+  }
+  return operation.is_small() ? link::Stake::owed : link::Stake::none;
+}
+
 Room gather(const iovec& part, Room to) {
   link::copy_bytes(to.data(), static_cast<const std::byte*>(part.iov_base), part.iov_len);
   return to.subspan(part.iov_len);
@@ -92,7 +107,7 @@ bool Origin::try_send(const Request& request) {
       .count = static_cast<uint32_t>(request.size)};
   // Field by field: reading back a structure just built on the stack would wait for the last frame's cache line.
   gather(request.local, wire::put(wire::put(wire::put(room, header), request.tag), request.data));
-  link->commit(bytes, {.tracked = !request.notice.entry, .more = (request.flags & FI_MORE) != 0});
+  link->commit(bytes, {.stake = stake_of_send(request.notice), .more = (request.flags & FI_MORE) != 0});
   credit_ -= injected ? 0 : request.size;
   peer_.count_sent(request.size);
   if (worker_.has_listener(request.notice)) {
@@ -118,7 +133,8 @@ bool Origin::try_send(const Request& request) {
   if (!rest.empty()) {
     gather(request.compare, gather(request.local, rest));
   }
-  link->commit(bytes, {.more = (request.flags & FI_MORE) != 0});
+  link->commit(bytes, {.stake = request.kind == Kind::read ? link::Stake::none : link::Stake::owed,
+                       .more = (request.flags & FI_MORE) != 0});
   // The books are kept while the frame travels.
   record(*operation, request);
   await_answer(*operation.release());
@@ -203,7 +219,7 @@ bool Origin::may_start(const Operation& operation) const {
     return false;
   }
   if (operation.is_message()) {
-    return !paused_ && slow_reads_ == 0;
+    return !paused_ && (slow_reads_ == 0 || !worker_.config().keep_sends_behind_reads);
   }
   // Slow reads are carried out in turn; anything else takes effect when it arrives.
   const bool would_overtake = slow_reads_ != 0 && !operation.is_slow_read();
@@ -300,9 +316,8 @@ bool Origin::emit(Operation& operation, Bytes header) {
     operation.payload.gather(operation.sent, room.subspan(header.size()));
     operation.sent += room.size() - header.size();
     const bool is_last = operation.sent == operation.to_send;
-    const bool is_unwatched = operation.stage <= Stage::sending && !operation.wants_answer && !operation.notice.entry;
-    link.commit(room.size(),
-                {.tracked = is_last && is_unwatched, .more = !is_last || (operation.flags & FI_MORE) != 0});
+    link.commit(room.size(), {.stake = is_last ? stake_of_last_frame(operation) : link::Stake::none,
+                              .more = !is_last || (operation.flags & FI_MORE) != 0});
   }
   operation.stage = std::max(operation.stage, Stage::sending);
   return true;

@@ -18,6 +18,10 @@ class Outlet {
   void bind(std::shared_ptr<CompletionQueue> queue);
   const std::shared_ptr<CompletionQueue>& queue() const { return queue_; }
 
+  /// How many operations have ended in an error, and how many error entries the application has read.
+  uint64_t errors() const { return errors_; }
+  uint64_t errors_read() const { return queue_ ? queue_->errors_read() : 0; }
+
   /// Keeps an entry for each of this many receives too, since a peer's death may end them at any time.
   void provide_for(const size_t* posted) { posted_ = posted != nullptr ? posted : &none; }
 
@@ -39,6 +43,7 @@ class Outlet {
   [[gnu::always_inline]] void report(const Notice& notice, const Completion& completion, Counter* endpoint_counter,
                                      size_t bytes) {
     const bool failed = static_cast<bool>(completion.failure);
+    errors_ += failed ? 1 : 0;
     if (notice.entry || failed) {
       push(completion);
     }
@@ -68,6 +73,7 @@ class Outlet {
   std::shared_ptr<CompletionQueue> queue_;
   size_t stock_ = 0;
   size_t held_ = 0;
+  uint64_t errors_ = 0;
   const size_t* posted_ = &none;
 };
 

@@ -36,7 +36,7 @@ Traffic& Traffic::operator+=(const Traffic& other) {
     return false;
   }
   // Besides answers, the queue holds up to three frames for each announced message.
-  if (replies_.queued() > wire::requests_max + 4 * worker_.budget().limits().envelopes) {
+  if (replies_.queued() > wire::requests_max + 4 * worker_.budget().limits().held_bytes_max / Limits::envelope_bytes) {
     return false;
   }
   switch (header.kind) {
@@ -68,6 +68,7 @@ Traffic& Traffic::operator+=(const Traffic& other) {
     case wire::Kind::refuse:
       return origin_.on_answer(header, rest);
     case wire::Kind::credit:
+    case wire::Kind::recall:
     case wire::Kind::pause:
     case wire::Kind::proceed:
       origin_.on_flow_control(header);
@@ -75,6 +76,8 @@ Traffic& Traffic::operator+=(const Traffic& other) {
     case wire::Kind::want_credit:
       inbox_.on_want_credit(header.count);
       return true;
+    case wire::Kind::surrender:
+      return inbox_.on_surrender(header.count);
     default:
       return false;
   }
@@ -108,7 +111,7 @@ bool Peer::pump() {
   if (wants_goodbye_ && !replies_.is_busy() && !origin_.has_backlog()) [[unlikely]] {
     wants_goodbye_ = false;
     said_goodbye_ = true;
-    link()->close();
+    link()->close(worker_.is_exiting() ? link::Farewell::exited : link::Farewell::closed);
   }
   return worked;
 }
@@ -127,28 +130,33 @@ void Peer::on_connected(Bytes data) {
   worker_.on_connected(*this, data);
 }
 
-void Peer::on_ended(Failure failure, size_t lost_frames, Bytes data) {
+bool Peer::on_ended(const link::Ending& ending) {
+  const Failure failure = ending.failure;
   const bool orderly = !failure;
   const bool by_own_wish = is_hanging_up();
   const Failure cause = !orderly      ? failure
                         : by_own_wish ? Failure::plain(FI_ECANCELED)
                                       : Failure::of(FI_ECONNRESET, name(), " has closed its endpoint");
-  for (size_t frame = 0; frame < lost_frames; ++frame) {
-    worker_.report_request(Request::Kind::message, {}, 0, 0, cause);
+  Outcome outcome{.path = std::exchange(path_, std::nullopt), .errors_before = worker_.errors()};
+  for (size_t send = 0; send < ending.unconfirmed.unwatched; ++send) {
+    worker_.report_lost_send(cause);
   }
   // A host and port that nobody has answered at may still get its server. And a stranger that only a receive has asked
   // about may be silent because it is behind NAT.
-  const bool is_lost =
-      failure && (path_ || (has_secret() && (is_named() || origin_.has_backlog() || failure.code == FI_ECONNREFUSED)));
-  origin_.on_ended(cause, orderly);
+  outcome.sends_no_more =
+      failure && (outcome.path || is_severed() ||
+                  (has_secret() && (is_named() || origin_.has_backlog() || failure.code == FI_ECONNREFUSED)));
+  const size_t lost_injects = origin_.on_ended(cause, orderly);
+  outcome.lost_sends = has_closed() ? 0 : ending.unconfirmed.sends + lost_injects;
   inbox_.on_ended(cause, orderly);
   target_.on_ended();
   replies_.clear();
   wants_goodbye_ = said_goodbye_ = false;
   link::delist<Busy>(*this);
   link::delist<Paused>(*this);
-  worker_.on_ended(*this, std::exchange(path_, std::nullopt), failure, is_lost, data);
+  worker_.on_ended(*this, ending, outcome);
   traffic_ = {};
+  return outcome.lost_sends != 0;
 }
 
 void Peer::take_over(Contact& other) {

@@ -20,6 +20,14 @@ struct Traffic {
   Traffic& operator+=(const Traffic& other);
 };
 
+/// What a session's end means to the worker.
+struct Outcome {
+  std::optional<link::Path> path;  ///< None if it never came up.
+  size_t lost_sends = 0;           ///< That counted as complete.
+  bool sends_no_more = false;
+  uint64_t errors_before = 0;  ///< Worker::errors() before the session's operations ended.
+};
+
 struct Busy;
 struct Paused;
 
@@ -54,6 +62,10 @@ class Peer final : public link::Contact, public Hook<Busy>, public Hook<Paused> 
   void violation(const char* what);
   /// Ends the session in good order, once what is queued has gone.
   void hang_up();
+  /// After that: whether sends or answers have yet to reach the peer's weft.
+  bool is_owed() const { return origin_.owes() || (link() != nullptr && (replies_.is_busy() || link()->owes())); }
+  /// Whether a transfer that is under way may still touch the application's buffers.
+  bool needs_buffers() const { return origin_.needs_buffers() || inbox_.holds_receives(); }
   bool is_hanging_up() const { return wants_goodbye_ || said_goodbye_; }
 
   void count_sent(size_t bytes) {
@@ -71,7 +83,7 @@ class Peer final : public link::Contact, public Hook<Busy>, public Hook<Paused> 
   /// Of the current session.
   const Traffic& traffic() const { return traffic_; }
 
-  void on_ended(link::Failure failure, size_t lost_frames, Bytes data) override;
+  bool on_ended(const link::Ending& ending) override;
 
   bool routed = false;  ///< The worker's routes point here.
   /// What the address vector calls this peer, as of that version of it.

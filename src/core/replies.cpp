@@ -7,6 +7,14 @@ namespace {
 
 constexpr int replies_a_pump = 256;
 
+// The peer's operation has taken effect here, and it would end in an error without its answer.
+link::Stake stake_of(Bytes frame) {
+  const auto kind = static_cast<wire::Kind>(frame[0]);
+  return kind == wire::Kind::finish || (kind >= wire::Kind::acknowledge && kind <= wire::Kind::refuse)
+             ? link::Stake::owed
+             : link::Stake::none;
+}
+
 }  // namespace
 
 Room Replies::begin(size_t size) {
@@ -30,9 +38,9 @@ Room Replies::begin(size_t size) {
   return room;
 }
 
-void Replies::end() {
+void Replies::end(link::Stake stake) {
   if (direct_bytes_ != 0) {
-    peer_.link()->commit(std::exchange(direct_bytes_, 0), {});
+    peer_.link()->commit(std::exchange(direct_bytes_, 0), {.stake = stake});
   }
 }
 
@@ -44,7 +52,7 @@ void Replies::send(Bytes frame, Bytes rest) {
     const Room room = begin(frame.size() + rest.size());
     link::copy_bytes(room.data(), frame.data(), frame.size());
     link::copy_bytes(room.data() + frame.size(), rest.data(), rest.size());
-    end();
+    end(stake_of(frame));
   } catch (const std::bad_alloc&) {
     peer_.link()->end(link::Failure::of(FI_ENOMEM, "this process has no memory left to answer it"));
   }
@@ -103,7 +111,7 @@ bool Replies::write(Reply& reply) {
   }
   if (!reply.is_read) {
     std::memcpy(room.data(), reply.frame.view(most).data(), most);
-    link.commit(most, {});
+    link.commit(most, {.stake = stake_of(reply.frame.view(most))});
     pop();
     return true;
   }
@@ -121,7 +129,7 @@ bool Replies::write(Reply& reply) {
   if (is_done) {
     reply.reach.count(worker.regions(), false, worker.counter(Worker::Event::remote_read));
   }
-  link.commit(is_open ? room.size() : sizeof header, {.more = is_open && !is_done});
+  link.commit(is_open ? room.size() : sizeof header, {.stake = link::Stake::owed, .more = is_open && !is_done});
   if (is_done || !is_open) {
     pop();
   }

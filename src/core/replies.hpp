@@ -5,6 +5,7 @@
 #include "core/pool.hpp"
 #include "core/regions.hpp"
 #include "core/wire.hpp"
+#include "link/link.hpp"
 
 namespace weft::core {
 
@@ -36,7 +37,7 @@ class Replies {
   void give_result(Bytes bytes) { send(link::bytes_of(answer(wire::Kind::result)), bytes); }
   /// Room for the bytes of a small result, which end() sends. Throws if there is none.
   Room begin_result(size_t size);
-  void end();
+  void end(link::Stake stake = link::Stake::owed);
   /// Throws if there is no memory.
   void answer_read(const Reach& reach);
 

@@ -46,6 +46,22 @@ void Routes::clear(link::Hub& hub) {
   version_ = table_ ? table_->version() : 0;
 }
 
+// The few peers that a job has lost stay whole, for its errors and `weft inspect` to name.
+void Routes::on_departure(link::Hub& hub) {
+  constexpr size_t departures_a_sweep = 128;
+  if (++departures_ % departures_a_sweep != 0) {
+    return;
+  }
+  for (std::vector<Peer*>& context : peers_) {
+    for (Peer*& peer : context) {
+      if (peer != nullptr && peer->link() == nullptr && !peer->is_dialling()) {
+        peer->routed = false;
+        hub.release(*std::exchange(peer, nullptr));
+      }
+    }
+  }
+}
+
 [[gnu::noinline]] fi_addr_t Routes::look_up(Peer& peer) const {
   peer.address_version = table_->version();
   peer.address = FI_ADDR_NOTAVAIL;

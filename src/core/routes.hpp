@@ -28,6 +28,8 @@ class Routes {
   Peer* find(fi_addr_t address, link::Hub& hub);
   /// Lets the hub forget the peers that nothing else needs.
   void clear(link::Hub& hub);
+  /// A session or dial has ended. Now and then, lets the hub forget the peers that have neither.
+  void on_departure(link::Hub& hub);
 
   fi_addr_t address_of(Peer& peer) const {
     if (!table_) {
@@ -43,6 +45,7 @@ class Routes {
   std::shared_ptr<AddressTable> table_;
   std::span<Peer*> first_;  ///< The peers in context 0, whose addresses are their indexes.
   uint64_t version_ = 0;
+  size_t departures_ = 0;
   std::vector<std::vector<Peer*>> peers_;  ///< By context, and by index in the vector.
 };
 

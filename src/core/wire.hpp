@@ -34,6 +34,8 @@ enum class Kind : uint8_t {
   // Flow control. They never wait for credit themselves.
   credit,       ///< Header::count more bytes may be sent unasked.
   want_credit,  ///< The next message needs Header::count.
+  recall,       ///< Keep no more credit than Header::count.
+  surrender,    ///< The answer: Header::count bytes of credit come back.
   pause,        ///< Send no more messages.
   proceed,
 };

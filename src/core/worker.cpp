@@ -41,6 +41,9 @@ constexpr int sends_between_looks = 4096;
 [[gnu::noinline]] ssize_t Worker::transmit_later(Peer& peer, const Request& request) {
   Origin& origin = peer.origin();
   if (!origin.has_room(request)) {
+    if (origin.is_paused()) {
+      flow_control_.on_own_send_paused();
+    }
     poll();
     return -FI_EAGAIN;
   }
@@ -90,15 +93,25 @@ constexpr int sends_between_looks = 4096;
     if (peer == nullptr && !address) [[unlikely]] {
       return -FI_EINVAL;
     }
-    source = peer != nullptr ? peer->key().identity : mailbox_->resolve(address->identity());
+    source = peer != nullptr ? peer->key().identity : resolve(address->identity());
   }
   const int result = mailbox_->post(*this, posting, source);
   // A receive must not wait for ever on a peer that has died: a dial finds out, and fails it.
-  if (peer != nullptr && (peer->has_failed() || !peer->is_named()) && peer->has_secret() &&
-      (posting.flags & FI_PEEK) == 0) {
+  if (peer != nullptr && (peer->has_failed() || !(peer->is_named() || peer->has_closed())) &&
+      (peer->has_secret() || peer->is_severed()) && (posting.flags & FI_PEEK) == 0) {
     hub_->connect(*peer);
   }
   return result;
+}
+
+// What a host and port has turned out to be. A shared receive context has no hub of its own to ask.
+Identity Worker::resolve(Identity name) const {
+  for (const Worker* const worker : mailbox_->workers) {
+    if (const Identity found = worker->hub_->resolve(name); found != name) {
+      return found;
+    }
+  }
+  return name;
 }
 
 void Worker::cancel(const void* context) {
@@ -174,20 +187,10 @@ size_t Worker::eager_bytes_max(link::Link& link) const {
                                                                           : copied_twice_bytes);
 }
 
-void Worker::pause(Peer& peer) {
-  if (!static_cast<Hook<Paused>&>(peer).is_linked()) {
-    paused_.push_back(peer);
-    peer.replies().send({.kind = wire::Kind::pause});
-  }
-}
-
-void Worker::resume_paused(Peer& peer, size_t envelopes) {
-  const bool is_innocent = envelopes < config_.limits.envelopes_of_innocent / 2 + 1;
-  if (!budget_.is_under_cap() && !is_innocent) {
-    return;
-  }
-  paused_.remove_and_dispose_if([&](const Peer& other) { return &other == &peer || budget_.is_under_cap(); },
-                                [](Peer* other) { other->replies().send({.kind = wire::Kind::proceed}); });
+bool Worker::has_sleeper() const {
+  const auto sleeps = [](const auto& object) { return object && object->has_sleeper(); };
+  return sleeps(send_outlet_.queue()) || sleeps(receive_outlet_.queue()) ||
+         std::any_of(counters_.begin(), counters_.end(), sleeps);
 }
 
 }  // namespace weft::core

@@ -3,10 +3,12 @@
 #include <functional>
 #include <memory>
 #include <string>
+#include <unordered_set>
 #include <vector>
 
-#include "core/budget.hpp"
 #include "core/crew.hpp"
+#include "core/flow_control.hpp"
+#include "core/linger.hpp"
 #include "core/outlet.hpp"
 #include "core/peer.hpp"
 #include "core/routes.hpp"
@@ -24,10 +26,12 @@ class Worker final : private link::Hub::Owner {
     link::Options link;
     Limits limits;
     link::Digest auth{};
+    std::optional<os::Duration> linger;
     size_t queue_size = 1024;  ///< Operations that may wait for one peer.
     size_t eager_bytes_max = SIZE_MAX;
     bool connected = false;
-    bool keep_reads_in_order = true;  ///< Nothing may overtake a read.
+    bool keep_reads_in_order = true;  ///< No write, atomic or other read may overtake a read.
+    bool keep_sends_behind_reads = true;
     bool directed_receives = false;
     bool sources = false;
     bool source_errors = false;
@@ -56,7 +60,7 @@ class Worker final : private link::Hub::Owner {
   void bind(Event event, std::shared_ptr<Counter> counter);
   /// For a worker that only holds a shared mailbox: whichever of it and its user has no queue takes the other's.
   void adopt_bindings(Worker& user);
-  /// A context closes: one direction reports to nobody any more, and posted receives are dropped.
+  /// A context closes: one direction reports to nobody any more, and its buffers are free. Sessions go on.
   void detach(bool sending);
   /// Keeps a counter alive that some Notice points to.
   void retain(const std::shared_ptr<Counter>& counter);
@@ -64,7 +68,6 @@ class Worker final : private link::Hub::Owner {
   void connect(const link::Address& address, Bytes data);
   /// Takes the connection that `peer` has asked the port for.
   bool accept(Identity peer, Bytes data);
-  void disconnect();
 
   /// These return 0 or a negative error. -FI_EAGAIN comes after a round of progress.
   ssize_t transmit(const Request& request);
@@ -83,10 +86,16 @@ class Worker final : private link::Hub::Owner {
   uint64_t polls() const { return polls_.load(std::memory_order_relaxed); }
   size_t min_multi_receive_bytes(std::optional<size_t> change);
 
-  /// Closing: nothing is reported any more, and what peers are owed goes out.
-  enum class Debt { none, goodbyes, messages };
-  void begin_closing();
-  Debt debt();
+  // Leaving has three steps: one of the next two, linger() for as long as it says so, and conclude().
+  /// Nothing is reported any more, and what peers are owed goes out.
+  void begin_closing(link::Farewell farewell = link::Farewell::closed);
+  /// The same for a connected endpoint's session alone. What does not go out is cancelled.
+  void begin_shutdown();
+  /// Whether to go on waiting for peers. The service does the work meanwhile.
+  bool linger();
+  /// Gives up on the rest. If completed sends were lost and the application has not heard so, tells the user and
+  /// returns the cause.
+  link::Failure conclude();
   /// Drops whatever is left. The worker is of no use afterwards.
   void stop();
 
@@ -100,7 +109,8 @@ class Worker final : private link::Hub::Owner {
   const Config& config() const { return config_; }
   link::Hub* hub() const { return hub_.get(); }
   Mailbox& mailbox() const { return *mailbox_; }
-  Budget& budget() { return budget_; }
+  FlowControl& flow_control() { return flow_control_; }
+  Budget& budget() { return flow_control_.budget(); }
   RegionCache& regions() { return regions_; }
   Outlet& send_outlet() { return send_outlet_; }
   Outlet& receive_outlet() { return receive_outlet_; }
@@ -111,6 +121,11 @@ class Worker final : private link::Hub::Owner {
   bool shares_mailbox() const { return mailbox_.use_count() > 1; }
   uint64_t next_serial() { return ++last_serial_; }
   bool is_closing() const { return closing_; }
+  bool is_exiting() const { return hub_->farewell() == link::Farewell::exited; }
+  /// Whether the application sleeps until this worker reports something.
+  bool has_sleeper() const;
+  /// How many operations have ended in an error.
+  uint64_t errors() const { return send_outlet_.errors() + receive_outlet_.errors(); }
   /// The largest message that goes out before it is asked for.
   size_t eager_bytes_max(link::Link& link) const;
 
@@ -119,6 +134,10 @@ class Worker final : private link::Hub::Owner {
     return notice.entry || notice.counter != nullptr || counter(Event::send) != nullptr;
   }
   void report_request(Request::Kind kind, const Notice& notice, uint64_t tag, size_t size, link::Failure failure);
+  /// A send that has ended already, and was counted then, has not arrived after all.
+  void report_lost_send(link::Failure failure) {
+    report_request(Request::Kind::message, {.counted = false}, 0, 0, failure);
+  }
   void report_receive(Peer& peer, Receive& receive, size_t place, uint64_t tag, const Summary& summary,
                       link::Failure failure);
   /// A receive ends without a message.
@@ -127,17 +146,9 @@ class Worker final : private link::Hub::Owner {
   fi_addr_t source_of(Peer& peer) const { return config_.sources ? routes_.address_of(peer) : FI_ADDR_NOTAVAIL; }
 
   void mark_busy(Peer& peer);
-  void pause(Peer& peer);
-  /// One of the peer's envelopes has gone, and this many are left.
-  void consider_paused(Peer& peer, size_t envelopes) {
-    if (!paused_.empty()) [[unlikely]] {
-      resume_paused(peer, envelopes);
-    }
-  }
 
   void on_connected(Peer& peer, Bytes data);
-  /// `is_lost` means that the peer will send no more.
-  void on_ended(Peer& peer, std::optional<link::Path> path, link::Failure failure, bool is_lost, Bytes data);
+  void on_ended(Peer& peer, const link::Ending& ending, const Outcome& outcome);
   void on_taken_over(Peer& old, Peer& heir);
 
  private:
@@ -147,8 +158,16 @@ class Worker final : private link::Hub::Owner {
     size_t peer_count = 0;
   };
 
+  /// Completed sends that were lost, while the application may not know.
+  struct Loss {
+    size_t sends = 0;
+    link::Failure cause;
+    uint64_t errors_read = 0;  ///< By then. An application that reads another one has been told.
+  };
+
   std::unique_ptr<link::Contact> make_contact(link::PeerKey key) override;
   void on_renamed(Identity before, Identity after) override;
+  std::unordered_set<Identity> awaited_sources() override;
   bool turn() override;
   bool owes() const override { return !busy_.empty(); }
 
@@ -164,7 +183,13 @@ class Worker final : private link::Hub::Owner {
   void look_for_pause();
   ssize_t receive_unusual(const Posting& posting);
   link::Failure introduce(Peer& peer);
-  void resume_paused(Peer& peer, size_t envelopes);
+  Identity resolve(Identity name) const;
+  void release_counters();
+  void add_to_report(const Peer& peer, link::Path path);
+  void report_failure(const Peer& peer, const link::Ending& ending, const Outcome& outcome);
+  void review_loss();
+  void begin_lingering();
+  Debt debt() const;
   template <typename Visit>
   void for_each_peer(Visit visit) const {
     for (const auto& entry : hub_->contacts()) {
@@ -183,12 +208,14 @@ class Worker final : private link::Hub::Owner {
   Outlet send_outlet_;
   Outlet receive_outlet_;
   std::array<std::shared_ptr<Counter>, 6> counters_;
-  std::vector<std::shared_ptr<Counter>> retained_;
+  std::unordered_set<std::shared_ptr<Counter>> retained_;
+  size_t retained_kept_ = 0;  ///< By the last release_counters().
   Config config_;
-  Budget budget_;
+  FlowControl flow_control_;
   uint64_t last_serial_ = 0;
   uint64_t polls_at_last_look_ = 0;
-  List<Peer, Paused> paused_;
+  std::optional<Linger> linger_;
+  Loss loss_;
   Peer* fixed_peer_ = nullptr;
   std::function<void(const Change&)> listener_;
   Domain& domain_;

@@ -1,4 +1,6 @@
-// How a worker starts, connects and stops.
+// How a worker is set up, and what it does when a session begins or ends.
+#include <bit>
+
 #include "core/worker.hpp"
 #include "os/log.hpp"
 
@@ -10,7 +12,7 @@ constexpr size_t reported_names_max = 16;
 }  // namespace
 
 Worker::Worker(Domain& domain, const Config& config)
-    : config_(config), budget_(config.limits), domain_(domain), regions_(domain.regions) {
+    : config_(config), flow_control_(*this, config.limits), domain_(domain), regions_(domain.regions) {
   receive_outlet_.provide_for(&mailbox_->receive_count());
 }
 
@@ -36,35 +38,31 @@ void Worker::bind(Event event, std::shared_ptr<Counter> counter) {
   counters_[static_cast<size_t>(event)] = std::move(counter);
 }
 
-void Worker::detach(bool sending) {
-  const std::lock_guard lock(mailbox_->lock());
-  (sending ? send_outlet_ : receive_outlet_).bind(nullptr);
-  for (const Event event : sending ? std::array{Event::send, Event::write, Event::read}
-                                   : std::array{Event::receive, Event::remote_write, Event::remote_read}) {
-    counters_[static_cast<size_t>(event)] = nullptr;
-  }
-  if (!sending) {
-    mailbox_->drop_receives();
-  }
-  if (hub_) {
-    // Only the end of its session gets a buffer back from a transfer that is under way.
-    for_each_peer([&](Peer& peer) {
-      if (sending) {
-        peer.origin().disown();
-      }
-      if (sending ? peer.origin().needs_buffers() : peer.inbox().holds_receives()) {
-        hub_->fail(peer, link::Failure::of(FI_ECONNABORTED, "a context was closed with transfers under way"));
-      }
-    });
-    hub_->settle();
-  }
-}
-
 void Worker::retain(const std::shared_ptr<Counter>& counter) {
   const std::lock_guard lock(mailbox_->lock());
-  if (std::count(retained_.begin(), retained_.end(), counter) == 0) {
-    retained_.push_back(counter);
+  if (retained_.size() > 2 * retained_kept_ + 16) {
+    release_counters();
   }
+  retained_.insert(counter);
+}
+
+// Lets go of those that the application has closed and no operation points to.
+void Worker::release_counters() {
+  std::unordered_set<const Counter*> needed;
+  for (const bool tagged : {false, true}) {
+    for (const Pattern& pattern : mailbox_->matcher(tagged).posted()) {
+      needed.insert(static_cast<const Receive&>(pattern).notice.counter);
+    }
+  }
+  for (const Worker* const worker : mailbox_->workers) {
+    worker->for_each_peer([&](Peer& peer) {
+      peer.origin().for_each([&](const Operation& operation) { needed.insert(operation.notice.counter); });
+      peer.inbox().for_each_arrival([&](const Arrival& arrival) { needed.insert(arrival.receive->notice.counter); });
+    });
+  }
+  std::erase_if(retained_,
+                [&](const auto& counter) { return counter.use_count() == 1 && !needed.contains(counter.get()); });
+  retained_kept_ = retained_.size();
 }
 
 void Worker::adopt_bindings(Worker& user) {
@@ -90,7 +88,11 @@ void Worker::start(const std::shared_ptr<link::Port>& port, uint8_t context) {
   {
     const std::lock_guard service_lock(port->service().mutex());
     const std::lock_guard lock(mailbox_->lock());
-    hub_ = std::make_unique<link::Hub>(static_cast<Owner&>(*this), mailbox_->lock(), config_.link, port, context);
+    auto hub = std::make_unique<link::Hub>(static_cast<Owner&>(*this), mailbox_->lock(), config_.link, port, context);
+    mailbox_->workers.reserve(std::bit_ceil(mailbox_->workers.size() + 1));
+    flow_control_.start(port->service());
+    mailbox_->workers.push_back(this);
+    hub_ = std::move(hub);
   }
   domain_.add(*this, config_.is_target);
   if (domain_.is_attended()) {
@@ -122,6 +124,16 @@ void Worker::on_renamed(Identity before, Identity after) {
   mailbox_->rename_source(*this, before, after);
 }
 
+std::unordered_set<Identity> Worker::awaited_sources() {
+  std::unordered_set<Identity> sources;
+  for (const bool tagged : {false, true}) {
+    for (const Pattern& pattern : mailbox_->matcher(tagged).posted()) {
+      sources.insert(pattern.source);
+    }
+  }
+  return sources;
+}
+
 void Worker::on_taken_over(Peer& old, Peer& heir) {
   if (fixed_peer_ == &old) {
     fixed_peer_ = &heir;
@@ -144,128 +156,50 @@ bool Worker::accept(Identity peer, Bytes data) {
   return switchboard.port()->accept(peer, switchboard, data);
 }
 
-void Worker::disconnect() {
-  const std::lock_guard lock(mailbox_->lock());
-  if (!shares_mailbox()) {
-    mailbox_->fail_receives(*this, any_source, link::Failure::plain(FI_ECANCELED));
-  }
-  if (fixed_peer_ == nullptr) {
-    return;
-  }
-  Peer& peer = *fixed_peer_;
-  peer.origin().withdraw_all();
-  if (peer.link() == nullptr) {
-    hub_->fail(peer, link::Failure::of(FI_ECONNABORTED, "the endpoint was shut down first"));
-  } else if (peer.origin().needs_buffers() || peer.inbox().holds_receives()) {
-    // Only the end of the session gets those buffers back.
-    hub_->fail(peer, link::Failure::of(FI_ECANCELED, "the endpoint was shut down with transfers under way"));
-    hub_->settle();
-  } else {
-    peer.hang_up();
-    poll();
-  }
-}
-
 void Worker::on_connected(Peer& peer, Bytes data) {
   if (closing_) {
     peer.hang_up();
   } else if (config_.connected) {
     fixed_peer_ = &peer;
     peer.routed = true;
-    hub_->begin_closing();  // A connected endpoint has one session in its life.
+    hub_->begin_closing(link::Farewell::none);  // A connected endpoint has one session in its life.
     listener_({.up = true, .data = data});
   }
 }
 
-void Worker::on_ended(Peer& peer, std::optional<link::Path> path, link::Failure failure, bool is_lost, Bytes data) {
-  if (path && !peer.traffic().is_empty()) {
-    PathTotal& total = totals_[static_cast<size_t>(*path)];
-    total.traffic += peer.traffic();
-    try {
-      if (std::count(total.names.begin(), total.names.end(), peer.name().view()) == 0 &&
-          ++total.peer_count <= reported_names_max) {
-        total.names.emplace_back(peer.name().view());
-      }
-    } catch (const std::bad_alloc&) {
-      os::inform("no memory to note ", peer.name(), " for the report");
-    }
+void Worker::on_ended(Peer& peer, const link::Ending& ending, const Outcome& outcome) {
+  const link::Failure failure = ending.failure;
+  if (outcome.path && !peer.traffic().is_empty()) {
+    add_to_report(peer, *outcome.path);
   }
-  if (closing_) {
-    return;
-  }
-  if (&peer == fixed_peer_) {
+  if (!closing_ && &peer == fixed_peer_) {
     fixed_peer_ = nullptr;
-    if (failure && path && !shares_mailbox()) {
+    if (failure && outcome.path && !shares_mailbox()) {
       mailbox_->fail_receives(*this, any_source, failure);
     }
-    listener_({.up = false, .was_up = path.has_value(), .failure = failure, .data = data});
-  } else if (is_lost) {
-    mailbox_->fail_receives(*this, peer.key().identity, failure);
+    listener_({.up = false, .was_up = outcome.path.has_value(), .failure = failure, .data = ending.data});
+  } else if (!closing_) {
+    if (outcome.sends_no_more) {
+      mailbox_->fail_receives(*this, peer.key().identity, failure);
+    }
+    routes_.on_departure(*hub_);
+  }
+  if (failure) {
+    report_failure(peer, ending, outcome);
   }
 }
 
-void Worker::begin_closing() {
-  const std::lock_guard lock(mailbox_->lock());
-  if (std::exchange(closing_, true)) {
-    return;
+void Worker::add_to_report(const Peer& peer, link::Path path) {
+  PathTotal& total = totals_[static_cast<size_t>(path)];
+  total.traffic += peer.traffic();
+  try {
+    if (std::count(total.names.begin(), total.names.end(), peer.name().view()) == 0 &&
+        ++total.peer_count <= reported_names_max) {
+      total.names.emplace_back(peer.name().view());
+    }
+  } catch (const std::bad_alloc&) {
+    os::inform("no memory to note ", peer.name(), " for the report");
   }
-  send_outlet_.bind(nullptr);
-  receive_outlet_.bind(nullptr);
-  counters_ = {};
-  if (!shares_mailbox()) {
-    mailbox_->drop_receives();
-  }
-  if (hub_) {
-    hub_->begin_closing();
-    for_each_peer([](Peer& peer) {
-      peer.origin().wind_down();
-      peer.inbox().stop_receiving();
-      peer.hang_up();
-    });
-    hub_->attendant().take_charge();
-  }
-}
-
-Worker::Debt Worker::debt() {
-  const std::lock_guard lock(mailbox_->lock());
-  Debt debt = Debt::none;
-  if (hub_) {
-    for_each_peer([&](Peer& peer) {
-      const link::Link* const link = peer.link();
-      if (peer.origin().has_backlog() || (link != nullptr && (peer.replies().is_busy() || link->has_undelivered()))) {
-        debt = Debt::messages;
-      } else if (link != nullptr) {
-        debt = std::max(debt, Debt::goodbyes);
-      }
-    });
-  }
-  return debt;
-}
-
-void Worker::stop() {
-  if (!hub_) {
-    return;
-  }
-  begin_closing();
-  domain_.remove(*this);
-  {
-    // Without the service's mutex, since a link may have to wait for its peer.
-    const std::lock_guard lock(mailbox_->lock());
-    hub_->disconnect_all();
-    for_each_peer([](Peer& peer) { peer.on_ended({}, 0, {}); });
-    mailbox_->find_envelope([&](Envelope& envelope) {
-      if (&envelope.peer->worker() == this) {
-        envelope.peer->inbox().discard(envelope);
-      }
-      return false;
-    });
-  }
-  // The hub may be the last to hold the port, and the port the service.
-  const std::shared_ptr<link::Port> port = hub_->switchboard().port();
-  const std::lock_guard service_lock(port->service().mutex());
-  const std::lock_guard lock(mailbox_->lock());
-  routes_.clear(*hub_);
-  hub_.reset();
 }
 
 }  // namespace weft::core

@@ -1,5 +1,6 @@
 // How a worker tells its application that an operation has ended.
 #include "core/worker.hpp"
+#include "os/log.hpp"
 
 namespace weft::core {
 
@@ -89,6 +90,39 @@ void Worker::report_return(const Receive& receive) {
   } else {
     receive_outlet_.push(completion);
   }
+}
+
+// A loss must not go unheard, since the application may be waiting for a message, or for the reply to one, that will
+// never come. If no operation has failed with it, it gets an entry of its own. A connected endpoint has FI_SHUTDOWN.
+void Worker::report_failure(const Peer& peer, const link::Ending& ending, const Outcome& outcome) {
+  const Failure failure = ending.failure;
+  const bool is_unheard = errors() == outcome.errors_before && !closing_ && !config_.connected;
+  if (is_unheard && outcome.lost_sends != 0) {
+    report_lost_send(failure);
+  } else if (is_unheard && ending.lost_input) {
+    receive_outlet_.report({.counted = !receive_outlet_.queue()}, {.flags = FI_RECV, .failure = failure},
+                           counter(Event::receive), 0);
+  }
+  if (outcome.lost_sends != 0) {
+    review_loss();
+    loss_.sends += outcome.lost_sends;
+    loss_.cause = failure;
+  }
+  const bool is_news = !linger_ && (!peer.has_failed() || ending.lost_input);
+  const bool is_felt = errors() != outcome.errors_before || failure.code == FI_ETIMEDOUT;
+  os::log(!is_news                        ? os::Severity::information
+          : is_felt && config_.link.warns ? os::Severity::alert
+                                          : os::Severity::warning,
+          Failure::explain(failure.detail),
+          outcome.lost_sends != 0 ? os::Text("; ", outcome.lost_sends, " completed sends may be lost") : os::Text());
+}
+
+void Worker::review_loss() {
+  const uint64_t errors_read = send_outlet_.errors_read() + receive_outlet_.errors_read();
+  if (errors_read > loss_.errors_read && !linger_) {
+    loss_.sends = 0;
+  }
+  loss_.errors_read = errors_read;
 }
 
 void Worker::fail(const Request& request, Failure failure) {

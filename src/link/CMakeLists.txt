@@ -14,6 +14,7 @@ add_library(weft_link STATIC
   service.cpp
   setup/dial.cpp
   setup/handshake.cpp
+  setup/loss_notices.cpp
   setup/port.cpp
   setup/switchboard.cpp
   shm/commons.cpp

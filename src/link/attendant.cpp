@@ -90,8 +90,7 @@ bool Attendant::stand_in(Time now) {
       }
     }
     rota.watch_all();
-    watch_.change(EPOLLIN | EPOLLONESHOT);
-    return false;
+    return !watch_.change(EPOLLIN | EPOLLONESHOT);
   }
   return true;
 }
@@ -104,7 +103,7 @@ void Attendant::run(Time now) {
       flag_.store(true);
       tick_ = std::min(2 * tick_, tick_max);
     } else {
-      watch_.change(EPOLLIN | EPOLLONESHOT);
+      checking_ = !watch_.change(EPOLLIN | EPOLLONESHOT);
     }
     run_at(!checking_ ? deadline_.load() : now + (is_quick() ? tick_ : slow_tick));
     return;

@@ -41,6 +41,8 @@ class Bulk {
   virtual std::optional<Offer> offer(const Buffers& buffers) = 0;
   /// Sender: takes an offer back, unless the receiver has taken it.
   virtual bool withdraw(const Offer& offer) = 0;
+  /// Sender: the buffers of an offer that was taken are about to change. The receiver will ask for frames instead.
+  virtual void revoke(const Offer& offer) = 0;
   /// Sender: the transfer is over, either way.
   virtual void retire(const Offer& offer) = 0;
   /// Sender: copies one chunk. False if there is none left for it.
@@ -51,8 +53,11 @@ class Bulk {
   /// Receiver: whether a transfer is worth the sender's help. If so, the sender may write until the last pull.
   virtual bool admit_help(const Copy& copy) = 0;
   virtual Step pull(const Copy& copy) = 0;
-  /// Receiver: gives up on a transfer. The following pulls copy nothing.
+  /// Receiver: gives up on a transfer. The following pulls copy nothing, and the sender begins no further chunk.
   virtual void abort(const Copy& copy) = 0;
+
+  /// Receiver: after abort(), returns once the sender has finished the chunk that it had begun.
+  virtual void await_helper() = 0;
 
   /// False once the system has refused a copy.
   virtual bool works() const = 0;

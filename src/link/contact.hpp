@@ -30,11 +30,20 @@ struct Session {
   std::optional<os::SocketAddress> route;  ///< Where the peer's listener is known to be reachable.
 };
 
+/// How a session or a dial ended.
+struct Ending {
+  Failure failure;  ///< None if it ended in good order.
+  Unconfirmed unconfirmed;
+  bool lost_input = false;  ///< Sends that were complete to the peer have not all arrived here.
+  Bytes data;               ///< What the peer's application rejected a connection with.
+};
+
 struct Wishing;
+struct Notifying;
 struct Unused;
 
 /// A peer of one worker, and the link to it while there is one. The protocol derives from this.
-class Contact : public Receiver, public Hook<Wishing>, public Hook<Unused> {
+class Contact : public Receiver, public Hook<Wishing>, public Hook<Notifying>, public Hook<Unused> {
  public:
   explicit Contact(PeerKey key) : key_(key) {}
   virtual ~Contact() = default;
@@ -44,6 +53,10 @@ class Contact : public Receiver, public Hook<Wishing>, public Hook<Unused> {
   bool is_dialling() const { return dial_ticket_ != 0; }
   /// Whether the last session or dial ended badly.
   bool has_failed() const { return failed_; }
+  /// Whether the peer has closed its endpoint in good order, so that what it never took is no loss.
+  bool has_closed() const { return history_.closed; }
+  /// Whether either side has lost completed sends. Nothing passes between the two endpoints from then on.
+  bool is_severed() const { return history_.loss || history_.heard_of_loss; }
   bool has_secret() const { return address_.kind == Address::Kind::closed; }
   /// The hosts and ports by which an address vector may know this peer.
   const std::vector<Identity>& aliases() const { return aliases_; }
@@ -60,8 +73,8 @@ class Contact : public Receiver, public Hook<Wishing>, public Hook<Unused> {
 
   /// A link has come up. `data` is what the peer's application sent with its accept.
   virtual void on_connected(Bytes data) = 0;
-  /// The link is gone, or a dial has failed. No failure means that the session ended in good order.
-  virtual void on_ended(Failure failure, size_t lost_frames, Bytes data) = 0;
+  /// The link is gone, or a dial has failed. Returns whether sends that counted as complete were lost with it.
+  virtual bool on_ended(const Ending& ending) = 0;
   /// `other`, which has no link, has turned out to be this peer.
   virtual void take_over(Contact& other) = 0;
   /// Whether anything still points to this contact.
@@ -69,12 +82,23 @@ class Contact : public Receiver, public Hook<Wishing>, public Hook<Unused> {
 
  private:
   friend class Hub;
+  friend class LossNotices;
   friend class Switchboard;
+
+  /// What has to be remembered of a peer that has departed.
+  struct History {
+    Failure loss;                ///< Why this side lost completed sends, if it did.
+    bool told_of_loss = false;   ///< The peer has had this side's notice.
+    bool heard_of_loss = false;  ///< This side has had the peer's.
+    bool closed = false;
+  };
 
   std::unique_ptr<Link> link_;
   PeerKey key_;
   uint64_t dial_ticket_ = 0;  ///< Names the one dial that may act for this contact.
   bool failed_ = false;
+  bool is_placeholder_ = false;  ///< It stands for a host and port at which nobody has answered yet.
+  History history_;
   Address address_;  ///< How to dial it, if the application has said.
   Address listens_at_;
   Session session_;

@@ -2,11 +2,14 @@
 
 #include <map>
 #include <memory>
+#include <set>
 #include <unordered_map>
+#include <unordered_set>
 
 #include "link/attendant.hpp"
 #include "link/contact.hpp"
 #include "link/rota.hpp"
+#include "link/setup/loss_notices.hpp"
 #include "link/setup/switchboard.hpp"
 #include "os/biased_lock.hpp"
 
@@ -22,6 +25,8 @@ class Hub {
     virtual std::unique_ptr<Contact> make_contact(PeerKey key) = 0;
     /// What was known as `before`, a host and port or an endpoint that listened there, is now `after`.
     virtual void on_renamed(Identity before, Identity after) = 0;
+    /// The peers that posted receives are directed at.
+    virtual std::unordered_set<Identity> awaited_sources() = 0;
     /// One round of progress. True if anything happened.
     virtual bool turn() = 0;
     /// Whether there is output or a copy waiting.
@@ -44,9 +49,11 @@ class Hub {
   /// Brings about on_connected or on_ended, unless there is a link or a dial already. It never throws.
   void connect(Contact& contact);
   /// Ends the contact's session or dial. `failure` says what the peer did.
-  void fail(Contact& contact, Failure failure, Bytes data = {});
-  /// The contact may be forgotten, if it is no longer needed.
+  void fail(Contact& contact, Failure failure);
+  /// The contact may be forgotten, if it is no longer needed. That it has closed, or had a loss, is remembered.
   void release(Contact& contact) { enlist<Unused>(unused_, contact); }
+  /// The endpoint last found at a host and port; any other name stands for itself.
+  Identity resolve(Identity name) const;
 
   /// Sends what was held back, and deals with links that have broken or ended.
   void settle() {
@@ -57,12 +64,22 @@ class Hub {
   }
 
   /// From now on only peers that this worker is dialling get a new session.
-  void begin_closing() { closing_ = true; }
+  void begin_closing(Farewell farewell) {
+    closing_ = true;
+    farewell_ = farewell;
+  }
   bool is_closing() const { return closing_; }
+  /// What the worker is going to say; none for a connected one that only takes no second session.
+  Farewell farewell() const { return farewell_; }
   /// Drops every link and dial without a word.
   void disconnect_all();
 
   // For the parts below.
+  void on_dial_failed(Contact& contact, const Dial::Verdict& verdict);
+  /// Whether this side has lost completed sends to or from that peer.
+  bool has_lost(PeerKey key) const;
+  /// Ends the dial for such a peer.
+  void refuse_severed(Contact& contact);
   void rename(Identity before, Identity after);
   void learn_places(Identity identity, const Address& name);
   void forget_unused();
@@ -77,8 +94,10 @@ class Hub {
 
  private:
   void on_trouble(Link& link);
-  void end(Contact& contact, Failure failure, Bytes data);
-  Identity resolve(Identity name) const;
+  void end(Contact& contact, Ending ending);
+  void sever(Contact& contact, Failure loss);
+  void forget(Contact& contact);
+  void forget_aliases();
 
   Owner& owner_;
   os::BiasedLock& lock_;
@@ -87,9 +106,14 @@ class Hub {
   Rota rota_;
   Contacts contacts_;
   std::unordered_map<Identity, Identity> aliases_;  ///< From a host and port to the endpoint last found there.
+  size_t aliases_kept_ = 0;                         ///< By the last forget_aliases().
+  std::map<PeerKey, Contact::History> severed_;     ///< These two stand in for contacts that were forgotten.
+  std::set<PeerKey> closed_;
   List<Contact, Unused> unused_;
   Switchboard switchboard_;
+  LossNotices notices_;
   bool closing_ = false;
+  Farewell farewell_ = Farewell::none;
 };
 
 }  // namespace weft::link

@@ -1,5 +1,7 @@
 #include "link/link.hpp"
 
+#include <cerrno>
+
 #include "link/rota.hpp"
 #include "os/error.hpp"
 
@@ -29,6 +31,20 @@ void Link::watch_stream() {
   } catch (const std::exception& error) {
     end(Failure::of(os::code_of(error), error.what()));
   }
+}
+
+void Link::note_error(ErrorRun& run, const char* action, int error, Time now) {
+  if (const Duration limit = rota_.options().silence_max(true); run.on_error(now, limit)) {
+    end(Failure::of(error, "this process has been unable to ", action, " its socket for ", os::milliseconds(limit),
+                    " ms: ", os::describe_errno(error)));
+  }
+}
+
+void Link::on_farewell(Farewell farewell) {
+  is_peer_dead_ = farewell != Farewell::closed;
+  end(farewell == Farewell::closed   ? Failure()
+      : farewell == Farewell::exited ? Failure::of(ECONNRESET, "its process has exited without closing its endpoint")
+                                     : Failure::of(ECONNRESET, "its process has died"));
 }
 
 void Link::end(Failure failure) {

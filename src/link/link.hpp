@@ -5,6 +5,7 @@
 
 #include "link/buffers.hpp"
 #include "link/bulk.hpp"
+#include "link/error_run.hpp"
 #include "link/failure.hpp"
 #include "link/list.hpp"
 #include "link/network.hpp"
@@ -51,6 +52,32 @@ class Receiver {
   ~Receiver() = default;
 };
 
+/// What is at stake if a frame never reaches the peer's weft.
+enum class Stake : uint8_t {
+  none,       ///< Nothing that closing has to wait for.
+  owed,       ///< Closing waits for it: an answer, or a small operation that has not completed.
+  completed,  ///< Also, the application has been told that this send is complete.
+  unwatched,  ///< Also, it was an inject or asked for no completion, so its loss gets an error entry of its own.
+};
+
+/// Completed sends that may not have reached the peer.
+struct Unconfirmed {
+  size_t sends = 0;
+  size_t unwatched = 0;  ///< Of those.
+
+  void add(Stake stake) {
+    sends += stake >= Stake::completed ? 1 : 0;
+    unwatched += stake == Stake::unwatched ? 1 : 0;
+  }
+};
+
+/// The last thing that an endpoint says.
+enum class Farewell : uint8_t {
+  none,
+  closed,
+  exited,  ///< Its process ended with the endpoint open, and counts as dead.
+};
+
 struct Known;
 struct Active;
 struct Held;
@@ -66,8 +93,8 @@ class Link : public Hook<Known>, public Hook<Active>, public Hook<Held>, public 
     ended,
   };
   struct Commit {
-    bool tracked = false;  ///< Nothing else would report this frame's loss: count it in lost_frames().
-    bool more = false;     ///< Another frame follows at once.
+    Stake stake = Stake::none;
+    bool more = false;  ///< Another frame follows at once.
   };
 
   /// A frame of up to this size always gets its room in one piece.
@@ -89,26 +116,41 @@ class Link : public Hook<Known>, public Hook<Active>, public Hook<Held>, public 
   /// Whether every byte that was lent, up to a mark(), has come back.
   virtual bool has_returned(uint64_t /*mark*/) const { return true; }
   virtual uint64_t mark() const { return 0; }
+  /// Does without every byte that was lent, so that its owner can have it back now. False if there is no memory.
+  virtual bool return_loans() { return true; }
   /// Null where the peers cannot copy each other's memory.
   virtual Bulk* bulk() { return nullptr; }
 
   /// Gives the link its socket, after a handshake in which the peer said how many of the session's bytes it has.
   void take_stream(std::unique_ptr<Stream> stream, uint64_t peer_received);
   /// Says goodbye after the frames so far. The link ends once they are safe with the peer.
-  virtual void close() = 0;
-  /// Whether any frame but the goodbye would be lost if the link were destroyed now.
-  virtual bool has_undelivered() const { return false; }
-  virtual size_t lost_frames() const { return 0; }
+  virtual void close(Farewell farewell) = 0;
+  /// Whether a frame with something at stake would be lost if the link were destroyed now.
+  virtual bool owes() const { return false; }
+  /// Rises as the peer takes frames.
+  virtual uint64_t delivered() const { return 0; }
+  /// What destroying the link now would lose: of this side's frames, and whether of any that the peer counts as taken.
+  virtual Unconfirmed unconfirmed() const { return {}; }
+  virtual bool has_unread() const = 0;
+  /// Has the peer look at the frames so far, even if its application is computing.
+  virtual void wake_peer() {}
   /// Ends the session. No failure means that it ended in good order. Only the first call counts.
   void end(Failure failure);
 
   Path path() const { return path_; }
   State state() const { return state_; }
   Failure failure() const { return failure_; }
+  /// Whether the peer's process is known for certain to have ended.
+  bool is_peer_dead() const { return is_peer_dead_; }
   Receiver& receiver() const { return receiver_; }
 
  protected:
   Link(Rota& rota, Receiver& receiver, Path path, size_t borrow_bytes);
+
+  /// A read or write has failed, and is going to be tried again. If that has gone on for the timeout, the session ends.
+  void note_error(ErrorRun& run, const char* action, int error, Time now);
+  /// Ends the session as the peer's last word says; without one, its process has died.
+  void on_farewell(Farewell farewell);
 
   // The rest is the rota's.
   friend class Rota;
@@ -138,6 +180,7 @@ class Link : public Hook<Known>, public Hook<Active>, public Hook<Held>, public 
  private:
   Path path_;
   bool idle_ = false;
+  bool is_peer_dead_ = false;
   size_t borrow_bytes_;
   Failure failure_;
 };

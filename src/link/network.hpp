@@ -35,9 +35,9 @@ class Listener {
  public:
   virtual ~Listener() = default;
 
-  /// Null if nobody is waiting. Throws os::Error if this process has nothing left to accept with.
+  /// Null if nobody is waiting. Throws os::Error for any other reason to accept nobody.
   virtual std::unique_ptr<Stream> accept() = 0;
-  /// After such an error: takes one waiting connection all the same, says `farewell` and closes it.
+  /// With no descriptor left: takes one waiting connection all the same, says `farewell` and closes it.
   virtual bool turn_away(Bytes farewell) = 0;
   virtual int handle() const = 0;
 };
@@ -48,7 +48,7 @@ class Poller {
   virtual ~Poller() = default;
 
   virtual void add(int handle, uint32_t events, uint64_t key) = 0;
-  virtual void change(int handle, uint32_t events, uint64_t key) = 0;
+  [[nodiscard]] virtual bool change(int handle, uint32_t events, uint64_t key) = 0;
   virtual void remove(int handle) = 0;
   virtual size_t poll(std::span<epoll_event> events) = 0;
   virtual int handle() const = 0;
@@ -87,10 +87,9 @@ class Watch {
   }
 
   explicit operator bool() const { return poller_ != nullptr; }
-  void change(uint32_t events) const {
-    if (poller_ != nullptr) {
-      poller_->change(handle_, events, key_);
-    }
+  /// False if the kernel refused, and the old events still hold.
+  [[nodiscard]] bool change(uint32_t events) const {
+    return poller_ == nullptr || poller_->change(handle_, events, key_);
   }
 
  private:

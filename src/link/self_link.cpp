@@ -40,6 +40,13 @@ size_t SelfLink::commit_lending(size_t bytes, Bytes body) {
   return record.body.size();
 }
 
+// Delivering a frame lends nothing more, so each batch needs one poll.
+bool SelfLink::return_loans() {
+  poll();
+  poll();
+  return writing_.lent_bytes == 0 && delivering_.lent_bytes == 0;
+}
+
 bool SelfLink::poll() {
   if (delivering_.written == 0) {
     if (writing_.written == 0) {
@@ -60,7 +67,9 @@ bool SelfLink::poll() {
     }
     batch.delivered += sizeof record + record.frame_bytes;
   }
-  batch.written = batch.delivered = batch.lent_bytes = 0;
+  if (batch.delivered == batch.written) {
+    batch.written = batch.delivered = batch.lent_bytes = 0;
+  }
   return true;
 }
 

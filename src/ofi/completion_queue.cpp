@@ -56,7 +56,7 @@ ssize_t CompletionQueue::wait_and_read(void* buffer, size_t count, fi_addr_t* so
   }
   const uint64_t signals_before = signals_;
   ssize_t result = -FI_EAGAIN;
-  wait(timeout_ms, [&] {
+  wait(timeout_ms, OnSignal::give_up, [&] {
     if (queue->has(threshold)) {
       result = pop<Entry>(buffer, count, sources);
     }

@@ -64,8 +64,7 @@ int shut_down(fid_ep* object, uint64_t /*flags*/) {
     return -FI_ENOTCONN;
   }
   endpoint.connection.shut_down = true;
-  endpoint.worker->disconnect();
-  return 0;
+  return -endpoint.site().shut_down().code;
 }
 
 }  // namespace

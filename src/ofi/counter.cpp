@@ -152,7 +152,7 @@ int Counter::wait_for(uint64_t threshold, int timeout_ms) {
     progress();
     return 0;
   }
-  wait(timeout_ms, is_done);
+  wait(timeout_ms, OnSignal::go_on, is_done);
   return result;
 }
 

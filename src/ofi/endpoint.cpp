@@ -98,7 +98,7 @@ void Endpoint::listen_at(const link::Address& wish) {
   rebind(site_->port, binding, worker->config().link);
 }
 
-Endpoint::~Endpoint() {
+int Endpoint::close() {
   domain->core.triggers.cancel(
       [&](const core::Counter& /*any*/, const core::Triggers::Trigger& trigger) { return trigger.endpoint == this; },
       false);
@@ -110,8 +110,9 @@ Endpoint::~Endpoint() {
   if (connection.requester && !connection.begun) {
     PassiveEndpoint::abandon_request(*connection.requester, *site_->port);
   }
+  link::Failure loss;
   if (!parent_) {
-    site_->close();
+    loss = site_->close();
   } else if (base_ == this) {
     const bool sending = fid.fclass == FI_CLASS_TX_CTX;
     worker->detach(sending);
@@ -120,6 +121,7 @@ Endpoint::~Endpoint() {
   if (connection.events) {
     connection.events->forget(&fid);
   }
+  return -loss.code;
 }
 
 void Endpoint::require_disabled(const char* action) const {

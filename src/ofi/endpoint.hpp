@@ -22,11 +22,11 @@ class Endpoint : public Object<Endpoint, fid_ep> {
   Endpoint(Domain& domain, const fi_rx_attr* attributes, void* context);
   /// A view of `parent`'s worker of that index: an alias, or with a class of its own a context.
   Endpoint(Endpoint& parent, size_t fclass, size_t index, void* context);
-  ~Endpoint();
 
   int bind(struct fid* other, uint64_t flags);
   int control(int command, void* argument);
   int open_operations(const char* name, void** table);
+  int close();
 
   void enable();
   void cancel(void* context);

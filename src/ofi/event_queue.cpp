@@ -20,7 +20,7 @@ ssize_t write_event(fid_eq* queue, uint32_t type, const void* entry, size_t size
 
 ssize_t wait_for_event(fid_eq* queue, uint32_t* type, void* buffer, size_t size, int timeout_ms, uint64_t flags) {
   ssize_t result = -FI_EAGAIN;
-  EventQueue::of(queue).wait(timeout_ms,
+  EventQueue::of(queue).wait(timeout_ms, Waitable::OnSignal::give_up,
                              [&] { return (result = read_event(queue, type, buffer, size, flags)) != -FI_EAGAIN; });
   return result;
 }

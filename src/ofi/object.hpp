@@ -69,6 +69,8 @@ class Object : public Fid {
   int open_operations(const char* /*name*/, void** /*table*/) { return -FI_ENOSYS; }
   /// Throws if something that is not counted in `users` still needs the object.
   void check_unused() {}
+  /// Comes just before the object is freed, and gives the result of fi_close.
+  int close() { return 0; }
 
   /// Whether the object was opened before a fork, by another process.
   bool is_inherited() const { return generation_ != os::Descriptor::generation(); }
@@ -86,8 +88,8 @@ class Object : public Fid {
                   " others are bound to or were opened from");
     }
     self.check_unused();
-    delete &self;
-    return 0;
+    const std::unique_ptr<Self> doomed(&self);
+    return self.close();
   }
   static int bind_entry(struct fid* fid, struct fid* other, uint64_t flags) { return live(fid).bind(other, flags); }
   static int control_entry(struct fid* fid, int command, void* argument) {

@@ -95,7 +95,8 @@ void offer_direction(const Text& side, const Attributes& asked, Attributes& answ
   answer.caps = caps;
   answer.op_flags = within(field("op_flags").c_str(), asked.op_flags, flags, FI_TYPE_OP_FLAGS);
   within(field("msg_order").c_str(), asked.msg_order, order_of_all_kinds, FI_TYPE_MSG_ORDER);
-  answer.msg_order = asked.msg_order != 0 ? asked.msg_order | FI_ORDER_SAS : order_of_all_kinds;
+  // FI_ORDER_SAR holds a message back for a whole read, so it takes asking for.
+  answer.msg_order = asked.msg_order != 0 ? asked.msg_order | FI_ORDER_SAS : order_of_all_kinds & ~FI_ORDER_SAR;
   if (asked.comp_order != 0) {
     refuse(field("comp_order").c_str(), Text("0x", os::Hex{asked.comp_order}), Text("FI_ORDER_NONE"));
   }

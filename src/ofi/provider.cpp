@@ -58,6 +58,7 @@ extern "C" [[gnu::visibility("default")]] fi_provider* fi_prov_ini() {
     providers.weft.fi_version = providers.gni.fi_version = fi_version();
     weft::os::log_sink = write_log;
     define_settings();
+    watch_exit_status();
   }
   return &providers.weft;
 }

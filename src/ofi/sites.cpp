@@ -1,6 +1,8 @@
 #include "ofi/sites.hpp"
 
 #include <cstdio>
+#include <cstdlib>
+#include <functional>
 #include <future>
 #include <thread>
 
@@ -12,16 +14,28 @@ namespace weft::ofi {
 namespace {
 
 using namespace std::chrono_literals;
-using Debt = core::Worker::Debt;
 
-// A goodbye that is not acknowledged by then is in the peer's socket all the same.
-constexpr os::Duration goodbye_wait = 250ms;
+// A failed rank holds up its whole job. This leaves time to stop the workers within the 2 s that are promised.
+constexpr os::Duration failed_exit_linger = 1500ms;
+constexpr os::Duration failed_exit_time_max = 1900ms;
+// The locks that closing needs may be held by the very thread that exits, from a signal handler.
+constexpr os::Duration lock_wait = 2s;
+
+std::atomic<os::Time> failed_at = os::never;
+
+template <typename Lingers>
+void wait_while(Lingers lingers) {
+  for (os::Duration pause = 20us; lingers() && os::Clock::now() - failed_exit_linger < failed_at.load();
+       pause = std::min<os::Duration>(2 * pause, 5ms)) {
+    std::this_thread::sleep_for(pause);
+  }
+}
 
 }  // namespace
 
 Site::Site(core::Domain& domain, const core::Worker::Config& config, size_t worker_count, fi_ep_type type,
            const Settings& settings)
-    : domain_(domain), type_(type), linger_(settings.linger.value_or(10s)), report_(settings.report) {
+    : domain_(domain), type_(type), report_(settings.report) {
   for (size_t index = 0; index < worker_count; ++index) {
     workers_.push_back(std::make_unique<core::Worker>(domain, config));
   }
@@ -46,34 +60,37 @@ void Site::start() {
   registry_ = std::move(registry);
 }
 
-void Site::begin_closing() {
+link::Failure Site::close() {
+  begin_closing(link::Farewell::closed);
+  wait_while([&] { return linger(); });
+  return finish_closing();
+}
+
+link::Failure Site::shut_down() {
+  worker(0).begin_shutdown();
+  wait_while([&] { return linger(); });
+  return worker(0).conclude();
+}
+
+void Site::begin_closing(link::Farewell farewell) {
   for (const auto& worker : workers_) {
-    worker->begin_closing();
+    worker->begin_closing(farewell);
   }
 }
 
-void Site::finish_closing(os::Time began) {
+bool Site::linger() {
+  return std::count_if(workers_.begin(), workers_.end(), [](const auto& worker) { return worker->linger(); }) != 0;
+}
+
+link::Failure Site::finish_closing() {
   const std::lock_guard lock(mutex_);
+  link::Failure loss;
   if (std::exchange(closed_, true)) {
-    return;
+    return loss;
   }
-  // The service does the work meanwhile.
-  os::Time delivered = began;
-  for (os::Duration pause = 20us;; pause = std::min<os::Duration>(2 * pause, 5ms)) {
-    Debt debt = Debt::none;
-    for (const auto& worker : workers_) {
-      debt = std::max(debt, worker->debt());
-    }
-    const os::Time now = os::Clock::now();
-    delivered = debt == Debt::messages ? now : delivered;
-    if (debt == Debt::messages && now - began >= linger_) {
-      os::warn("closing with messages that a peer has not taken in ", os::milliseconds(linger_),
-               " ms (FI_WEFT_LINGER); they may be lost");
-    }
-    if (debt == Debt::none || now - began >= linger_ || now - delivered >= goodbye_wait) {
-      break;
-    }
-    std::this_thread::sleep_for(pause);
+  for (const auto& worker : workers_) {
+    const link::Failure own = worker->conclude();
+    loss = loss ? loss : own;
   }
   if (registry_) {
     registry_->remove(*this);
@@ -84,6 +101,7 @@ void Site::finish_closing(os::Time began) {
       std::fprintf(stderr, "%s\n", line.c_str());
     }
   }
+  return loss;
 }
 
 void Site::inspect(std::string& out) const {
@@ -98,40 +116,43 @@ void Site::inspect(std::string& out) const {
   }
 }
 
-// exit() may have been called from a signal handler, with a worker's lock held. So another thread does the closing,
-// and this one gives up on it if it cannot get the locks.
+// The library is never unloaded, so the handler cannot outlive it.
+void watch_exit_status() {
+  on_exit([](int status, void* /*argument*/) { failed_at = (status & 0xff) != 0 ? os::Clock::now() : os::never; },
+          nullptr);
+}
+
+// Another thread does the closing, and this one gives up on it if it cannot get the locks.
 void close_sites_at_exit() try {
   const auto registry = Registry::find();
   if (!registry) {
     return;
   }
-  struct Steps {
-    std::promise<os::Duration> begun;
-    std::promise<void> done;
-  };
+  using Steps = std::array<std::promise<void>, 3>;
   const auto steps = std::make_shared<Steps>();
-  auto begun = steps->begun.get_future();
-  auto done = steps->done.get_future();
+  const std::array futures{(*steps)[0].get_future(), (*steps)[1].get_future(), (*steps)[2].get_future()};
   os::start_thread("weft-exit", [registry, steps] {
+    auto* step = steps->data();
     try {
       const auto sites = registry->sites();
-      os::Duration linger{};
       for (const auto& site : sites) {
-        site->begin_closing();
-        linger = std::max(linger, site->linger());
+        site->begin_closing(link::Farewell::exited);
       }
-      steps->begun.set_value(linger);
-      const os::Time began = os::Clock::now();
-      for (const auto& site : sites) {
-        site->finish_closing(began);
-      }
+      step++->set_value();
+      wait_while([&] { return std::count_if(sites.begin(), sites.end(), std::mem_fn(&Site::linger)) != 0; });
+      step++->set_value();
+      std::for_each(sites.begin(), sites.end(), std::mem_fn(&Site::finish_closing));
     } catch (const std::exception& error) {
       os::warn("cannot close the endpoints at exit: ", error.what());
     }
-    steps->done.set_value();
+    std::for_each(step, steps->data() + steps->size(), [](std::promise<void>& left) { left.set_value(); });
   }).detach();
-  if (begun.wait_for(2s) == std::future_status::ready) {
-    done.wait_for(begun.get() + 2s);
+  const auto& [begun, lingered, done] = futures;
+  if (const os::Time failed = failed_at.load(); failed != os::never) {
+    done.wait_until(failed + failed_exit_time_max);
+  } else if (begun.wait_for(lock_wait) == std::future_status::ready) {
+    lingered.wait();
+    done.wait_for(lock_wait);
   }
   os::log_sink = nullptr;  // libfabric's log is about to go.
 } catch (const std::exception& error) {

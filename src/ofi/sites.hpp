@@ -24,27 +24,26 @@ class Site : public std::enable_shared_from_this<Site> {
   /// Has the workers answer at `port`. Only the first call counts.
   void start();
   bool is_started() const { return registry_ != nullptr; }
-  /// Lingers until what the peers are owed is with them, and stops the workers.
-  void close() {
-    begin_closing();
-    finish_closing(os::Clock::now());
-  }
-  void begin_closing();
-  void finish_closing(os::Time began);
+  /// Both wait until what the peers are owed is with them, and return why completed sends were lost, if any were.
+  link::Failure close();
+  link::Failure shut_down();
+
+  // The steps of close(), for closing several sites at once.
+  void begin_closing(link::Farewell farewell);
+  bool linger();
+  link::Failure finish_closing();
 
   /// Under the service's mutex.
   void inspect(std::string& out) const;
 
   core::Worker& worker(size_t index) const { return *workers_[index]; }
   size_t worker_count() const { return workers_.size(); }
-  os::Duration linger() const { return linger_; }
 
   std::shared_ptr<link::Port> port;
 
  private:
   core::Domain& domain_;
   fi_ep_type type_;
-  os::Duration linger_;
   bool report_;
   std::vector<std::unique_ptr<core::Worker>> workers_;
   std::mutex mutex_;
@@ -52,6 +51,8 @@ class Site : public std::enable_shared_from_this<Site> {
   std::shared_ptr<Registry> registry_;
 };
 
+/// Has exit() note its status, which says how long closing may take from then on.
+void watch_exit_status();
 /// For libfabric's destructor: closes what the application has left open.
 void close_sites_at_exit();
 

@@ -1,9 +1,11 @@
 #pragma once
 
 #include <memory>
+#include <optional>
 
 #include "ofi/object.hpp"
 #include "os/alarm.hpp"
+#include "os/signals.hpp"
 
 namespace weft::ofi {
 
@@ -30,16 +32,22 @@ class Waitable {
   /// FI_GETWAIT and FI_GETWAITOBJ.
   int control_wait(int command, void* argument) const;
 
+  /// Whether a wait ends, as at its timeout, once a signal handler has run on its thread.
+  enum class OnSignal { go_on, give_up };
+
   /// Spins for a moment and then sleeps, until `is_done` or for `timeout_ms`; a negative one never ends. `is_done`
   /// must take the lock under which the alarm is rung.
   template <typename IsDone>
-  bool wait(int timeout_ms, IsDone is_done) {
+  bool wait(int timeout_ms, OnSignal on_signal, IsDone is_done) {
     using namespace std::chrono_literals;
     // Several times what it costs to sleep and be woken through the service.
     constexpr os::Duration spin = 100us;
     os::Time now = os::Clock::now();
     const os::Time deadline = timeout_ms < 0 ? os::never : now + std::chrono::milliseconds(timeout_ms);
-    for (os::Time spin_until = now + spin;; now = os::Clock::now()) {
+    // Traffic that completes nothing can keep the spin going for ever. No system call would then show a signal.
+    std::optional<os::SignalsHeld> held;
+    os::Time look_for_signals_at = on_signal == OnSignal::give_up ? now + 2 * spin : os::never;
+    for (os::Time spin_until = now + spin; now < spin_until; now = os::Clock::now()) {
       spin_until = progress() ? now + spin : spin_until;
       if (is_done()) {
         return true;
@@ -48,11 +56,19 @@ class Waitable {
       if (now >= deadline) {
         return false;
       }
-      if (now >= spin_until) {
-        hand_over();
-        return sleep(deadline, is_done);
+      if (now >= look_for_signals_at) [[unlikely]] {
+        look_for_signals_at = now + spin;
+        if ((held ? *held : held.emplace()).deliver()) {
+          return false;
+        }
       }
     }
+    hand_over();
+    if (held && held->deliver()) {
+      return false;
+    }
+    held.reset();
+    return sleep(deadline, on_signal, is_done);
   }
 
  protected:
@@ -65,13 +81,15 @@ class Waitable {
 
  private:
   template <typename IsDone>
-  bool sleep(os::Time deadline, IsDone is_done) {
+  bool sleep(os::Time deadline, OnSignal on_signal, IsDone is_done) {
     for (;;) {
       const uint64_t ticket = alarm_->arm();
       if (is_done()) {
         return true;
       }
-      if (!alarm_->sleep(ticket, deadline)) {
+      const os::Alarm::Waking waking = alarm_->sleep(ticket, deadline);
+      if (waking == os::Alarm::Waking::deadline ||
+          (waking == os::Alarm::Waking::signal && on_signal == OnSignal::give_up)) {
         return is_done();
       }
     }

@@ -11,7 +11,7 @@ namespace {
 
 int wait_for_news(fid_wait* fid, int timeout_ms) {
   WaitSet& set = WaitSet::of(fid);
-  return set.wait(timeout_ms, [&] { return set.has_news(); }) ? 0 : -FI_ETIMEDOUT;
+  return set.wait(timeout_ms, Waitable::OnSignal::go_on, [&] { return set.has_news(); }) ? 0 : -FI_ETIMEDOUT;
 }
 
 int poll_members(fid_poll* set, void** contexts, int count) {

@@ -10,6 +10,7 @@ add_library(weft_os STATIC
   polling.cpp
   process.cpp
   shared_memory.cpp
+  signals.cpp
   socket.cpp
   socket_address.cpp)
 target_link_libraries(weft_os PUBLIC Threads::Threads rt)

@@ -26,8 +26,11 @@ class Alarm {
       wake();
     }
   }
-  /// Sleeps until the first ring after the ticket was drawn. False if the deadline came first.
-  bool sleep(uint64_t ticket, Time deadline);
+  enum class Waking { ring, deadline, signal };
+  /// Sleeps until the first ring after the ticket was drawn, until the deadline, or until a signal handler has run.
+  Waking sleep(uint64_t ticket, Time deadline);
+  /// Whether a thread is asleep here, or has said that it is going to sleep on the descriptor.
+  bool has_sleeper() const { return sleepers_.load() != 0 || is_descriptor_armed_.load(); }
 
   /// Readable from a ring until the next arm_descriptor(); -1 if there is none.
   int descriptor() const { return event_ ? event_->get() : -1; }
@@ -38,6 +41,8 @@ class Alarm {
   std::atomic<bool> armed_;
   /// A futex. A condition variable could not be destroyed by a signal handler that interrupts its sleeper and exits.
   std::atomic<uint32_t> rings_ = 0;
+  std::atomic<int> sleepers_ = 0;
+  std::atomic<bool> is_descriptor_armed_ = false;
   std::mutex mutex_;
   std::optional<Event> event_;
   bool raised_ = false;

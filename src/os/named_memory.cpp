@@ -48,8 +48,9 @@ size_t NamedMemory::join(size_t create_bytes) {
   if (!file_ || fstat(file_.get(), &status) != 0) {
     throw_errno(Text("open /dev/shm", name_).view());
   }
-  if (status.st_uid != geteuid()) {
-    throw Error(EACCES, "/dev/shm", name_, " belongs to another user");
+  // In a user namespace, all unmapped users look alike. Only the owner can have opened a file that is closed to others.
+  if (status.st_uid != geteuid() || (status.st_mode & (S_IRWXG | S_IRWXO)) != 0) {
+    throw Error(EACCES, "/dev/shm", name_, " belongs to another user, or is open to others");
   }
   if (is_alone()) {
     const int error = create_bytes == 0 || ftruncate(file_.get(), 0) != 0

@@ -20,9 +20,9 @@ void Epoll::add(int fd, uint32_t events, uint64_t key) const {
   }
 }
 
-void Epoll::change(int fd, uint32_t events, uint64_t key) const {
+bool Epoll::change(int fd, uint32_t events, uint64_t key) const {
   epoll_event event{.events = events, .data = {.u64 = key}};
-  epoll_ctl(get(), EPOLL_CTL_MOD, fd, &event);
+  return epoll_ctl(get(), EPOLL_CTL_MOD, fd, &event) == 0;
 }
 
 void Epoll::remove(int fd) const { epoll_ctl(get(), EPOLL_CTL_DEL, fd, nullptr); }

@@ -15,7 +15,7 @@ class Epoll {
   Epoll();
 
   void add(int fd, uint32_t events, uint64_t key) const;
-  void change(int fd, uint32_t events, uint64_t key) const;
+  [[nodiscard]] bool change(int fd, uint32_t events, uint64_t key) const;
   void remove(int fd) const;
   /// Fills `events` with what is ready now, and returns how many.
   size_t poll(std::span<epoll_event> events) const;

@@ -6,29 +6,25 @@
 
 #include <csignal>
 #include <filesystem>
+#include <fstream>
 #include <memory>
 #include <system_error>
 #include <thread>
 
 #include "os/error.hpp"
+#include "os/signals.hpp"
 
 namespace weft::os {
 namespace {
 
-/// A new thread inherits its creator's mask, which is the only way for it to be deaf from its first instruction.
-class SignalsBlocked {
- public:
-  SignalsBlocked() {
-    sigset_t all;
-    sigfillset(&all);
-    pthread_sigmask(SIG_SETMASK, &all, &before_);
-  }
-  SignalsBlocked(const SignalsBlocked&) = delete;
-  ~SignalsBlocked() { pthread_sigmask(SIG_SETMASK, &before_, nullptr); }
-
- private:
-  sigset_t before_{};
-};
+uid_t overflow_uid() {
+  static const uid_t overflow = [] {
+    uid_t uid = 65534;
+    std::ifstream("/proc/sys/kernel/overflowuid") >> uid;
+    return uid;
+  }();
+  return overflow;
+}
 
 }  // namespace
 
@@ -38,6 +34,14 @@ Text process_name() {
   const std::string_view full(host.data());
   return Text(full.substr(0, std::min<size_t>(full.find('.'), 48)), "[", getpid(), "]");
 }
+
+// A user namespace shows every user that it does not map as the overflow uid. The right to signal still tells them
+// apart.
+bool is_own_user(uid_t uid, pid_t pid) {
+  return uid == geteuid() && (uid != overflow_uid() || (pid > 0 && kill(pid, 0) == 0));
+}
+
+bool has_exited(pid_t pid) { return pid > 0 && kill(pid, 0) != 0 && errno == ESRCH; }
 
 size_t descriptor_limit() {
   rlimit limit{};
@@ -56,7 +60,7 @@ size_t descriptors_left() {
 }
 
 std::thread start_thread(const char* name, std::function<void()> body) {
-  const SignalsBlocked blocked;
+  const SignalsHeld held;  // A new thread inherits the mask, and so is deaf from its first instruction.
   try {
     std::thread thread(std::move(body));
     pthread_setname_np(thread.native_handle(), name);

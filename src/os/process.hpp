@@ -1,5 +1,7 @@
 #pragma once
 
+#include <sys/types.h>
+
 #include <cstddef>
 #include <functional>
 #include <thread>
@@ -10,6 +12,10 @@ namespace weft::os {
 
 /// "host[pid]", as reports and errors name a process.
 Text process_name();
+
+/// Whether the process `pid`, which the kernel shows as `uid`, belongs to this process's user. A pid of 0 is unknown.
+bool is_own_user(uid_t uid, pid_t pid);
+bool has_exited(pid_t pid);
 
 /// The soft limit on open descriptors.
 size_t descriptor_limit();

@@ -12,6 +12,7 @@
 #include <cstring>
 
 #include "os/error.hpp"
+#include "os/process.hpp"
 
 namespace weft::os {
 namespace {
@@ -62,7 +63,7 @@ Socket Socket::open(int family) {
 
 void Socket::set(int level, int option, int value) const { setsockopt(get(), level, option, &value, sizeof value); }
 
-Socket Socket::listen_tcp(const SocketAddress& address) {
+Socket Socket::listen_tcp(const SocketAddress& address, bool known) {
   SocketAddress bound = address;
   bound.ip.v6 |= address.ip.is_any();
   Socket result;
@@ -77,6 +78,7 @@ Socket Socket::listen_tcp(const SocketAddress& address) {
     result = open(AF_INET);
   }
   result.set(SOL_SOCKET, SO_REUSEADDR, 1);
+  result.set(IPPROTO_IP, IP_FREEBIND, known ? 1 : 0);
   sockaddr_storage storage{};
   const socklen_t size = bound.store(storage);
   if (bind(result.get(), reinterpret_cast<sockaddr*>(&storage), size) == 0 && listen(result.get(), INT_MAX) == 0) {
@@ -120,7 +122,7 @@ Socket Socket::connect_local(std::string_view name) {
 
 Socket Socket::accept() const {
   Socket result(Descriptor::open([&] { return accept4(get(), nullptr, nullptr, SOCK_NONBLOCK | SOCK_CLOEXEC); }));
-  if (!result && (errno == EMFILE || errno == ENFILE || errno == ENOMEM || errno == ENOBUFS)) {
+  if (!result && errno != EAGAIN) {
     throw_errno("accept a connection");
   }
   return result;
@@ -219,7 +221,7 @@ Neighbour Socket::neighbour() const {
   ucred credentials{.pid = 0, .uid = static_cast<uid_t>(-1)};
   socklen_t size = sizeof credentials;
   getsockopt(get(), SOL_SOCKET, SO_PEERCRED, &credentials, &size);
-  return {credentials.pid, credentials.uid == geteuid()};
+  return {credentials.pid, is_own_user(credentials.uid, credentials.pid)};
 }
 
 SocketAddress Socket::local_address() const { return address_from(get(), getsockname); }

@@ -21,7 +21,13 @@ struct Io {
   size_t bytes = 0;
   int error = 0;
 
-  bool broken() const { return error != 0 && error != EAGAIN; }
+  /// The kernel could not do it just now, and no event will say when it can. The connection is unharmed.
+  bool is_transient() const { return error == EINTR || error == ENOMEM || error == ENOBUFS; }
+  bool broken() const { return error != 0 && error != EAGAIN && !is_transient(); }
+  /// The other end, or the network, has ended the connection.
+  bool is_hang_up() const {
+    return error == end_of_stream || error == ECONNRESET || error == ECONNABORTED || error == EPIPE;
+  }
 };
 
 /// What the kernel knows about the other end of a TCP connection.
@@ -42,14 +48,15 @@ class Socket {
  public:
   Socket() = default;
 
-  /// Listens on one address, or on all of both families for a wildcard. Empty if the port is taken.
-  static Socket listen_tcp(const SocketAddress& address);
+  /// Listens on one address, or on all of both families for a wildcard. Empty if the port is taken. An address that is
+  /// `known` to be this node's may still be undergoing IPv6's check for duplicates.
+  static Socket listen_tcp(const SocketAddress& address, bool known = false);
   /// Listens on a name in the abstract Unix namespace.
   static Socket listen_local(std::string_view name);
   /// Starts to connect. A refusal may be thrown here or come from the first read.
   static Socket connect_tcp(const SocketAddress& address);
   static Socket connect_local(std::string_view name);
-  /// Empty if nobody is waiting.
+  /// Empty only if nobody is waiting.
   Socket accept() const;
 
   /// Turns Nagle's algorithm off, and has the kernel probe the peer after this much quiet.

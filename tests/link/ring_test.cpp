@@ -62,16 +62,17 @@ TEST(Ring, CountsTheTrackedFramesThatWereNotRead) {
   const auto memory = std::make_unique<RingMemory>();
   RingWriter writer(*memory, slots);
   RingReader reader(*memory, slots);
-  for (const uint16_t flags : {Stamp::tracked, uint16_t{0}, Stamp::tracked}) {
+  for (const uint16_t flags :
+       {Stamp::flags_for(Stake::completed), Stamp::flags_for(Stake::owed), Stamp::flags_for(Stake::unwatched)}) {
     ASSERT_NE(writer.reserve(Stamp::slots_for(100)), nullptr);
     writer.commit(100, flags);
   }
-  EXPECT_EQ(writer.count_tracked(), 2U);
+  EXPECT_EQ(writer.unconsumed().sends, 2U);
   Stamp stamp{};
   ASSERT_TRUE(reader.peek(stamp));
   reader.advance(stamp);
   reader.publish();
-  EXPECT_EQ(writer.count_tracked(), 1U);
+  EXPECT_EQ(writer.unconsumed().sends, 1U);
 }
 
 }  // namespace

@@ -29,7 +29,7 @@ TEST(SendQueue, OffersExactlyTheBytesThatAreDue) {
         const size_t lent = 1 + random() % 3000;
         queue.lend(Bytes(stream).subspan(std::exchange(end, end + lent), lent));
       } else if (choice == 1) {
-        queue.mark();
+        queue.mark(Stake::completed);
         marks.push_back(end);
       }
     } else if (choice < 12) {
@@ -57,7 +57,7 @@ TEST(SendQueue, OffersExactlyTheBytesThatAreDue) {
       queue.shrink();
     }
     ASSERT_EQ(queue.end(), end);
-    ASSERT_EQ(queue.marks_past(acknowledged), marks.size());
+    ASSERT_EQ(queue.marks_past(acknowledged).sends, marks.size());
     ASSERT_LE(queue.copied_bytes(), end - acknowledged);
   }
 }

@@ -4,6 +4,8 @@
 #include <cstdlib>
 #include <functional>
 
+#include "link/setup/handshake.hpp"
+
 namespace weft::sim {
 namespace {
 
@@ -51,15 +53,38 @@ link::Bytes Ledger::payload(const Record& record) const {
 }
 
 bool Ledger::is_troubled(size_t rank, fi_addr_t peer) const {
-  return peer == FI_ADDR_UNSPEC ? std::any_of(fates.begin(), fates.end(), std::mem_fn(&Fate::is_troubled))
-                                : fates[rank].is_troubled() || fates[peer].is_troubled();
+  return peer == FI_ADDR_UNSPEC
+             ? std::any_of(fates.begin(), fates.end(), std::mem_fn(&Fate::is_troubled))
+             : fates[rank].is_troubled() || fates[peer].is_troubled() || severed_.contains({rank, peer});
+}
+
+bool Ledger::hear(size_t rank, fi_addr_t peer, link::Failure failure) {
+  const os::Text text = link::Failure::explain(failure.detail);
+  constexpr std::string_view name = "process1";  // And three digits.
+  if (const size_t at = text.view().find(name); at != std::string_view::npos) {
+    std::from_chars(text.c_str() + at + name.size(), text.c_str() + at + name.size() + 3, peer);
+  }
+  const bool is_severed = text.view().find(link::severed_reason) != std::string_view::npos;
+  bool is_excused = false;
+  for (size_t other = 0; other < fates.size(); ++other) {
+    if (peer != other && peer != FI_ADDR_UNSPEC) {
+      continue;
+    }
+    told_.emplace(rank, other);
+    is_excused |= is_troubled(rank, other);
+    if (is_severed && (is_troubled(rank, other) || fates[rank].was_ever_troubled || fates[other].was_ever_troubled)) {
+      severed_.insert({{rank, other}, {other, rank}});
+      is_excused = true;
+    }
+  }
+  return is_excused;
 }
 
 Record* Ledger::on_completion(size_t rank, const core::Completion& completion) {
   const int code = completion.failure.code;
   if (completion.context == nullptr) {
-    if (code == 0 || !is_troubled(rank, FI_ADDR_UNSPEC)) {
-      fail(os::Text("rank ", rank, " lost an inject: ", link::Failure::explain(completion.failure.detail)));
+    if (code == 0 || !hear(rank, FI_ADDR_UNSPEC, completion.failure)) {
+      fail(os::Text("rank ", rank, " lost a message: ", link::Failure::explain(completion.failure.detail)));
     }
     ++reported_losses_[rank];
     return nullptr;
@@ -97,7 +122,7 @@ void Ledger::on_error(Record& record, link::Failure failure) {
     return;
   }
   ++errors;
-  if (!is_troubled(record.rank, record.peer)) {
+  if (!hear(record.rank, record.peer, failure)) {
     fail(os::Text("an error between healthy peers: ", record.text(), ": ", link::Failure::explain(failure.detail)));
   }
 }
@@ -137,12 +162,25 @@ bool Ledger::is_unfinished(const Record& record) const {
   if (!record.ended && !record.quiet) {
     return !own.is_gone();
   }
-  if (record.kind != Kind::send || record.error != 0 || record.match != nullptr || fates[record.peer].is_gone()) {
+  if (!record.counts_as_complete() || record.match != nullptr || fates[record.peer].is_gone()) {
     return false;
   }
-  // A message that was confirmed arrives whatever happens, and an orderly close delivers the others too.
-  return (record.flags & (FI_DELIVERY_COMPLETE | FI_MATCH_COMPLETE)) != 0 ||
-         !(own.killed || own.starved || own.cut_off || fates[record.peer].is_troubled());
+  // A message that was confirmed arrives whatever happens.
+  return (record.flags & (FI_DELIVERY_COMPLETE | FI_MATCH_COMPLETE)) != 0 || !is_loss_known(record);
+}
+
+// A rank without memory may have none for the entry.
+bool Ledger::was_told(size_t rank, size_t peer) const { return told_.contains({rank, peer}) || fates[rank].starved; }
+
+bool Ledger::is_loss_known(const Record& send) const {
+  const Fate& sender = fates[send.rank];
+  const bool sender_knows = was_told(send.rank, send.peer) || sender.reported_loss;
+  const bool receiver_knows = was_told(send.peer, send.rank);
+  if (sender.is_gone()) {
+    return sender.killed || sender_knows || receiver_knows;
+  }
+  // A host and port that never answered names no endpoint to tell.
+  return sender_knows && (receiver_knows || send.rank == send.peer || (has_open_addresses && send.error != 0));
 }
 
 const Record* Ledger::find_unfinished(std::optional<size_t> rank) {
@@ -151,7 +189,8 @@ const Record* Ledger::find_unfinished(std::optional<size_t> rank) {
   }
   for (size_t id = finished_; id < records_.size(); ++id) {
     const Record& record = records_[id];
-    if ((!rank || record.peer == rank || (record.rank == rank && !record.ended && !record.quiet)) &&
+    if ((!rank || record.peer == rank ||
+         (record.rank == rank && ((!record.ended && !record.quiet) || is_troubled(record.rank, record.peer)))) &&
         is_unfinished(record)) {
       return &record;
     }
@@ -161,10 +200,15 @@ const Record* Ledger::find_unfinished(std::optional<size_t> rank) {
 
 void Ledger::audit() {
   audit_messages();
+  audit_holes();
   audit_windows();
   audited_ = records_.size();
   reported_losses_.clear();
+  std::erase_if(told_, [&](const auto& pair) {
+    return !severed_.contains(pair) && !holed_.contains(pair) && !holed_.contains({pair.second, pair.first});
+  });
   for (Fate& fate : fates) {
+    fate.was_ever_troubled |= fate.is_troubled();
     fate.starved = fate.cut_off = false;
   }
 }
@@ -193,6 +237,20 @@ void Ledger::audit_messages() {
     }
     size_t& posting = postings[send.tagged ? send.tag : Record::tag_count];
     posting = std::max(posting, send.match->id);
+  }
+}
+
+void Ledger::audit_holes() {
+  for (size_t id = audited_; id < records_.size(); ++id) {
+    const Record& send = records_[id];
+    if (send.kind != Kind::send) {
+      continue;
+    }
+    if (send.match != nullptr) {
+      require(!holed_.contains({send.rank, send.peer}), send, "a message passed one that was complete and then lost");
+    } else if (send.counts_as_complete() && !fates[send.peer].is_gone()) {
+      holed_.emplace(send.rank, send.peer);
+    }
   }
 }
 

@@ -3,9 +3,7 @@
 namespace weft::sim {
 
 Process::Process(Host& host, uint16_t port, link::Address::Kind kind, const core::Worker::Config& config)
-    : host_(host),
-      queue_(std::make_shared<core::CompletionQueue>(std::make_shared<os::Alarm>(false))),
-      worker_(domain_, config) {
+    : host_(host), queue_(std::make_shared<core::CompletionQueue>(alarm_)), worker_(domain_, config) {
   auto poller = std::make_unique<FakePoller>(host.world());
   poller_ = poller.get();
   service_ = std::make_shared<link::Service>(host, std::move(poller), [this] { woken_ = true; });
@@ -13,8 +11,8 @@ Process::Process(Host& host, uint16_t port, link::Address::Kind kind, const core
   link::Address address{.kind = kind, .port = port};
   address.add_candidate(host.ip());
   auto credentials = link::Credentials::draw(address, config.auth, "process" + std::to_string(port));
-  link::Port::Listeners listeners{host.listen(port),
-                                  config.link.shared_memory ? host.listen(credentials.identity) : nullptr};
+  link::Port::Listeners listeners{.local = config.link.shared_memory ? host.listen(credentials.identity) : nullptr};
+  listeners.tcp.push_back(host.listen(port));
   port_ = link::Port::make(service_, link::Port::Role::connectionless, std::move(credentials), std::move(listeners));
 
   worker_.bind(addresses_);
@@ -43,7 +41,7 @@ void Process::expose(link::Room memory, uint64_t key) {
 void Process::kill() {
   worker_.hub()->disconnect_all();
   for (const auto& entry : worker_.hub()->contacts()) {
-    entry.second->on_ended({}, 0, {});
+    entry.second->on_ended({});
   }
 }
 

@@ -15,6 +15,8 @@ class Process {
   bool serve();
   /// Lets peers read and write `memory`.
   void expose(link::Room memory, uint64_t key);
+  /// As fi_trywait does, before the application sleeps.
+  void announce_sleep() { alarm_->arm_descriptor(); }
   /// Ends every session as SIGKILL does: the sockets close, and nobody says goodbye.
   void kill();
 
@@ -34,6 +36,7 @@ class Process {
   std::shared_ptr<link::Service> service_;
   std::shared_ptr<link::Port> port_;
   std::shared_ptr<core::AddressTable> addresses_ = std::make_shared<core::AddressTable>(0);
+  std::shared_ptr<os::Alarm> alarm_ = std::make_shared<os::Alarm>(false);
   std::shared_ptr<core::CompletionQueue> queue_;
   core::Domain domain_;
   core::Worker worker_;

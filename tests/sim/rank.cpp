@@ -5,14 +5,10 @@
 namespace weft::sim {
 namespace {
 
-using namespace std::chrono_literals;
 using Kind = Record::Kind;
 using Request = core::Request;
 
 constexpr size_t outstanding_max = 200;
-// As the provider's own close has them.
-constexpr Duration linger = 10s;
-constexpr Duration goodbye_wait = 250ms;
 
 }  // namespace
 
@@ -78,7 +74,7 @@ void Rank::send() {
   Record& record = open(Kind::send, draw_size());
   record.buffer.fill(ledger_.payload(record));
   record.tagged = !random_.one_in(4);
-  record.tag = record.tagged ? random_.below(Record::tag_count) : 0;
+  record.tag = record.tagged ? random_.below(Record::last_tag) : 0;
   record.flags = random_.pick<uint64_t>({0, 0, 0, FI_INJECT, FI_INJECT, FI_DELIVERY_COMPLETE, FI_MATCH_COMPLETE});
   record.flags &= record.size > core::wire::inject_bytes_max ? ~FI_INJECT : ~uint64_t{0};
   record.quiet = record.flags == FI_INJECT && !random_.one_in(4);
@@ -87,6 +83,28 @@ void Rank::send() {
                     .tag = record.tag,
                     .data = record.id,
                     .local = record.buffer.parts()});
+}
+
+Record* Rank::send_last(size_t peer) {
+  favourite_peer_ = peer;
+  Record& record = open(Kind::send, 0);
+  record.tagged = true;
+  record.tag = Record::last_tag;
+  record.flags = FI_REMOTE_CQ_DATA;
+  return transmit(record, {.kind = Request::Kind::tagged, .tag = record.tag, .data = record.id}) ? &record : nullptr;
+}
+
+Record* Rank::receive_last(size_t peer) {
+  Record& record = open(Kind::receive, 0);
+  record.tagged = true;
+  record.tag = Record::last_tag;
+  record.peer = random_.one_in(2) ? peer : FI_ADDR_UNSPEC;
+  return post(record, &record) ? &record : nullptr;
+}
+
+bool Rank::has_fence() const {
+  return std::any_of(transmissions_.begin(), transmissions_.end(),
+                     [](const auto& entry) { return (entry.second->flags & FI_FENCE) != 0; });
 }
 
 void Rank::access() {
@@ -166,7 +184,7 @@ void Rank::receive() {
   Record& record = open(kind, kind == Kind::peek ? 0 : random_.one_in(10) ? draw_size() : habits_.bytes_max);
   record.tagged = kind == Kind::peek || (kind == Kind::receive && !random_.one_in(5));
   if (record.tagged) {
-    record.tag = random_.below(Record::tag_count);
+    record.tag = random_.below(Record::last_tag);
     record.ignore = random_.pick<uint64_t>({0, 0, 1, UINT64_MAX});
   }
   record.peer = random_.one_in(3) ? favourite_peer_ : FI_ADDR_UNSPEC;
@@ -245,6 +263,9 @@ bool Rank::poll() {
       }
     }
   }
+  if (sleeps_) {
+    process_->announce_sleep();
+  }
   return worked;
 }
 
@@ -256,20 +277,17 @@ bool Rank::serve() {
   return turned;
 }
 
-void Rank::close() {
+void Rank::close(link::Farewell farewell) {
   poll();
   ledger_.fates[number_].closed = true;
-  closing_since_ = delivered_ = world_.now;
-  enter([&] { process_->worker().begin_closing(); });
+  enter([&] { process_->worker().begin_closing(farewell); });
   go_on_closing();
 }
 
 void Rank::go_on_closing() {
-  const core::Worker::Debt debt = process_->worker().debt();
-  delivered_ = debt == core::Worker::Debt::messages ? world_.now : delivered_;
-  const bool gives_up = world_.now - closing_since_ >= linger;
-  ledger_.fates[number_].killed = gives_up;
-  if (debt == core::Worker::Debt::none || gives_up || world_.now - delivered_ >= goodbye_wait) {
+  core::Worker& worker = process_->worker();
+  if (!enter([&] { return worker.linger(); })) {
+    ledger_.fates[number_].reported_loss = static_cast<bool>(enter([&] { return worker.conclude(); }));
     exit();
   }
 }

@@ -23,11 +23,16 @@ class Rank {
   void act();
   /// Keeps a receive posted for any message.
   void receive_anything();
+  /// These two make a rank want a message from behind all the others. They return null to be called again.
+  Record* send_last(size_t peer);
+  Record* receive_last(size_t peer);
+  /// Whether an operation is fenced, and so may wait for any earlier message to be received.
+  bool has_fence() const;
   void cancel_receives();
   /// Both return true if anything happened.
   bool poll();
   bool serve();
-  void close();
+  void close(link::Farewell farewell);
   void kill();
 
   /// Null once the rank has gone.
@@ -68,8 +73,6 @@ class Rank {
   std::map<size_t, Record*> transmissions_;
   std::map<void*, Record*> claims_;  ///< By the context of their peek.
   std::array<Record*, 2> wildcards_{};
-  Time closing_since_;
-  Time delivered_;
 };
 
 }  // namespace weft::sim

@@ -16,7 +16,7 @@ constexpr int epochs = 3;
 constexpr size_t traffic_rounds_max = 20'000;
 // A first dial to a host and port takes nine hang-ups for a refusal, and a stopped peer cannot finish a handshake.
 constexpr int resets_during_stops_max = 5;
-// Nothing takes this long once the faults have stopped: the longest wait is a close's linger.
+// Nothing takes this long once the faults have stopped.
 constexpr Duration finishing_time_max = 60s;
 
 // For the log, whose sink takes no context.
@@ -42,6 +42,7 @@ Simulation::Simulation(uint64_t seed, bool verbose, Tally& tally)
       options_{.timeout = timeout, .ring_slots = random_.pick({64U, 64U, 256U})},
       address_kind_(random_.one_in(5) ? link::Address::Kind::open : link::Address::Kind::closed) {
   ledger_.sends_are_cancelled = habits_.cancel_odds != 0 && random_.one_in(2);
+  ledger_.has_open_addresses = address_kind_ == link::Address::Kind::open;
   world_.window_bytes = random_.pick({512U, 4096U, 65'536U});
   world_.fragment_odds = random_.pick({0U, 2U, 10U});
   world_.delay_odds = random_.pick({0U, 2U, 5U});
@@ -75,7 +76,7 @@ void Simulation::run() {
   }
   for (Rank& rank : ranks_) {
     if (rank.is_open()) {
-      rank.close();
+      rank.close(link::Farewell::closed);
     }
   }
   finish_epoch();
@@ -92,6 +93,7 @@ void Simulation::spawn() {
                                          .envelopes_of_innocent = random_.pick({2U, 8U})},
                               .queue_size = random_.pick({2U, 16U, 1024U}),
                               .eager_bytes_max = random_.pick<size_t>({0, 2000, SIZE_MAX, SIZE_MAX}),
+                              .keep_sends_behind_reads = random_.one_in(2),
                               .directed_receives = true,
                               .sources = true};
   config.link.shared_memory = !random_.one_in(6);
@@ -143,6 +145,7 @@ void Simulation::draw_odds() {
            .kill = draw(8, 200),
            .close = draw(5, 100)};
   world_.torn_handshake_odds = odds_.reset != 0 ? 50 : 0;
+  world_.error_odds = draw(3, 30);
 }
 
 Duration Simulation::draw_duration(Duration most) {
@@ -195,7 +198,7 @@ void Simulation::inject_faults() {
     ++tally_.kills;
   } else if (rank.is_open() && random_.one_in(odds_.close)) {
     narrate("closes");
-    rank.close();
+    rank.close(random_.pick({link::Farewell::closed, link::Farewell::exited}));
     ++tally_.closes;
   }
 }
@@ -231,6 +234,8 @@ bool Simulation::step(Rank& rank, Phase phase) {
         rank.act();
       }
       worked = rank.poll();
+    } else if (phase == Phase::waiting) {
+      worked = rank.poll();
     } else if (phase == Phase::cancelling) {
       rank.cancel_receives();
       worked = rank.poll();
@@ -246,35 +251,65 @@ bool Simulation::step(Rank& rank, Phase phase) {
   return worked;
 }
 
+void Simulation::fail_unfinished(const os::Text& what) const {
+  for (const Rank& rank : ranks_) {
+    std::string snapshot;
+    if (verbose_ && rank.process() != nullptr) {
+      rank.process()->worker().inspect(snapshot, os::Text("rank ", rank.number()));
+    }
+    std::fputs(snapshot.c_str(), stderr);
+  }
+  fail(os::Text("never finished: ", what));
+}
+
 template <typename Find>
 void Simulation::wait_for(Phase phase, Find find) {
   const Time deadline = world_.now + finishing_time_max;
   for (const Record* record = find(); record != nullptr; record = find()) {
     if (world_.now > deadline) {
-      for (const Rank& rank : ranks_) {
-        std::string snapshot;
-        if (verbose_ && rank.process() != nullptr) {
-          rank.process()->worker().inspect(snapshot, os::Text("rank ", rank.number()));
-        }
-        std::fputs(snapshot.c_str(), stderr);
-      }
-      fail(os::Text("never finished: ", record->text()));
+      fail_unfinished(record->text());
     }
     round(phase);
   }
 }
 
+// One rank wants a message that is behind everything which it has not received, and nobody receives anything else.
+void Simulation::receive_last_first() {
+  Rank& sender = ranks_[random_.below(ranks_.size())];
+  Rank& receiver = ranks_[random_.below(ranks_.size())];
+  if (sender.has_fence() || ledger_.is_troubled(sender.number(), receiver.number())) {
+    return;
+  }
+  narrate("rank ", receiver.number(), " wants the last message of rank ", sender.number());
+  ++tally_.last_firsts;
+  const Record* const receive = receiver.receive_last(sender.number());
+  const Record* send = nullptr;
+  wait_for(Phase::waiting, [&] {
+    send = send != nullptr || world_.now < sender.stopped_until ? send : sender.send_last(receiver.number());
+    const bool is_over =
+        send != nullptr && (send->match != nullptr || send->error != 0 || (send->flags & FI_FENCE) != 0);
+    return is_over ? nullptr : receive;
+  });
+}
+
 void Simulation::finish_epoch() {
   narrate("the faults stop");
-  world_.torn_handshake_odds = 0;
+  world_.torn_handshake_odds = world_.error_odds = 0;
   Time calm = std::max(world_.now, dark_until_);
   for (Rank& rank : ranks_) {
     rank.shortage.odds = 0;
     calm = std::max({calm, rank.stopped_until, rank.computing_until});
   }
+  if (random_.one_in(2)) {
+    receive_last_first();
+  }
   wait_for(Phase::draining, [&] { return ledger_.find_unfinished(); });
-  while (std::any_of(ranks_.begin(), ranks_.end(), [](const Rank& one) { return one.process() && !one.is_open(); })) {
-    round(Phase::settling);  // The linger bounds this.
+  const auto is_closing = [](const Rank& rank) { return rank.process() != nullptr && !rank.is_open(); };
+  for (const Time deadline = world_.now + finishing_time_max; std::any_of(ranks_.begin(), ranks_.end(), is_closing);) {
+    if (world_.now > deadline) {
+      fail_unfinished(os::Text("closing"));
+    }
+    round(Phase::settling);
   }
   // Sessions that only one side has given up must be over before errors count again, and strays must be in.
   if (std::any_of(ledger_.fates.begin(), ledger_.fates.end(), std::mem_fn(&Fate::is_troubled)) &&

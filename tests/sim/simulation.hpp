@@ -5,7 +5,7 @@
 namespace weft::sim {
 
 struct Tally {
-  uint64_t runs, operations, errors, resets, blackouts, stops, shortages, kills, closes;
+  uint64_t runs, operations, errors, resets, blackouts, stops, shortages, kills, closes, last_firsts;
 };
 
 /// One run: a few ranks on a few hosts. The seed decides their sizes, their habits and which faults there are.
@@ -19,7 +19,7 @@ class Simulation {
   void run();
 
  private:
-  enum class Phase { traffic, draining, settling, cancelling };
+  enum class Phase { traffic, waiting, draining, settling, cancelling };
   /// One round in this many has the fault; none for 0.
   struct Odds {
     size_t reset, short_blackout, long_blackout, stop, computing, shortage, kill, close;
@@ -31,7 +31,9 @@ class Simulation {
   void begin_blackout(Duration length);
   void round(Phase phase);
   bool step(Rank& rank, Phase phase);
+  void receive_last_first();
   void finish_epoch();
+  [[noreturn]] void fail_unfinished(const os::Text& what) const;
   /// Runs rounds until `find` finds no operation.
   template <typename Find>
   void wait_for(Phase phase, Find find);

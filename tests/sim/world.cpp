@@ -30,23 +30,34 @@ class FakeStream final : public link::Stream, public Pollable {
       : Pollable(world), connection_(std::move(connection)), side_(side) {}
   ~FakeStream() override { connection_->close(side_, resets_); }
 
-  os::Io read(std::span<const iovec> parts) override { return connection_->read(side_, parts, portion()); }
+  os::Io read(std::span<const iovec> parts) override {
+    const int error = world_.draw_error({EINTR, ENOMEM, ENOBUFS, EHOSTUNREACH, EIO});
+    return error != 0 ? os::Io{.error = error} : connection_->read(side_, parts, portion());
+  }
   os::Io write(std::span<const iovec> parts) override {
     const HeapScope kernel(nullptr);
-    return connection_->write(side_, parts, portion());
+    const int error = world_.write_error != 0 ? world_.write_error
+                                              : world_.draw_error({EINTR, ENOMEM, ENOBUFS, EPERM, ENETUNREACH, EIO});
+    return error != 0 ? os::Io{.error = error} : connection_->write(side_, parts, portion());
   }
 
   os::Io read(link::Room bytes, std::vector<os::Descriptor>& passed) override {
+    if (const int error = world_.draw_error({EINTR, ENOMEM, ENOBUFS})) {
+      return {.error = error};
+    }
     auto& arrived = connection_->ends[side_].passed;
     passed.reserve(passed.size() + arrived.size());
     std::move(arrived.begin(), arrived.end(), std::back_inserter(passed));
     arrived.clear();
     const iovec part{bytes.data(), bytes.size()};
-    return read({&part, 1});
+    return connection_->read(side_, {&part, 1}, portion());
   }
 
   os::Io write(link::Bytes bytes, std::span<const int> passed) override {
     const HeapScope kernel(nullptr);
+    if (const int error = world_.draw_error({EINTR, ENOMEM, ENOBUFS})) {
+      return {.error = error};
+    }
     const bool is_torn = !connection_->is_local && world_.random.one_in(world_.torn_handshake_odds);
     const iovec part{const_cast<std::byte*>(bytes.data()), bytes.size()};
     const os::Io io =
@@ -96,6 +107,9 @@ class FakeListener final : public link::Listener, public Pollable {
   std::unique_ptr<link::Stream> accept() override {
     if (waiting_.empty()) {
       return nullptr;
+    }
+    if (const int error = world_.draw_error({EINTR, ENOMEM, ENOBUFS, ECONNABORTED, EPROTO, EPERM})) {
+      throw os::Error(error, "cannot accept a connection");
     }
     auto stream = std::make_unique<FakeStream>(world_, waiting_.front(), 1);
     waiting_.pop_front();
@@ -181,6 +195,14 @@ void FakePoller::add(int handle, uint32_t events, uint64_t key) {
   }
 }
 
+bool FakePoller::change(int handle, uint32_t events, uint64_t key) {
+  const bool works = world_.draw_error({ENOMEM}) == 0;
+  if (works) {
+    interests_.at(handle) = {events, key};
+  }
+  return works;
+}
+
 uint32_t FakePoller::due(int handle, const Interest& interest) const {
   const Pollable& watched = find(handle);
   const bool is_old_news = (interest.events & EPOLLET) != 0 && watched.changes() == interest.changes_seen;
@@ -189,6 +211,9 @@ uint32_t FakePoller::due(int handle, const Interest& interest) const {
 
 size_t FakePoller::poll(std::span<epoll_event> events) {
   size_t count = 0;
+  if (world_.draw_error({EINTR}) != 0) {
+    return count;
+  }
   for (auto& [handle, interest] : interests_) {
     if (const uint32_t ready = due(handle, interest); ready != 0 && count < events.size()) {
       events[count++] = {ready, {.u64 = interest.key}};
@@ -205,6 +230,9 @@ uint32_t FakePoller::readiness() const {
 }
 
 std::unique_ptr<link::Stream> Host::connect(const os::SocketAddress& address, const link::Options& options) {
+  if (const int error = world_.draw_error({ENOMEM, ENOBUFS, EADDRNOTAVAIL, ENETUNREACH, EPERM})) {
+    throw os::Error(error, "cannot connect");
+  }
   auto connection = std::make_shared<Connection>();
   const HeapScope kernel(nullptr);
   connection->window_bytes = world_.window_bytes;
@@ -216,6 +244,9 @@ std::unique_ptr<link::Stream> Host::connect(const os::SocketAddress& address, co
 }
 
 std::unique_ptr<link::Stream> Host::connect_local(link::Identity identity) {
+  if (const int error = world_.draw_error({ENOMEM, ENOBUFS, EAGAIN})) {
+    throw os::Error(error, "cannot connect");
+  }
   const auto listener = world_.listeners_.find({ip_, identity});
   if (listener == world_.listeners_.end()) {
     throw os::Error(ECONNREFUSED, "nobody listens there");

@@ -26,6 +26,8 @@ class World {
   size_t portion() {
     return random.one_in(fragment_odds) ? random.between(1, random.pick({4U, 40U, 4000U})) : SIZE_MAX;
   }
+  /// The errno with which a system call fails for no reason of the connection's, or 0.
+  int draw_error(std::initializer_list<int> choices) { return random.one_in(error_odds) ? random.pick(choices) : 0; }
 
   Random random;
   Time now = Time() + std::chrono::hours(1);
@@ -33,6 +35,8 @@ class World {
   size_t fragment_odds = 0;
   size_t delay_odds = 0;
   size_t torn_handshake_odds = 0;
+  size_t error_odds = 0;
+  int write_error = 0;              ///< Every write of a session's bytes fails with this.
   pid_t neighbours_pid = 0;         ///< This process's own lets cross-memory copies run.
   std::optional<os::Ip> dark_host;  ///< No packet gets to or from it.
 
@@ -71,7 +75,7 @@ class FakePoller final : public link::Poller, public Pollable {
   using Pollable::Pollable;
 
   void add(int handle, uint32_t events, uint64_t key) override;
-  void change(int handle, uint32_t events, uint64_t key) override { interests_.at(handle) = {events, key}; }
+  bool change(int handle, uint32_t events, uint64_t key) override;
   void remove(int handle) override { interests_.erase(handle); }
   size_t poll(std::span<epoll_event> events) override;
   int handle() const override { return handle_; }

@@ -43,18 +43,33 @@ bool matches(const os::Interface& interface, const std::string& wanted) {
   return interface.ip.is_within(*network, bits);
 }
 
-os::Socket listen_in_range(os::SocketAddress place, PortRange range) {
-  if (place.port != 0 || range.first == 0) {
+// Sockets at one port of each place; a port of 0 has the kernel choose. None if it is taken at any of them.
+std::vector<os::Socket> listen_at(const std::vector<os::SocketAddress>& places, uint16_t port, bool are_known) {
+  std::vector<os::Socket> sockets;
+  for (os::SocketAddress place : places) {
+    place.port = sockets.empty() ? port : sockets.front().local_address().port;
+    if (!sockets.emplace_back(os::Socket::listen_tcp(place, are_known))) {
+      return {};
+    }
+  }
+  return sockets;
+}
+
+std::vector<os::Socket> listen_in_range(const std::vector<os::SocketAddress>& places, PortRange range, bool are_known) {
+  const os::SocketAddress& place = places.front();
+  const bool is_named = place.port != 0 || range.first == 0;
+  if (is_named) {
     range = {place.port, place.port};
   }
   // Ranks that start together should not all walk the range from the same end.
   const uint32_t count = uint32_t{range.last} - range.first + 1;
   const uint32_t start = randombytes_uniform(count);
-  const bool is_named = place.port != 0 || range.first == 0;
-  for (uint32_t step = 0; step < count; ++step) {
-    place.port = static_cast<uint16_t>(range.first + (start + step) % count);
-    if (os::Socket socket = os::Socket::listen_tcp(place)) {
-      return socket;
+  // The kernel's choice for the first place may be taken at another.
+  const uint32_t tries = range.first == 0 ? 64 : count;
+  for (uint32_t step = 0; step < tries; ++step) {
+    if (auto sockets = listen_at(places, static_cast<uint16_t>(range.first + (start + step) % count), are_known);
+        !sockets.empty()) {
+      return sockets;
     }
   }
   if (is_named) {
@@ -63,6 +78,23 @@ os::Socket listen_in_range(os::SocketAddress place, PortRange range) {
   }
   throw os::Error(EADDRINUSE, "all ", count, " ports of FI_WEFT_PORT_RANGE=", range.first, "-", range.last,
                   " are in use; each endpoint needs one, so widen the range");
+}
+
+// The addresses of an endpoint that FI_WEFT_IFACE keeps to some interfaces.
+std::vector<os::SocketAddress> places_within(const Binding& binding, const Address& address) {
+  const std::vector<os::Interface> interfaces = os::list_interfaces();
+  std::vector<os::SocketAddress> places;
+  for (const os::Ip& ip : choose_addresses(interfaces, binding.interfaces)) {
+    const auto owner =
+        std::find_if(interfaces.begin(), interfaces.end(), [&](const auto& one) { return one.ip == ip; });
+    places.push_back({ip, address.port, ip.needs_scope() ? owner->index : 0});
+  }
+  if (const os::Ip best = address.candidates().front();
+      best.is_loopback() &&
+      std::none_of(places.begin(), places.end(), [&](const auto& one) { return one.ip == best; })) {
+    places.push_back({best, address.port});  // They have no address of the family that was asked for.
+  }
+  return places;
 }
 
 }  // namespace
@@ -122,16 +154,22 @@ Address complete(const Binding& binding) {
 std::shared_ptr<Port> open_port(const Binding& binding, Port::Role role, const Digest& auth, const Options& options) {
   const std::shared_ptr<Service> own_service = service();
   Address address = complete(binding);
-  os::SocketAddress place{.port = address.port};
+  std::vector<os::SocketAddress> places{{.port = address.port}};
   // A link-local address cannot be bound without its interface, which a weft address does not carry.
-  if (binding.wish.candidate_count == 1 && !address.candidates().front().needs_scope()) {
-    place.ip = address.candidates().front();
+  const bool has_own_place = binding.wish.candidate_count == 1 && !address.candidates().front().needs_scope();
+  const bool is_bounded = !has_own_place && !binding.interfaces.empty();
+  if (has_own_place) {
+    places.front().ip = address.candidates().front();
+  } else if (is_bounded) {
+    places = places_within(binding, address);
   }
-  os::Socket socket = listen_in_range(place, binding.ports);
-  address.port = socket.local_address().port;
+  Port::Listeners listeners;
+  for (os::Socket& socket : listen_in_range(places, binding.ports, is_bounded)) {
+    address.port = socket.local_address().port;
+    listeners.tcp.push_back(listen_on(std::move(socket), options));
+  }
   Credentials credentials = Credentials::draw(address, auth, std::string(os::process_name().view()));
-  Port::Listeners listeners{listen_on(std::move(socket), options),
-                            options.shared_memory ? listen_local(credentials.identity) : nullptr};
+  listeners.local = options.shared_memory ? listen_local(credentials.identity) : nullptr;
   return Port::make(own_service, role, std::move(credentials), std::move(listeners));
 }
 

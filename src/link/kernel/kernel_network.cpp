@@ -36,7 +36,7 @@ class KernelStream final : public Stream {
 class KernelPoller final : public Poller {
  public:
   void add(int handle, uint32_t events, uint64_t key) override { epoll.add(handle, events, key); }
-  void change(int handle, uint32_t events, uint64_t key) override { epoll.change(handle, events, key); }
+  bool change(int handle, uint32_t events, uint64_t key) override { return epoll.change(handle, events, key); }
   void remove(int handle) override { epoll.remove(handle); }
   size_t poll(std::span<epoll_event> events) override { return epoll.poll(events); }
   int handle() const override { return epoll.get(); }
@@ -88,9 +88,14 @@ class ServiceThread {
   template <typename Use>
   bool with_spare(Use use) {
     spare_.reset();
-    const bool result = use();
-    spare_.emplace();
-    return result;
+    try {
+      const bool result = use();
+      spare_.emplace();
+      return result;
+    } catch (const os::Error&) {
+      spare_.emplace();
+      throw;
+    }
   }
 
  private:

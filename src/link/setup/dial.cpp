@@ -12,6 +12,7 @@ constexpr Duration stagger = 250ms;
 constexpr Duration stagger_when_connected = 1s;
 // A refusal at one address outweighs silence at another once two repeated SYNs have gone unanswered.
 constexpr Duration refusal_beside_silence = 3500ms;
+constexpr Duration overdue_after = 30s;
 constexpr int hang_ups_until_refusal = 8;
 
 struct Refusal {
@@ -27,7 +28,11 @@ Refusal meaning_of(Status status) {
     case Status::closed_to_strangers:
       return {EACCES, false, "the endpoint there is closed: it takes only peers that have its address from fi_getname"};
     case Status::not_listening:
-      return {ECONNREFUSED, false, "the endpoint there is closing, or of another type"};
+      return {ECONNREFUSED, false, "the endpoint there takes no more peers, or is of another type"};
+    case Status::closing:
+      return {ECONNREFUSED, false, "the endpoint there is closing"};
+    case Status::severed:
+      return {ECONNRESET, true, severed_reason};
     case Status::no_descriptors:
       return {EMFILE, false, "its process has run out of file descriptors; raise its limit with ulimit -n"};
     case Status::no_resources:
@@ -54,7 +59,7 @@ Dial::Dial(Service& service, Client& client, Credentials& own, const Options& op
       options_(options),
       plan_(plan),
       began_(service.network().now()),
-      deadline_(plan.last_heard + options.timeout),
+      deadline_(plan.last_heard + plan.timeout),
       expected_run_(began_) {
   if (plan.local_name != 0) {
     attempts_.emplace_back();
@@ -73,6 +78,16 @@ Dial::Dial(Service& service, Client& client, Credentials& own, const Options& op
     attempts_.back().next_try = plan.hello.purpose == Purpose::probe ? began_ + 20ms : began_;
   }
   run_at(began_);
+}
+
+std::vector<os::SocketAddress> Dial::routes_to(const Address& address, const Network& network) {
+  std::vector<os::SocketAddress> routes;
+  for (const os::Ip& ip : address.candidates()) {
+    for (const uint32_t scope : ip.needs_scope() ? network.link_scopes() : std::vector<uint32_t>{0}) {
+      routes.push_back({ip, address.port, scope});
+    }
+  }
+  return routes;
 }
 
 void Dial::run(Time now) {
@@ -111,7 +126,8 @@ bool Dial::may_start(const Attempt& attempt, Time now) const {
       break;
     }
     if (earlier.stage == Attempt::Stage::resting) {
-      if (earlier.error == 0 || (earlier.error == ECONNRESET && earlier.hang_ups <= 2)) {
+      if (earlier.error == 0 || (earlier.error == ECONNRESET && earlier.hang_ups <= 2) ||
+          (!earlier.route && earlier.error == EHOSTUNREACH && earlier.tries <= 2)) {
         return false;
       }
       continue;
@@ -155,7 +171,8 @@ void Dial::advance(Attempt& attempt, Time now) {
   }
   const bool greeting = attempt.stage == Attempt::Stage::greeting;
   if (const int error = greeting ? handshake.await_challenge() : handshake.await_statement(); error != 0) {
-    if (error != EAGAIN) {
+    // The peer may have taken the statement and sent messages already, so a passing shortage must not end this.
+    if (error != EAGAIN && (greeting || !os::Io{.error = error}.is_transient())) {
       on_error(attempt, error, now);
     }
     return;
@@ -163,7 +180,7 @@ void Dial::advance(Attempt& attempt, Time now) {
   const Status status = greeting ? handshake.challenge().preamble.status : handshake.statement().status;
   if (status == Status::crossed || (status == Status::accepted && plan_.hello.purpose == Purpose::probe)) {
     // The peer is alive, and it is its turn to dial.
-    deadline_ = std::max(deadline_, now + options_.timeout);
+    deadline_ = std::max(deadline_, now + plan_.timeout);
     rest(attempt, 0, os::Text("it answers, but cannot connect in return"), false, now);
     attempt.next_try = now + 200ms;
   } else if (status != Status::accepted) {
@@ -202,25 +219,36 @@ void Dial::on_error(Attempt& attempt, int error, Time now) {
          true, now);
   } else if (error == EPROTO || (error == EACCES && attempt.handshake)) {
     rest(attempt, ECONNREFUSED, os::Text("what listens there is not this weft endpoint"), true, now);
-  } else if (error == ECONNRESET || error == EPIPE || error == ECONNABORTED || error == os::Io::end_of_stream) {
+  } else if (os::Io{.error = error}.is_hang_up()) {
     // Only a program can end a stream in good order. A reset may be the network's, while the peer is stopped.
     const bool is_deliberate = error == os::Io::end_of_stream || !is_known(attempt);
     rest(attempt, ECONNRESET, os::Text("it hung up during the handshake"),
          ++attempt.hang_ups > hang_ups_until_refusal && is_deliberate, now);
   } else {
-    // A missing route may be a cable that is out for a moment, except where no cable is involved.
-    const bool may_pass =
-        error == EAGAIN || error == ETIMEDOUT || error == EPERM ||
-        ((error == ENETUNREACH || error == EHOSTUNREACH || error == ENETDOWN || error == EADDRNOTAVAIL) &&
-         attempt.route && !attempt.route->ip.is_loopback());
-    rest(attempt, may_pass ? EHOSTUNREACH : error, os::describe_errno(error), !may_pass, now);
+    const bool passes = may_pass(attempt, error);
+    rest(attempt, passes ? EHOSTUNREACH : error, os::describe_errno(error), !passes, now);
   }
+}
+
+// Whether an error says nothing lasting about the peer, so that it counts as silence.
+bool Dial::may_pass(const Attempt& attempt, int error) const {
+  // Giving up a session may lose data, so it takes the word of the peer's host.
+  if (has_session()) {
+    return error != ECONNREFUSED;
+  }
+  // A missing route may be a cable that is out for a moment, except where no cable is involved.
+  const bool is_unrouted = error == ENETUNREACH || error == EHOSTUNREACH || error == ENETDOWN || error == EHOSTDOWN ||
+                           error == ENONET || error == EADDRNOTAVAIL;
+  return os::Io{.error = error}.is_transient() || error == EAGAIN || error == ETIMEDOUT || error == EPERM ||
+         (is_unrouted && attempt.route && !attempt.route->ip.is_loopback());
 }
 
 void Dial::on_refusal(Attempt& attempt, Status status, Time now) {
   const Refusal refusal = meaning_of(status);
   const Statement statement = attempt.handshake->statement();
-  rest(attempt, refusal.code, os::Text(refusal.reason), true, now);
+  last_status_ = status;
+  const bool passes = has_session() && (status == Status::no_descriptors || status == Status::no_resources);
+  rest(attempt, passes ? EHOSTUNREACH : refusal.code, os::Text(refusal.reason), !passes, now);
   if (refusal.is_final) {
     give_up(refusal.code, status == Status::rejected ? statement.application_data() : Bytes());
   }
@@ -233,7 +261,7 @@ void Dial::rest(Attempt& attempt, int error, const os::Text& reason, bool refuse
   attempt.error = error;
   attempt.reason = reason;
   attempt.refused_since = refused ? std::min(attempt.refused_since, now) : os::never;
-  attempt.next_try = now + std::min<Duration>((attempt.tries - 1) * 10ms, 100ms);
+  attempt.next_try = now + std::min<Duration>((attempt.tries - 1) * 10ms, plan_.pause_max);
 }
 
 void Dial::judge(Time now) {
@@ -245,7 +273,7 @@ void Dial::judge(Time now) {
       const Duration silence = attempt.handshake->stream()->health().silence;
       // A kernel that answers is proof of life.
       if (is_known(attempt) || attempt.stage != Attempt::Stage::greeting) {
-        deadline_ = std::max(deadline_, now - silence + options_.keepalive() + options_.timeout);
+        deadline_ = std::max(deadline_, now - silence + options_.keepalive() + plan_.timeout);
       }
       attempt.reason = os::Text("it takes the connection but does not greet");
       if (silence > options_.keepalive() + options_.doubt()) {
@@ -267,26 +295,41 @@ void Dial::judge(Time now) {
     give_up(ECONNREFUSED);
   } else if (now >= deadline_) {
     give_up(ETIMEDOUT);
+  } else if (now >= deadline_ - plan_.timeout + overdue_after && !std::exchange(was_overdue_, true)) {
+    client_.is_overdue(*this, os::Text("has been silent for ", overdue_after / 1s, " s (", reasons(),
+                                       "), and is waited for up to ", plan_.timeout / 1s, " s (FI_WEFT_TIMEOUT)"));
   }
 }
 
-void Dial::give_up(int code, Bytes data) {
+// That the peer is not on this node is no news, unless it can be nowhere else.
+bool Dial::is_worth_telling(const Attempt& attempt, size_t attempt_count) {
+  return attempt.tries != 0 && (attempt.route || attempt.error != ECONNREFUSED || attempt_count == 1);
+}
+
+os::Text Dial::reasons() const {
   os::Text text;
-  if (code == ETIMEDOUT) {
-    text << "not reached for " << os::milliseconds(options_.timeout) << " ms (FI_WEFT_TIMEOUT)";
-  }
   for (const Attempt& attempt : attempts_) {
-    if (attempt.tries == 0 || (!attempt.route && attempt.error == ECONNREFUSED && attempts_.size() > 1)) {
-      continue;
+    if (is_worth_telling(attempt, attempts_.size())) {
+      text << (text.empty() ? "" : "; ") << (attempt.route ? attempt.route->text() : os::Text("this node")) << ": "
+           << attempt.reason;
     }
-    text << (text.empty() ? "" : "; ") << (attempt.route ? attempt.route->text() : os::Text("this node")) << ": "
-         << attempt.reason;
-    // The most telling reason gives the code.
+  }
+  return text;
+}
+
+void Dial::give_up(int code, Bytes data) {
+  os::Text text = reasons();
+  if (code == ETIMEDOUT) {
+    text = os::Text("not reached for ", os::milliseconds(plan_.timeout), " ms (FI_WEFT_TIMEOUT)",
+                    text.empty() ? "" : "; ", text);
+  }
+  // The most telling reason gives the code.
+  for (const Attempt& attempt : attempts_) {
     if (code == ECONNREFUSED && (attempt.error == EMFILE || attempt.error == ENOMEM || attempt.error == EACCES)) {
       code = attempt.error;
     }
   }
-  client_.failed(*this, Failure::of(code, text), data);
+  client_.failed(*this, {Failure::of(code, text), last_status_, data});
   over_ = true;
 }
 

@@ -20,7 +20,15 @@ class Dial final : public Task {
     Identity local_name = 0;  ///< The Unix socket to try first, if any.
     std::vector<os::SocketAddress> routes;
     Time last_heard;
-    Duration patience;  ///< For how long refusals have to last.
+    Duration timeout;            ///< For how long silence has to last.
+    Duration patience;           ///< For how long refusals have to last.
+    Duration pause_max = 100ms;  ///< Between two tries at one address.
+  };
+  /// Why a dial failed.
+  struct Verdict {
+    Failure failure;
+    std::optional<Status> status;  ///< The peer's last answer, if it gave one.
+    Bytes data;                    ///< What its application rejected the connection with.
   };
 
   /// The dial is over after connected() and failed(), and after identified() returns nothing. Then it calls finish().
@@ -29,7 +37,9 @@ class Dial final : public Task {
     /// The peer has answered. Sends the statement and returns the handshake's error, or nothing to end the dial.
     virtual std::optional<int> identified(Dial& dial, Handshake& handshake) = 0;
     virtual void connected(Dial& dial, Handshake& handshake, const os::SocketAddress& route) = 0;
-    virtual void failed(Dial& dial, Failure failure, Bytes data) = 0;
+    virtual void failed(Dial& dial, const Verdict& verdict) = 0;
+    /// The peer has been silent for long, and the dial goes on. This comes once at most.
+    virtual void is_overdue(Dial& /*dial*/, const os::Text& /*why*/) {}
     /// Destroys the dial.
     virtual void finish(Dial& dial) = 0;
 
@@ -38,6 +48,11 @@ class Dial final : public Task {
   };
 
   Dial(Service& service, Client& client, Credentials& own, const Options& options, const Plan& plan);
+
+  const Hello& hello() const { return plan_.hello; }
+
+  /// Each place at which the endpoint with this address may be.
+  static std::vector<os::SocketAddress> routes_to(const Address& address, const Network& network);
 
  private:
   struct Attempt {
@@ -69,6 +84,10 @@ class Dial final : public Task {
   void on_refusal(Attempt& attempt, Status status, Time now);
   void rest(Attempt& attempt, int error, const os::Text& reason, bool refused, Time now);
   void judge(Time now);
+  bool has_session() const { return plan_.hello.purpose >= Purpose::resume; }
+  bool may_pass(const Attempt& attempt, int error) const;
+  static bool is_worth_telling(const Attempt& attempt, size_t attempt_count);
+  os::Text reasons() const;
   void give_up(int code, Bytes data = {});
 
   Client& client_;
@@ -79,6 +98,8 @@ class Dial final : public Task {
   Time began_;
   Time deadline_;
   Time expected_run_;
+  std::optional<Status> last_status_;
+  bool was_overdue_ = false;
   bool over_ = false;
 };
 

@@ -46,7 +46,12 @@ enum class Status : uint8_t {
   no_context,
   no_session,
   rejected,
+  closing,  ///< The endpoint is closing in good order.
+  severed,  ///< Completed sends between the two endpoints were lost. A dialler says this too, in a notice of loss.
 };
+
+inline constexpr const char* severed_reason =
+    "completed sends between the two endpoints were lost, so nothing more may pass between them";
 
 /// The first eight bytes each way. They keep this form in every wire version.
 struct Preamble {

@@ -40,8 +40,8 @@ class Port::Greeting final : public Task {
     if (handshake_) {
       error = challenged_ ? finish() : begin();
     }
-    if (error == EAGAIN && now < deadline_ && handshake_) {
-      run_at(deadline_);
+    if ((error == EAGAIN || os::Io{.error = error}.is_transient()) && now < deadline_ && handshake_) {
+      run_at(error == EAGAIN ? deadline_ : now + 1ms);
     } else {
       port_.greetings_.erase(uint64_t{key_});
     }
@@ -98,18 +98,26 @@ Port::Port(Service& service, Role role, Credentials credentials, Listeners liste
 Port::~Port() = default;
 
 void Port::start() {
-  if (!watches_[0]) {
-    watches_[1] = {};
-    watches_[1] = listeners_.local ? watch(listeners_.local->handle(), EPOLLIN | EPOLLET) : Watch();
-    watches_[0] = watch(listeners_.tcp->handle(), EPOLLIN | EPOLLET);
+  if (!watches_.empty()) {
+    return;
   }
+  std::list<Watch> watches;
+  for (const auto& listener : listeners_.tcp) {
+    watches.emplace_back() = watch(listener->handle(), EPOLLIN | EPOLLET);
+  }
+  if (listeners_.local) {
+    watches.emplace_back() = watch(listeners_.local->handle(), EPOLLIN | EPOLLET);
+  }
+  watches_ = std::move(watches);
 }
 
 void Port::run(Time now) {
   if (listeners_.local) {
     accept_from(*listeners_.local, Path::shm, now);
   }
-  accept_from(*listeners_.tcp, Path::tcp, now);
+  for (const auto& listener : listeners_.tcp) {
+    accept_from(*listener, Path::tcp, now);
+  }
 }
 
 // Strangers' silent connections must not keep a peer out.
@@ -134,15 +142,18 @@ void Port::accept_from(Listener& listener, Path path, Time now) {
         return;
       }
     } catch (const os::Error& error) {
-      if (drop_slow_greeting(now)) {
+      const bool lacks_descriptors = error.code() == EMFILE || error.code() == ENFILE;
+      if (lacks_descriptors && drop_slow_greeting(now)) {
         continue;
       }
-      if (!std::exchange(warned_, true)) {
+      if (error.code() != ECONNABORTED && !std::exchange(warned_, true)) {
         os::warn(error.what());
       }
-      const Status status =
-          error.code() == EMFILE || error.code() == ENFILE ? Status::no_descriptors : Status::no_resources;
-      if (!listener.turn_away(bytes_of(Challenge{.preamble = {.status = status}}))) {
+      if (!lacks_descriptors) {
+        run_at(now + 10ms);  // No further event would tell of those that are waiting.
+        return;
+      }
+      if (!listener.turn_away(bytes_of(Challenge{.preamble = {.status = Status::no_descriptors}}))) {
         return;
       }
       continue;

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <functional>
+#include <list>
 #include <map>
 #include <memory>
 
@@ -21,7 +22,7 @@ class Port final : public Task {
     active,          ///< Only dials.
   };
   struct Listeners {
-    std::unique_ptr<Listener> tcp;
+    std::vector<std::unique_ptr<Listener>> tcp;  ///< One for all interfaces, or one for each address.
     std::unique_ptr<Listener> local;
   };
   /// Tells a passive endpoint's application who asks, and with what data.
@@ -60,7 +61,7 @@ class Port final : public Task {
   Role role_;
   Credentials credentials_;
   Listeners listeners_;
-  std::array<Watch, 2> watches_;
+  std::list<Watch> watches_;
   std::map<uint64_t, Switchboard*> workers_;
   std::map<uint64_t, std::unique_ptr<Greeting>> greetings_;  ///< Oldest first.
   uint64_t last_greeting_ = 0;

@@ -20,24 +20,21 @@ tcp::TcpLink* as_tcp(Link* link) {
   return link != nullptr && link->path() == Path::tcp ? static_cast<tcp::TcpLink*>(link) : nullptr;
 }
 
-std::vector<os::SocketAddress> routes_to(const Address& address, const Network& network) {
-  std::vector<os::SocketAddress> routes;
-  for (const os::Ip& ip : address.candidates()) {
-    for (const uint32_t scope : ip.needs_scope() ? network.link_scopes() : std::vector<uint32_t>{0}) {
-      routes.push_back({ip, address.port, scope});
-    }
-  }
-  return routes;
-}
-
 // A dialler that appears under an address which is not its own is behind NAT, where it cannot be probed.
 std::optional<os::SocketAddress> route_back(Handshake& handshake) {
   const Address& name = handshake.statement().name;
   os::SocketAddress route = handshake.stream()->remote_address();
   route.port = name.port;
   const auto candidates = name.candidates();
-  const bool is_own = route.ip.is_loopback() || std::count(candidates.begin(), candidates.end(), route.ip) != 0;
-  return is_own ? std::optional(route) : std::nullopt;
+  if (std::count(candidates.begin(), candidates.end(), route.ip) != 0) {
+    return route;
+  }
+  if (!route.ip.is_loopback()) {
+    return std::nullopt;
+  }
+  // It is on this node, but may listen on its own addresses alone.
+  route.ip = candidates.empty() || candidates.front().needs_scope() ? route.ip : candidates.front();
+  return route;
 }
 
 }  // namespace
@@ -77,6 +74,7 @@ Dial::Plan Switchboard::plan_for(Contact& contact, Time now) {
   Dial::Plan plan{
       .hello = {.to = contact.key().identity, .from_context = context_, .to_context = contact.key().context},
       .last_heard = now,
+      .timeout = hub_.options().silence_max(contact.is_named()),
       .patience = patience};
   if (const tcp::TcpLink* link = as_tcp(contact.link())) {
     plan.hello.purpose = session.dialled ? Purpose::resume : Purpose::probe;
@@ -86,10 +84,9 @@ Dial::Plan Switchboard::plan_for(Contact& contact, Time now) {
     session = {.dialled = true, .by_place = !contact.has_secret()};
     randombytes_buf(session.id.data(), session.id.size());
     plan.hello.purpose = port_->role() == Port::Role::active ? Purpose::connection : Purpose::session;
-    plan.routes = routes_to(address, service().network());
+    plan.routes = Dial::routes_to(address, service().network());
     // An open endpoint's Unix socket is unknown until a first dial has learnt its identity.
-    const bool is_placeholder = session.by_place && contact.key().identity == address.identity();
-    plan.local_name = hub_.options().shared_memory && !is_placeholder ? contact.key().identity : 0;
+    plan.local_name = hub_.options().shared_memory && !contact.is_placeholder_ ? contact.key().identity : 0;
     plan.hello.to = session.by_place ? 0 : plan.hello.to;
     // A closed endpoint that has died never comes back, so one refusal confirms it.
     plan.patience = contact.has_failed() && !session.by_place ? Duration::zero() : patience;
@@ -130,6 +127,10 @@ std::optional<int> Switchboard::identified(Dial& dial, Handshake& handshake) {
   }
   if (contact->has_secret() && !handshake.identity_proof().is_from(contact->address_.secret)) {
     return EACCES;
+  }
+  if (contact->history_.loss) {
+    hub_.refuse_severed(*contact);
+    return std::nullopt;
   }
   Statement mine = statement();
   std::vector<int> descriptors;
@@ -174,11 +175,22 @@ void Switchboard::connected(Dial& dial, Handshake& handshake, const os::SocketAd
   hub_.settle();
 }
 
-void Switchboard::failed(Dial& dial, Failure failure, Bytes data) {
+void Switchboard::failed(Dial& dial, const Dial::Verdict& verdict) {
   const std::lock_guard lock(hub_.lock());
   if (Contact* const contact = contact_of(dial)) {
-    hub_.fail(*contact, failure, data);
+    hub_.on_dial_failed(*contact, verdict);
     hub_.settle();
+  }
+}
+
+// An outage silences many peers at once, and one line stands for them all.
+void Switchboard::is_overdue(Dial& dial, const os::Text& why) {
+  const std::lock_guard lock(hub_.lock());
+  if (const Contact* const contact = contact_of(dial)) {
+    const Time now = service().network().now();
+    const bool is_first = now >= next_complaint_;
+    next_complaint_ = is_first ? now + 30s : next_complaint_;
+    os::log(is_first && hub_.options().warns ? os::Severity::alert : os::Severity::warning, contact->name(), " ", why);
   }
 }
 
@@ -193,26 +205,43 @@ bool Switchboard::admit(Handshake& handshake) {
   const std::lock_guard lock(hub_.lock());
   hub_.settle();
   const Hello& hello = handshake.hello();
-  const PeerKey key{hello.from, hello.from_context};
-  Contact* const known = hub_.find(key);
-  Status status = judge(known, handshake);
-  bool admitted = false;
-  if (status == Status::accepted) {
-    try {
-      // The same session is also asked for anew by a dialler that never got the verdict.
-      const bool resumes = known != nullptr && as_tcp(known->link()) != nullptr &&
-                           known->session_.id == hello.session && hello.path == Path::tcp;
-      admitted = resumes ? accept_resumed(*known, handshake) : accept_new(hub_.contact(key), handshake);
-    } catch (const std::exception& error) {
-      os::warn("cannot take a connection: ", error.what());
-      status = os::code_of(error) == EMFILE ? Status::no_descriptors : Status::no_resources;
-    }
+  std::optional<Status> status;
+  try {
+    status = answer(hub_.find({hello.from, hello.from_context}), handshake);
+  } catch (const std::exception& error) {
+    os::warn("cannot take a connection: ", error.what());
+    status = os::code_of(error) == EMFILE ? Status::no_descriptors : Status::no_resources;
   }
-  if (status != Status::accepted && handshake.stream()) {
-    handshake.state({.status = status});
+  if (status && status != Status::accepted && handshake.stream()) {
+    handshake.state({.status = *status});
   }
   hub_.settle();
-  return admitted;
+  return status == Status::accepted;
+}
+
+std::optional<Status> Switchboard::answer(Contact* known, Handshake& handshake) {
+  const Hello& hello = handshake.hello();
+  const PeerKey key{hello.from, hello.from_context};
+  if (known != nullptr && known->has_secret() && !handshake.identity_proof().is_from(known->address_.secret)) {
+    return Status::wrong_key;
+  }
+  // Only the side that knows of a loss has to remember it, so a stranger's notice leaves nothing behind.
+  if (handshake.statement().status == Status::severed) {
+    Contact& contact = hub_.contact(key);
+    hub_.release(contact);
+    learn_name(contact, handshake.statement());
+    call_off(contact);
+    hub_.on_dial_failed(contact, {Failure::of(ECONNRESET, severed_reason), Status::severed});
+    return Status::severed;
+  }
+  if (const Status status = hub_.has_lost(key) ? Status::severed : judge(known, handshake);
+      status != Status::accepted) {
+    return status;
+  }
+  // The same session is also asked for anew by a dialler that never got the verdict.
+  const bool resumes = known != nullptr && as_tcp(known->link()) != nullptr && known->session_.id == hello.session &&
+                       hello.path == Path::tcp;
+  return resumes ? accept_resumed(*known, handshake) : accept_new(hub_.contact(key), handshake);
 }
 
 Status Switchboard::judge(const Contact* contact, const Handshake& handshake) const {
@@ -222,9 +251,6 @@ Status Switchboard::judge(const Contact* contact, const Handshake& handshake) co
   if (hello.purpose == Purpose::resume && !(same_session && contact->link()->path() == hello.path)) {
     return Status::no_session;
   }
-  if (contact != nullptr && contact->has_secret() && !handshake.identity_proof().is_from(contact->address_.secret)) {
-    return Status::wrong_key;
-  }
   if (linked && handshake.statement().serial < contact->session_.peer_serial) {
     return Status::crossed;  // A dial that the peer has since called off.
   }
@@ -233,10 +259,13 @@ Status Switchboard::judge(const Contact* contact, const Handshake& handshake) co
     return contact->session_.stated && own_key() < contact->key() ? Status::crossed : Status::accepted;
   }
   const bool is_self = PeerKey{hello.from, hello.from_context} == own_key() && hello.purpose == Purpose::session;
-  return !same_session && (hub_.is_closing() || is_self) ? Status::not_listening : Status::accepted;
+  if (same_session || !(hub_.is_closing() || is_self)) {
+    return Status::accepted;
+  }
+  return hub_.farewell() == Farewell::closed ? Status::closing : Status::not_listening;
 }
 
-bool Switchboard::accept_new(Contact& contact, Handshake& handshake) {
+std::optional<Status> Switchboard::accept_new(Contact& contact, Handshake& handshake) {
   const Network& network = service().network();
   Rota& rota = hub_.rota();
   hub_.release(contact);  // In case this comes to nothing.
@@ -245,38 +274,41 @@ bool Switchboard::accept_new(Contact& contact, Handshake& handshake) {
     hub_.fail(contact, Failure::of(ECONNRESET, "it has given up the session"));
     hub_.settle();
   }
+  if (contact.history_.loss) {
+    return Status::severed;
+  }
   Session session{.id = handshake.hello().session};
   std::unique_ptr<Link> link;
   if (handshake.hello().path == Path::tcp) {
     session.route = route_back(handshake);
     link = std::make_unique<tcp::TcpLink>(rota, contact, network, session.route.has_value());
     if (handshake.state(statement()) != 0) {
-      return false;
+      return std::nullopt;
     }
   } else {
     const os::Descriptor pair = shm::ShmLink::create_pair();
     const shm::ShmLink::Memory memory{pair, handshake.descriptors().at(0), false};
     link = std::make_unique<shm::ShmLink>(rota, contact, *handshake.stream(), memory, network);
     if (handshake.state(statement(), std::array{pair.get(), rota.commons().descriptor()}) != 0) {
-      return false;
+      return std::nullopt;
     }
   }
   call_off(contact);
   contact.session_ = session;
   attach(contact, std::move(link), handshake);
-  return true;
+  return Status::accepted;
 }
 
-bool Switchboard::accept_resumed(Contact& contact, Handshake& handshake) {
+std::optional<Status> Switchboard::accept_resumed(Contact& contact, Handshake& handshake) {
   Statement mine = statement();
   mine.received = as_tcp(contact.link())->suspend();
   if (handshake.state(mine) != 0) {
     as_tcp(contact.link())->break_off();
-    return false;
+    return std::nullopt;
   }
   call_off(contact);
   resume(contact, handshake);
-  return true;
+  return Status::accepted;
 }
 
 void Switchboard::resume(Contact& contact, Handshake& handshake) {
@@ -284,16 +316,21 @@ void Switchboard::resume(Contact& contact, Handshake& handshake) {
   contact.link()->take_stream(std::move(handshake.stream()), handshake.statement().received);
 }
 
+void Switchboard::learn_name(Contact& contact, const Statement& theirs) {
+  contact.process_ = os::Text(theirs.process.data()).view();
+  std::replace(contact.process_.begin(), contact.process_.end(), ' ', '_');
+}
+
 void Switchboard::attach(Contact& contact, std::unique_ptr<Link> link, Handshake& handshake) {
   const Statement& theirs = handshake.statement();
   contact.link_ = std::move(link);
   contact.failed_ = false;
+  contact.history_ = {};
   contact.session_.peer_proof = handshake.identity_proof();
   contact.listens_at_ = theirs.name;
   resume(contact, handshake);
   try {
-    contact.process_ = os::Text(theirs.process.data()).view();
-    std::replace(contact.process_.begin(), contact.process_.end(), ' ', '_');
+    learn_name(contact, theirs);
     os::inform("connected to ", contact.name(), " over ", name_of(contact.link()->path()));
     contact.on_connected(theirs.application_data());
     if (theirs.name.kind == Address::Kind::open) {

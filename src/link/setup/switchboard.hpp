@@ -46,12 +46,16 @@ class Switchboard final : public Task, private Dial::Client {
 
   std::optional<int> identified(Dial& dial, Handshake& handshake) override;
   void connected(Dial& dial, Handshake& handshake, const os::SocketAddress& route) override;
-  void failed(Dial& dial, Failure failure, Bytes data) override;
+  void failed(Dial& dial, const Dial::Verdict& verdict) override;
+  void is_overdue(Dial& dial, const os::Text& why) override;
   void finish(Dial& dial) override { errands_.erase(&dial); }
 
   Status judge(const Contact* contact, const Handshake& handshake) const;
-  bool accept_new(Contact& contact, Handshake& handshake);
-  bool accept_resumed(Contact& contact, Handshake& handshake);
+  /// These return nothing if they could not answer.
+  std::optional<Status> answer(Contact* known, Handshake& handshake);
+  std::optional<Status> accept_new(Contact& contact, Handshake& handshake);
+  std::optional<Status> accept_resumed(Contact& contact, Handshake& handshake);
+  static void learn_name(Contact& contact, const Statement& theirs);
   void attach(Contact& contact, std::unique_ptr<Link> link, Handshake& handshake);
   void resume(Contact& contact, Handshake& handshake);
   Statement statement() const;
@@ -61,6 +65,7 @@ class Switchboard final : public Task, private Dial::Client {
   uint8_t context_;
   std::vector<std::byte> application_data_;
   std::map<const Dial*, Errand> errands_;
+  Time next_complaint_{};
   // These two belong to the worker's lock.
   List<Contact, Wishing> wishing_;
   uint64_t last_ticket_ = 0;

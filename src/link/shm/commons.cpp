@@ -2,6 +2,8 @@
 
 #include <algorithm>
 
+#include "os/process.hpp"
+
 namespace weft::link::shm {
 namespace {
 
@@ -10,11 +12,17 @@ constexpr uint32_t blocks_a_lease = 4;
 
 }  // namespace
 
+bool LateReader::is_done() const {
+  return side->gone.load() != 0 || ring->consumed.load() >= last_position || os::has_exited(pid);
+}
+
 Commons::Commons(uint32_t block_count)
     : descriptor_(os::create_memory("weft-commons", sizeof(CommonsMemory))),
       mapping_(descriptor_, sizeof(CommonsMemory)),
       memory_(*reinterpret_cast<CommonsMemory*>(mapping_.data())),
-      blocks_(std::min(block_count, CommonsMemory::blocks_max)) {}
+      blocks_(std::min(block_count, CommonsMemory::blocks_max)) {
+  late_readers_.reserve(blocks_.size());
+}
 
 uint32_t Commons::assign_bell(Link& link) {
   auto owner = std::find(bell_owners_.begin(), bell_owners_.end(), nullptr);
@@ -50,6 +58,9 @@ uint32_t Commons::commit(Lease& lease, size_t bytes) {
 
 // The lowest free block is taken, so that light traffic keeps to the same few pages.
 bool Commons::take_block(Lease& lease) {
+  if (!late_readers_.empty()) [[unlikely]] {
+    reclaim_blocks();
+  }
   for (uint32_t index = 0; index < blocks_.size(); ++index) {
     Block& block = blocks_[index];
     Lease* const holder = block.lease;
@@ -70,11 +81,28 @@ bool Commons::take_block(Lease& lease) {
   return false;
 }
 
-void Commons::release(Lease& lease, bool reader_gone) {
-  for (Block& block : blocks_) {
-    if (block.lease == &lease) {
-      block = {nullptr, reader_gone || lease.ring->consumed() >= block.busy_until ? 0 : UINT64_MAX};
+void Commons::reclaim_blocks() {
+  std::erase_if(late_readers_, [&](const LateReader& reader) {
+    const bool is_done = reader.is_done();
+    for (uint32_t bits = is_done ? reader.block_bits : 0; bits != 0; bits &= bits - 1) {
+      blocks_[static_cast<size_t>(std::countr_zero(bits))] = {};
     }
+    return is_done;
+  });
+}
+
+void Commons::release(Lease& lease, std::optional<LateReader> reader) {
+  for (uint32_t index = 0; index < blocks_.size(); ++index) {
+    if (Block& block = blocks_[index]; block.lease == &lease) {
+      const bool is_in_use = reader && lease.ring->consumed() < block.busy_until;
+      block = {nullptr, is_in_use ? UINT64_MAX : 0};
+      if (is_in_use) {
+        reader->block_bits |= uint32_t{1} << index;
+      }
+    }
+  }
+  if (reader && reader->block_bits != 0) {
+    late_readers_.push_back(std::move(*reader));
   }
 }
 

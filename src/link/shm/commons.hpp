@@ -2,14 +2,11 @@
 
 #include <atomic>
 #include <bit>
+#include <optional>
 #include <vector>
 
-#include "link/shm/ring.hpp"
+#include "link/shm/pair.hpp"
 #include "os/shared_memory.hpp"
-
-namespace weft::link {
-class Link;
-}
 
 namespace weft::link::shm {
 
@@ -45,6 +42,18 @@ struct Lease {
   uint32_t blocks_held = 0;
 };
 
+/// A peer whose session is over, but which may still be reading frames in the pool.
+struct LateReader {
+  os::Mapping pair;  ///< Keeps the next two alive.
+  const Side* side;
+  const RingMemory* ring;
+  uint64_t last_position;
+  pid_t pid;
+  uint32_t block_bits = 0;
+
+  bool is_done() const;
+};
+
 /// The owner's side of its CommonsMemory.
 class Commons {
  public:
@@ -77,8 +86,8 @@ class Commons {
   std::byte* reserve(Lease& lease, size_t bytes, size_t skew);
   /// Keeps that room until the ring's next frame is consumed. Returns its offset.
   uint32_t commit(Lease& lease, size_t bytes);
-  /// Ends a lease. Blocks that a reader may still look at are never used again.
-  void release(Lease& lease, bool reader_gone);
+  /// Ends a lease. Blocks that a late reader may still look at come free once it is done.
+  void release(Lease& lease, std::optional<LateReader> reader);
 
  private:
   struct Block {
@@ -87,12 +96,14 @@ class Commons {
   };
 
   bool take_block(Lease& lease);
+  void reclaim_blocks();
 
   os::Descriptor descriptor_;
   os::Mapping mapping_;
   CommonsMemory& memory_;
   std::vector<Link*> bell_owners_;
   std::vector<Block> blocks_;
+  std::vector<LateReader> late_readers_;  ///< Each has a block at least.
 };
 
 }  // namespace weft::link::shm

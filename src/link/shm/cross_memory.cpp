@@ -2,6 +2,7 @@
 
 #include <bit>
 #include <cerrno>
+#include <thread>
 
 #include "os/error.hpp"
 #include "os/log.hpp"
@@ -87,6 +88,8 @@ bool CrossMemory::withdraw(const Offer& offer) {
   return transfer_of(mine_, offer).state.compare_exchange_strong(expected, state_of(offer, Phase::over));
 }
 
+void CrossMemory::revoke(const Offer& offer) { transfer_of(mine_, offer).state.store(state_of(offer, Phase::over)); }
+
 void CrossMemory::retire(const Offer& offer) { free_slots_ |= bit_of(offer); }
 
 bool CrossMemory::push(const Copy& copy) {
@@ -95,8 +98,9 @@ bool CrossMemory::push(const Copy& copy) {
   if (!can_push_ || !is_peer_there()) {
     return false;
   }
-  mine_.pushing.store(1);  // Sequentially consistent, against shut().
-  const auto chunk = theirs_.gone.load() == 0 ? claim(transfer, chunks, false) : std::nullopt;
+  mine_.pushing.store(1);  // Sequentially consistent, against shut() and abort().
+  const auto chunk =
+      theirs_.gone.load() == 0 && transfer.failed.load() == 0 ? claim(transfer, chunks, false) : std::nullopt;
   if (chunk) {
     if (!copy_chunk(copy, *chunk, false)) {
       transfer.failed.store(1);
@@ -139,6 +143,20 @@ Bulk::Step CrossMemory::pull(const Copy& copy) {
 }
 
 void CrossMemory::abort(const Copy& copy) { transfer_of(theirs_, copy.offer).failed.store(1); }
+
+// The one wait without a bound. A peer that was stopped just before it wrote a chunk will write it when it continues,
+// and nothing can take that back, so the buffer must not return to its owner.
+void CrossMemory::await_helper() {
+  Time tell_at = os::Clock::now() + 5s;
+  while (helped_slots_ != 0 && theirs_.pushing.load() != 0 && notifier_.is_connected()) {
+    if (os::Clock::now() >= tell_at) {
+      tell_at = os::never;
+      os::alert("waiting for process ", pid_,
+                ", which was stopped while it copied a message into this one; continue or kill it");
+    }
+    std::this_thread::sleep_for(50us);
+  }
+}
 
 void CrossMemory::shut() {
   for (Side::Transfer& transfer : mine_.transfers) {

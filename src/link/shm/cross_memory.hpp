@@ -15,6 +15,8 @@ class CrossMemory final : public Bulk {
    public:
     /// Wakes the peer if it dozes.
     virtual void notify() = 0;
+    /// False once the peer has hung up.
+    virtual bool is_connected() = 0;
 
    protected:
     ~Notifier() = default;
@@ -25,18 +27,18 @@ class CrossMemory final : public Bulk {
 
   std::optional<Offer> offer(const Buffers& buffers) override;
   bool withdraw(const Offer& offer) override;
+  void revoke(const Offer& offer) override;
   void retire(const Offer& offer) override;
   bool push(const Copy& copy) override;
   bool take(const Offer& offer) override;
   bool admit_help(const Copy& copy) override;
   Step pull(const Copy& copy) override;
   void abort(const Copy& copy) override;
+  void await_helper() override;
   bool works() const override { return can_pull_; }
 
-  /// Withdraws every offer and bars the peer from this process's buffers.
+  /// Withdraws every offer and bars the peer from this process's buffers, as await_helper() then makes sure.
   void shut();
-  /// After shut(): whether the peer is still in the middle of a chunk.
-  bool is_peer_pushing() const { return helped_slots_ != 0 && theirs_.pushing.load() != 0; }
   /// The peer's process has gone, and its pid may soon be another's.
   void forget_process() { pid_ = 0; }
 

@@ -20,12 +20,13 @@ struct Side {
   // The other side reads this line after every frame, so it must change rarely.
   alignas(2 * os::cache_line_bytes) std::atomic<uint32_t> bell;  ///< While dozing: the bell to ring, plus one.
   std::atomic<uint32_t> wants_room;
-  std::atomic<uint32_t> said_goodbye;
+  std::atomic<Farewell> farewell;
+  std::atomic<uint8_t> attached;  ///< It has mapped this memory, which keeps what is written here alive for it.
   std::atomic<uint32_t> refuses_bulk;
   std::atomic<uint64_t> cookie_address;  ///< Where this side has mapped PairMemory::cookie.
 
   alignas(2 * os::cache_line_bytes) std::atomic<uint32_t> pushing;  ///< It is writing into the other process.
-  std::atomic<uint32_t> gone;                                       ///< Its buffers are no longer to be written.
+  std::atomic<uint32_t> gone;  ///< It reads no more, and its buffers are not to be written.
 
   alignas(2 * os::cache_line_bytes) std::array<Transfer, transfer_count> transfers;
   RingMemory ring;  ///< Written by this side.

@@ -4,7 +4,7 @@
 #include <atomic>
 #include <cstdint>
 
-#include "link/buffers.hpp"
+#include "link/link.hpp"
 #include "os/cpu.hpp"
 
 /// A ring of frames with one writer and one reader, in different processes.
@@ -36,7 +36,6 @@ class Stamp {
  public:
   static constexpr uint16_t present = 1;
   static constexpr uint16_t pooled = 2;  ///< The slot holds only the frame's offset in the writer's pool.
-  static constexpr uint16_t tracked = 4;
   static constexpr size_t inline_bytes_max = RingMemory::frame_slots_max * sizeof(RingMemory::Slot) - 8;
 
   Stamp() = default;
@@ -47,6 +46,8 @@ class Stamp {
   bool is_at(uint64_t position) const { return word_ >> 32 == static_cast<uint32_t>(position) && has(present); }
   size_t bytes() const { return static_cast<uint32_t>(word_) >> 16; }
   bool has(uint16_t flag) const { return (word_ & flag) != 0; }
+  Stake stake() const { return static_cast<Stake>(word_ >> 2 & 3); }
+  static constexpr uint16_t flags_for(Stake stake) { return static_cast<uint16_t>(static_cast<unsigned>(stake) << 2); }
 
   static constexpr uint32_t slots_for(size_t bytes) {
     return static_cast<uint32_t>((bytes + 8 + sizeof(RingMemory::Slot) - 1) / sizeof(RingMemory::Slot));
@@ -101,15 +102,15 @@ class RingWriter {
   /// Never past position(), whatever the reader claims. Pairs with RingReader::publish().
   uint64_t consumed() const { return std::min(memory_.consumed.load(std::memory_order_acquire), position_); }
 
-  /// How many tracked frames the reader has not finished with.
-  size_t count_tracked() const {
-    size_t count = 0;
+  /// The completed sends that the reader has not finished with.
+  Unconfirmed unconsumed() const {
+    Unconfirmed sends;
     for (uint64_t at = std::max(consumed(), position_ - std::min(position_, mask_)); at < position_;) {
       const Stamp stamp(memory_.slots[at & mask_].word.load(std::memory_order_relaxed));
-      count += stamp.has(Stamp::tracked) ? 1 : 0;
+      sends.add(stamp.stake());
       at += stamp.slots();
     }
-    return count;
+    return sends;
   }
 
  private:

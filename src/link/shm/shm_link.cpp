@@ -3,7 +3,6 @@
 #include <sodium.h>
 
 #include <cerrno>
-#include <thread>
 
 #include "link/rota.hpp"
 
@@ -40,7 +39,11 @@ ShmLink::ShmLink(Rota& rota, Receiver& receiver, const Stream& stream, const Mem
       writer_(mine_.ring, rota.options().ring_slots),
       commons_(rota.commons()),
       bulk_(pair(), memory.dialled ? 1 : 0, rota.options().cross_memory ? stream.neighbour().pid : 0, network, *this),
-      bell_(commons_.assign_bell(*this)) {}
+      bell_(commons_.assign_bell(*this)),
+      peer_pid_(stream.neighbour().pid),
+      network_(network) {
+  mine_.attached.store(1);
+}
 
 void ShmLink::on_stream(uint64_t /*peer_received*/) {
   rota_.activate(*this);
@@ -49,11 +52,12 @@ void ShmLink::on_stream(uint64_t /*peer_received*/) {
 
 ShmLink::~ShmLink() {
   bulk_.shut();
-  // The one wait without a bound: a peer that was stopped in the middle of a chunk will still write it.
-  while (bulk_.is_peer_pushing() && stream_ && drain_socket()) {
-    std::this_thread::sleep_for(50us);
+  bulk_.await_helper();
+  std::optional<LateReader> reader;
+  if (!has_peer_left()) {
+    reader = {std::move(pair_mapping_), &theirs_, &mine_.ring, writer_.position(), peer_pid_};
   }
-  commons_.release(lease_, has_peer_left());
+  commons_.release(lease_, std::move(reader));
   commons_.release_bell(bell_);
 }
 
@@ -97,7 +101,7 @@ Room ShmLink::reserve(size_t bytes, uintptr_t origin) {
 }
 
 void ShmLink::commit(size_t bytes, Commit how) {
-  const uint16_t flags = how.tracked ? Stamp::tracked : 0;
+  const uint16_t flags = Stamp::flags_for(how.stake);
   pooled_slot_ == nullptr ? stamp(bytes, flags) : stamp_pooled(bytes, flags);
 }
 
@@ -128,11 +132,17 @@ void ShmLink::notify() {
   }
 }
 
+// A full socket has wake-ups enough, and reading tells of a hang-up.
 void ShmLink::wake_peer() {
   std::byte any{};
   const iovec part{&any, 1};
-  if (stream_) {
-    stream_->write({&part, 1});
+  const os::Io io = stream_ ? stream_->write({&part, 1}) : os::Io();
+  owes_wake_up_ = io.error != 0 && io.error != EAGAIN && !io.is_hang_up();
+  if (owes_wake_up_) [[unlikely]] {
+    note_error(write_errors_, "write to", io.error, network_.now());
+    rota_.keep_warm(*this);
+  } else {
+    write_errors_.on_success();
   }
 }
 
@@ -182,7 +192,13 @@ bool ShmLink::poll() {
 bool ShmLink::drain_socket() {
   std::array<std::byte, 256> wake_ups;
   const iovec part{wake_ups.data(), wake_ups.size()};
-  hung_up_ = hung_up_ || stream_->read({&part, 1}).broken();
+  const os::Io io = hung_up_ ? os::Io() : stream_->read({&part, 1});
+  hung_up_ |= io.is_hang_up();
+  if (io.error != 0 && io.error != EAGAIN && !hung_up_) [[unlikely]] {
+    note_error(read_errors_, "read", io.error, network_.now());
+  } else {
+    read_errors_.on_success();
+  }
   return !hung_up_;
 }
 
@@ -209,18 +225,39 @@ void ShmLink::finish_draining() {
   for (uint32_t round = 0; round <= RingMemory::slots_max / frames_a_poll; ++round) {
     poll();
   }
-  if (!stalled_) {
-    end(theirs_.said_goodbye.load() != 0 || mine_.said_goodbye.load() != 0
-            ? Failure{}
-            : Failure::of(ECONNRESET, "its process has died"));
+  if (stalled_) {
+    return;
+  }
+  // A process that dies leaves no mark. One that lives on has either answered this side's farewell or given up.
+  const Farewell farewell = theirs_.farewell.load();
+  if (farewell != Farewell::none || (is_peer_attached() && theirs_.gone.load() == 0)) {
+    on_farewell(farewell);
+  } else if (is_peer_attached() && mine_.farewell.load() != Farewell::none) {
+    end({});
+  } else {
+    end(Failure::of(ECONNRESET,
+                    is_peer_attached() ? "it has given up the session" : "it hung up during the handshake"));
   }
 }
 
 bool ShmLink::tick(Time /*now*/) {
+  if (owes_wake_up_) {
+    wake_peer();
+  }
   if (has_peer_left()) {
     finish_draining();
   }
-  return stalled_;
+  return stalled_ || owes_wake_up_;
+}
+
+// A peer that lives reads the ring to its end, also after this side has gone.
+Unconfirmed ShmLink::unconfirmed() const {
+  return has_peer_left() || !is_peer_attached() ? writer_.unconsumed() : Unconfirmed();
+}
+
+bool ShmLink::has_unread() const {
+  Stamp stamp;
+  return reader_.peek(stamp);
 }
 
 bool ShmLink::doze() {
@@ -234,9 +271,9 @@ bool ShmLink::doze() {
 
 bool ShmLink::is_dozing() const { return mine_.bell.load() != 0 && !stalled_; }
 
-void ShmLink::close() {
+void ShmLink::close(Farewell farewell) {
   // The link ends when the peer hangs up in return, so that it cannot go on writing into a ring that nobody reads.
-  mine_.said_goodbye.store(1);
+  mine_.farewell.store(farewell);
   wake_peer();
 }
 

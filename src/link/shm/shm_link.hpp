@@ -28,8 +28,12 @@ class ShmLink final : public Link, private CrossMemory::Notifier {
   Room reserve(size_t bytes, uintptr_t origin) override;
   void commit(size_t bytes, Commit how) override;
   Bulk* bulk() override { return &bulk_; }
-  void close() override;
-  size_t lost_frames() const override { return writer_.count_tracked(); }
+  void close(Farewell farewell) override;
+  bool owes() const override { return !is_peer_attached() && writer_.unconsumed().sends != 0; }
+  uint64_t delivered() const override { return writer_.consumed(); }
+  Unconfirmed unconfirmed() const override;
+  bool has_unread() const override;
+  void wake_peer() override;
 
  private:
   void on_stream(uint64_t peer_received) override;
@@ -39,6 +43,7 @@ class ShmLink final : public Link, private CrossMemory::Notifier {
   bool doze() override;
   bool is_dozing() const override;
   void notify() override;
+  bool is_connected() override { return stream_ && drain_socket(); }
 
   PairMemory& pair() const { return *reinterpret_cast<PairMemory*>(pair_mapping_.data()); }
   CommonsMemory& peer_commons() const { return *reinterpret_cast<CommonsMemory*>(commons_mapping_.data()); }
@@ -51,9 +56,9 @@ class ShmLink final : public Link, private CrossMemory::Notifier {
   const std::byte* locate(Stamp stamp);
   bool deliver(Stamp stamp);
   bool drain_socket();
-  bool has_peer_left() const { return hung_up_ || theirs_.said_goodbye.load() != 0; }
+  bool has_peer_left() const { return hung_up_ || theirs_.farewell.load() != Farewell::none; }
+  bool is_peer_attached() const { return theirs_.attached.load() != 0; }
   void finish_draining();
-  void wake_peer();
 
   os::Mapping pair_mapping_;
   os::Mapping commons_mapping_;
@@ -64,12 +69,17 @@ class ShmLink final : public Link, private CrossMemory::Notifier {
   bool starved_ = false;              ///< The last reserve found no room.
   bool stalled_ = false;              ///< The receiver has put off a frame.
   bool hung_up_ = false;
-  bool in_burst_ = false;  ///< A frame has been sent since the last poll.
+  bool owes_wake_up_ = false;  ///< The last one could not be written.
+  bool in_burst_ = false;      ///< A frame has been sent since the last poll.
   RingWriter writer_;
   Commons& commons_;
   Lease lease_{&writer_};
   CrossMemory bulk_;
   uint32_t bell_ = 0;
+  pid_t peer_pid_;
+  const Network& network_;
+  ErrorRun write_errors_;
+  ErrorRun read_errors_;
 };
 
 }  // namespace weft::link::shm

@@ -62,6 +62,20 @@ void SendQueue::lend(Bytes bytes) {
   end_ += bytes.size();
 }
 
+bool SendQueue::copy_loans() {
+  for (Loan& loan : loans_.live()) {
+    if (!loan.copy) {
+      loan.copy.reset(new (std::nothrow) std::byte[loan.bytes.size()]);
+      if (!loan.copy) {
+        return false;
+      }
+      std::memcpy(loan.copy.get(), loan.bytes.data(), loan.bytes.size());
+      loan.bytes = {loan.copy.get(), loan.bytes.size()};
+    }
+  }
+  return true;
+}
+
 size_t SendQueue::gather(std::span<iovec> parts) const {
   size_t count = 0;
   uint64_t position = acknowledged_;
@@ -93,11 +107,17 @@ bool SendQueue::acknowledge(uint64_t position) {
       break;
     }
     const size_t returned = std::min<size_t>(position - loan.position, loan.bytes.size());
-    loan = {loan.position + returned, loan.bytes.subspan(returned)};
+    loan.position += returned;
+    loan.bytes = loan.bytes.subspan(returned);
     copied -= returned;
-    loans_.head += loan.bytes.empty() ? 1 : 0;
+    if (loan.bytes.empty()) {
+      loan.copy.reset();
+      ++loans_.head;
+    }
   }
-  marks_.head = marks_.items.size() - marks_past(position);
+  const auto marks = marks_.live();
+  const auto is_passed = [&](const Mark& mark) { return mark.position <= position; };
+  marks_.head += static_cast<size_t>(std::partition_point(marks.begin(), marks.end(), is_passed) - marks.begin());
   head_ += copied;
   acknowledged_ = position;
   if (head_ == tail_) {
@@ -115,9 +135,12 @@ void SendQueue::shrink() {
   }
 }
 
-size_t SendQueue::marks_past(uint64_t position) const {
-  const auto live = marks_.live();
-  return static_cast<size_t>(live.end() - std::upper_bound(live.begin(), live.end(), position));
+Unconfirmed SendQueue::marks_past(uint64_t position) const {
+  Unconfirmed past;
+  for (const Mark& mark : marks_.live()) {
+    past.add(mark.position > position ? mark.stake : Stake::none);
+  }
+  return past;
 }
 
 }  // namespace weft::link::tcp

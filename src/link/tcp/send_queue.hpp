@@ -4,7 +4,7 @@
 #include <memory>
 #include <vector>
 
-#include "link/buffers.hpp"
+#include "link/link.hpp"
 
 namespace weft::link::tcp {
 
@@ -16,8 +16,10 @@ class SendQueue {
   std::byte* reserve(size_t bytes);
   void append(size_t bytes);
   void lend(Bytes bytes);
-  /// Remembers the current end for marks_past().
-  void mark() { marks_.items.push_back(end_); }
+  /// Replaces what was lent by copies. False if there is no memory.
+  bool copy_loans();
+  /// A completed send ends here.
+  void mark(Stake stake) { marks_.items.push_back(Mark{end_, stake}); }
 
   /// Describes the next bytes to write, and returns how many parts that took.
   size_t gather(std::span<iovec> parts) const;
@@ -33,7 +35,7 @@ class SendQueue {
   uint64_t written() const { return written_; }
   uint64_t end() const { return end_; }
   size_t copied_bytes() const { return tail_ - head_; }
-  size_t marks_past(uint64_t position) const;
+  Unconfirmed marks_past(uint64_t position) const;
 
  private:
   /// A queue in a vector, which unlike a deque does not allocate as it goes round.
@@ -49,6 +51,11 @@ class SendQueue {
   struct Loan {
     uint64_t position;
     Bytes bytes;
+    std::unique_ptr<std::byte[]> copy;  ///< Where the bytes lie once their owner has wanted them back.
+  };
+  struct Mark {
+    uint64_t position;
+    Stake stake;
   };
 
   bool relocate(size_t capacity);
@@ -58,7 +65,7 @@ class SendQueue {
   size_t head_ = 0;
   size_t tail_ = 0;
   Fifo<Loan> loans_;
-  Fifo<uint64_t> marks_;
+  Fifo<Mark> marks_;
   uint64_t acknowledged_ = 0;
   uint64_t written_ = 0;
   uint64_t end_ = 0;

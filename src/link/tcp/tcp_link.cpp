@@ -26,8 +26,7 @@ TcpLink::TcpLink(Rota& rota, Receiver& receiver, const Network& network, bool ca
 bool TcpLink::on_event(uint32_t events) {
   const bool unblocked = (events & EPOLLOUT) != 0 && std::exchange(blocked_, false);
   if (unblocked) {
-    watch_.change(EPOLLIN);
-    write();
+    watch_.change(EPOLLIN) ? write() : break_off();
   }
   if ((events & ~uint32_t{EPOLLOUT}) != 0 && poll()) {
     rota_.heat(*this);
@@ -36,27 +35,63 @@ bool TcpLink::on_event(uint32_t events) {
   return unblocked;
 }
 
-void TcpLink::close() {
-  send_control(Prefix::Kind::goodbye);
-  goodbye_end_ = queue_.end();
+void TcpLink::close(Farewell farewell) {
+  farewell_ = farewell;
+  if (owes()) {
+    send_control(Prefix::Kind::query);
+  }
+  say_farewell();
 }
 
-void TcpLink::on_goodbye() {
-  send_control(Prefix::Kind::acknowledgement);
-  end({});
+// The peer drops its socket when it reads the farewell, and its last acknowledgement may go down with that. So the
+// farewell waits until nothing that matters is unacknowledged.
+void TcpLink::say_farewell() {
+  if (farewell_ == Farewell::none || owes()) {
+    return;
+  }
+  if (send_control(farewell_ == Farewell::closed ? Prefix::Kind::goodbye : Prefix::Kind::exit)) {
+    farewell_ = Farewell::none;
+    goodbye_end_ = queue_.end();
+  } else {
+    rota_.keep_warm(*this);
+  }
 }
 
-void TcpLink::on_error(int error) {
+void TcpLink::on_read_error(os::Io io) {
   // A process that dies with bytes unread sends a reset. After a plain end of stream, it had read all that reached it.
-  if (error == os::Io::end_of_stream && !write_failed_) {
+  if (io.error == os::Io::end_of_stream && !write_failed_) {
     read_by_peer_ = queue_.written() - std::min<uint64_t>(queue_.written(), stream_->health().unacknowledged_bytes);
   }
-  if (error == EFAULT) {
+  if (!io.is_hang_up()) {
+    note_error(read_errors_, "read", io.error, network_.now());
+  }
+  if (io.error == EFAULT) {
+    dropped_input_ = true;
     end(Failure::of(EFAULT, "a buffer that was receiving from it cannot be written"));
-  } else if (goodbye_end_ != UINT64_MAX && !has_undelivered() && error == os::Io::end_of_stream) {
+  } else if (goodbye_end_ != UINT64_MAX && io.is_hang_up()) {
     end({});
-  } else {
+  } else if (io.broken()) {
     break_off();
+  }
+}
+
+void TcpLink::on_write_error(os::Io io) {
+  if (io.error == EFAULT) {
+    end(Failure::of(EFAULT, "a buffer that was being sent to it cannot be read"));
+  } else if (io.error != EAGAIN && !io.is_hang_up()) {
+    note_error(write_errors_, "write to", io.error, network_.now());
+  }
+  write_put_off_ = io.is_transient();
+  write_failed_ = io.broken();
+  if (!write_put_off_) {
+    blocked_ = true;
+    watch_stream();
+    write_failed_ |= !watch_.change(EPOLLIN | EPOLLOUT);
+    rota_.expect_events();
+  }
+  if (write_put_off_ || write_failed_) {
+    rota_.keep_warm(*this);
+    rota_.hurry();
   }
 }
 
@@ -90,6 +125,7 @@ void TcpLink::on_stream(uint64_t peer_received) {
   rota_.keep_warm(*this);
   rota_.heat(*this);
   write();
+  say_farewell();
 }
 
 bool TcpLink::tick(Time now) {
@@ -97,14 +133,24 @@ bool TcpLink::tick(Time now) {
     copy_bytes(staging_.data(), unparsed_.data(), unparsed_.size());
     parse(staging_.first(unparsed_.size()));
   }
+  // What arrived before a write failed is read first, since it may hold a farewell.
+  if (write_failed_ && state_ == State::open && !poll() && !stalled_ && state_ == State::open) {
+    break_off();
+  }
+  if (std::exchange(write_put_off_, false)) {
+    write();
+  }
+  say_farewell();
   if (ticks_owing_ != 0 && ++ticks_owing_ > ticks_until_acknowledgement) {
     send_control(Prefix::Kind::acknowledgement);
   }
-  if (has_undelivered() && (waiting_since_ == os::never || queue_.acknowledged() >= waited_for_)) {
+  if (delivered() < last_frame_end_ && (waiting_since_ == os::never || queue_.acknowledged() >= waited_for_)) {
     waiting_since_ = now;
     waited_for_ = last_frame_end_;
   }
-  return state_ != State::ended && (stalled_ || ticks_owing_ != 0 || in_burst_);
+  const bool must_retry =
+      write_put_off_ || (write_failed_ && state_ == State::open) || (farewell_ != Farewell::none && !owes());
+  return state_ != State::ended && (stalled_ || ticks_owing_ != 0 || in_burst_ || must_retry);
 }
 
 // A socket in doubt is dropped rather than judged: the kernel's retries are too far apart to keep to the timeout. The

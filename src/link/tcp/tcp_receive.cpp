@@ -40,10 +40,12 @@ size_t TcpLink::read_once() {
   }
   const std::array<iovec, 2> parts{{{direct.data(), direct_bytes}, {staging_.data() + kept, ahead}}};
   const os::Io io = stream_->read(std::span(parts).last(direct_bytes != 0 ? 2 : 1));
-  if (io.error != 0) {
-    if (io.broken()) {
-      on_error(io.error);
-    }
+  if (io.error != 0 && io.error != EAGAIN) [[unlikely]] {
+    on_read_error(io);
+    return 0;
+  }
+  read_errors_.on_success();
+  if (io.bytes == 0) {
     return 0;
   }
   received_ += io.bytes;
@@ -73,9 +75,11 @@ void TcpLink::parse(Bytes bytes) {
       receiver_.body().absorb(bytes.first(used));
     }
   }
+  dropped_input_ |= state_ == State::ended && !bytes.empty();
   try {
     unparsed_.assign(bytes.begin(), bytes.end());
   } catch (const std::bad_alloc&) {
+    dropped_input_ = true;
     end(Failure::of(ENOMEM, "this process has no memory left for what it sent"));
   }
 }
@@ -88,7 +92,7 @@ size_t TcpLink::parse_frame(Bytes bytes) {
   std::memcpy(&prefix, bytes.data(), sizeof prefix);
   // A frame that is sent again after a break repeats an old count.
   const auto news = static_cast<int32_t>(prefix.received - static_cast<uint32_t>(queue_.acknowledged()));
-  if (prefix.kind < Prefix::Kind::frame || prefix.kind > Prefix::Kind::goodbye ||
+  if (prefix.kind < Prefix::Kind::frame || prefix.kind > Prefix::Kind::exit ||
       prefix.frame_bytes > Prefix::frame_bytes_max ||
       (news > 0 && !queue_.acknowledge(queue_.acknowledged() + static_cast<uint64_t>(news)))) {
     end(Failure::of(EPROTO, "it sent bytes that are not a frame"));
@@ -105,10 +109,14 @@ size_t TcpLink::parse_frame(Bytes bytes) {
     }
     body_left_ = prefix.body_bytes;
     frames_since_body_ = body_left_ != 0 ? 0 : std::min(frames_since_body_, frames_expecting_body) + 1;
-  } else if (prefix.kind == Prefix::Kind::goodbye) {
-    on_goodbye();
+  } else if (prefix.kind != Prefix::Kind::acknowledgement) {
+    send_control(Prefix::Kind::acknowledgement);
   }
-  if (queue_.acknowledged() >= goodbye_end_) {
+  if (prefix.kind >= Prefix::Kind::goodbye) [[unlikely]] {
+    on_farewell(prefix.kind == Prefix::Kind::goodbye ? Farewell::closed : Farewell::exited);
+  } else if (farewell_ != Farewell::none) [[unlikely]] {
+    say_farewell();
+  } else if (queue_.acknowledged() >= goodbye_end_) [[unlikely]] {
     end({});
   }
   return sizeof prefix + prefix.frame_bytes;

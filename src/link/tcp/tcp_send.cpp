@@ -1,6 +1,4 @@
 // How a TCP session writes.
-#include <cerrno>
-
 #include "link/rota.hpp"
 #include "link/tcp/tcp_link.hpp"
 
@@ -38,8 +36,9 @@ void TcpLink::append(Prefix::Kind kind, size_t frame_bytes, size_t body_bytes) {
 
 void TcpLink::commit(size_t bytes, Commit how) {
   append(Prefix::Kind::frame, bytes, 0);
-  if (how.tracked) {
-    queue_.mark();
+  last_owed_end_ = how.stake != Stake::none ? queue_.end() : last_owed_end_;
+  if (how.stake >= Stake::completed) {
+    queue_.mark(how.stake);
   }
   dispatch(how.more);
 }
@@ -67,12 +66,14 @@ void TcpLink::dispatch(bool more) {
   }
 }
 
-void TcpLink::send_control(Prefix::Kind kind) {
+bool TcpLink::send_control(Prefix::Kind kind) {
   reserved_ = queue_.reserve(sizeof(Prefix));
-  if (reserved_ != nullptr) {
-    append(kind, 0, 0);
-    write();
+  if (reserved_ == nullptr) {
+    return false;
   }
+  append(kind, 0, 0);
+  write();
+  return true;
 }
 
 void TcpLink::flush() {
@@ -84,18 +85,12 @@ void TcpLink::write() {
   while (queue_.written() != queue_.end() && stream_ && !blocked_ && !write_failed_) {
     std::array<iovec, 32> parts;
     const os::Io io = stream_->write(std::span(parts).first(queue_.gather(parts)));
+    if (io.error != 0) [[unlikely]] {
+      on_write_error(io);
+      return;
+    }
     queue_.wrote(io.bytes);
-    if (io.error == EFAULT) {
-      end(Failure::of(EFAULT, "a buffer that was being sent to it cannot be read"));
-    }
-    // What arrived before the break is read first, since it may hold a goodbye.
-    write_failed_ = io.broken();
-    if (io.error != 0) {
-      blocked_ = true;
-      watch_stream();
-      watch_.change(EPOLLIN | EPOLLOUT);
-      rota_.expect_events();
-    }
+    write_errors_.on_success();
   }
 }
 

@@ -1,3 +1,8 @@
+# The simulation's kernel and clock, for whatever needs real workers in a world that it controls.
+add_library(sim_world STATIC sim/connection.cpp sim/process.cpp sim/world.cpp)
+target_include_directories(sim_world PUBLIC ${PROJECT_SOURCE_DIR}/tests)
+target_link_libraries(sim_world PUBLIC weft_core)
+
 if(WEFT_FUZZ)
   add_subdirectory(fuzz)
   return()

@@ -92,12 +92,12 @@ void Worker::report_return(const Receive& receive) {
   }
 }
 
-// A loss must not go unheard, since the application may be waiting for a message, or for the reply to one, that will
-// never come. If no operation has failed with it, it gets an entry of its own. A connected endpoint has FI_SHUTDOWN.
+// Two live endpoints may each be waiting for the other on account of a lost message. So if no operation has failed with
+// the loss, it gets an entry of its own. A connected endpoint has FI_SHUTDOWN, and any other loss is told at closing.
 void Worker::report_failure(const Peer& peer, const link::Ending& ending, const Outcome& outcome) {
   const Failure failure = ending.failure;
   const bool is_unheard = errors() == outcome.errors_before && !closing_ && !config_.connected;
-  if (is_unheard && outcome.lost_sends != 0) {
+  if (is_unheard && outcome.lost_sends != 0 && !ending.counts_as_dead) {
     report_lost_send(failure);
   } else if (is_unheard && ending.lost_input) {
     receive_outlet_.report({.counted = !receive_outlet_.queue()}, {.flags = FI_RECV, .failure = failure},

@@ -34,8 +34,9 @@ struct Session {
 struct Ending {
   Failure failure;  ///< None if it ended in good order.
   Unconfirmed unconfirmed;
-  bool lost_input = false;  ///< Sends that were complete to the peer have not all arrived here.
-  Bytes data;               ///< What the peer's application rejected a connection with.
+  bool counts_as_dead = false;  ///< Its process has ended, or its host refuses connections for it.
+  bool lost_input = false;      ///< Sends that were complete to the peer have not all arrived here.
+  Bytes data;                   ///< What the peer's application rejected a connection with.
 };
 
 struct Wishing;

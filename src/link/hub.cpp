@@ -162,6 +162,7 @@ void Hub::end(Contact& contact, Ending ending) {
   if (failure) {
     ending.unconfirmed = link != nullptr ? link->unconfirmed() : Unconfirmed();
     ending.lost_input |= drops_input;
+    ending.counts_as_dead = failure.code == ECONNREFUSED || (link != nullptr && link->is_peer_dead());
     failure = Failure::of(failure.code, link != nullptr ? "lost " : "cannot reach ", contact.name(), ": ",
                           Failure::explain(failure.detail));
   }

@@ -129,9 +129,10 @@ class Link : public Hook<Known>, public Hook<Active>, public Hook<Held>, public 
   virtual bool owes() const { return false; }
   /// Rises as the peer takes frames.
   virtual uint64_t delivered() const { return 0; }
-  /// What destroying the link now would lose: of this side's frames, and whether of any that the peer counts as taken.
+  /// What destroying the link now would lose: of this side's completed sends, and whether of any that the peer
+  /// counts as delivered.
   virtual Unconfirmed unconfirmed() const { return {}; }
-  virtual bool has_unread() const = 0;
+  virtual bool has_unread() const { return false; }
   /// Has the peer look at the frames so far, even if its application is computing.
   virtual void wake_peer() {}
   /// Ends the session. No failure means that it ended in good order. Only the first call counts.

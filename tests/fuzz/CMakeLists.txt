@@ -1,13 +1,8 @@
-# The simulation's kernel, for the targets that need a real worker.
-add_library(fuzz_world STATIC ../sim/connection.cpp ../sim/process.cpp ../sim/world.cpp)
-target_include_directories(fuzz_world PUBLIC ${PROJECT_SOURCE_DIR}/tests)
-target_link_libraries(fuzz_world PUBLIC weft_core)
-
 # Builds NAME.cpp and any further sources as fuzz_NAME, which as a test runs for a few seconds.
 function(add_fuzzer name)
   add_executable(fuzz_${name} ${name}.cpp ${ARGN})
   set_target_properties(fuzz_${name} PROPERTIES UNITY_BUILD OFF)
-  target_link_libraries(fuzz_${name} PRIVATE fuzz_world)
+  target_link_libraries(fuzz_${name} PRIVATE sim_world)
   target_link_options(fuzz_${name} PRIVATE -fsanitize=fuzzer)
   add_test(NAME fuzz_${name} COMMAND fuzz_${name} -seed=1 -max_total_time=8 -timeout=60 -len_control=0 -max_len=1024)
 endfunction()

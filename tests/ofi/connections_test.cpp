@@ -2,6 +2,7 @@
 #include <netinet/in.h>
 
 #include <cstring>
+#include <set>
 
 #include "ofi/fixture.hpp"
 
@@ -245,6 +246,37 @@ TEST_P(Connections, ShuttingDownCancelsWhatHoldsABufferBeforeItReturns) {
       EXPECT_EQ(queue->poll().value_or(Completion{}).error, FI_ECANCELED);
     }
     accepted->events.expect(FI_SHUTDOWN);
+  }
+}
+
+TEST_P(Connections, ShuttingDownDeliversEverySendThatCompletedWhateverIsQueuedBehind) {
+  WEFT_REQUIRE_NODES(1);
+  struct SlowLoopback {
+    SlowLoopback() { EXPECT_EQ(system("tc qdisc add dev lo root tbf rate 20mbit burst 128k latency 1s"), 0); }
+    ~SlowLoopback() { EXPECT_EQ(system("tc qdisc delete dev lo root"), 0); }
+  } const slow;
+  const auto accepted = establish();
+  expect_transfer(client, *accepted);
+  constexpr size_t count = 1000;
+  Bytes sent = pattern(count + 8 * KiB);
+  for (size_t i = 0; i < count; ++i) {
+    post_send(client, {.buffer = std::span(sent).subspan(i, 8 * KiB), .peer = 0, .context = context(i)});
+  }
+  progress_for(100ms);
+  WEFT_CHECK(fi_shutdown(client, 0));
+  std::set<size_t> completed;
+  for (size_t i = 0; i < count; ++i) {
+    if (const Completion entry = client.tx.any(); entry.error == 0) {
+      completed.insert(reinterpret_cast<uintptr_t>(entry.op_context) - 1);
+    }
+  }
+  ASSERT_FALSE(completed.empty());
+  accepted->events.expect(FI_SHUTDOWN);
+  Bytes received(8 * KiB);
+  for (const size_t i : completed) {
+    post_receive(*accepted, {.buffer = received});
+    accepted->rx.next();
+    ASSERT_TRUE(same_bytes(received, std::span(sent).subspan(i, 8 * KiB)));
   }
 }
 

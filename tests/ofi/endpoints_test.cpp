@@ -251,6 +251,46 @@ TEST_P(Endpoints, AScalableEndpointTalksToAPlainOneAndServesRma) {
   EXPECT_EQ(word, 42U);
 }
 
+TEST_P(Endpoints, ClosingAContextFreesItsBuffersAndHarmsNothingElse) {
+  enum class Stage { unmatched, under_way, receiver_closes };
+  const PathSettings settings(GetParam());
+  for (const Stage stage : {Stage::unmatched, Stage::under_way, Stage::receiver_closes}) {
+    SCOPED_TRACE(static_cast<int>(stage));
+    Scalable first(true);
+    Scalable second(true);
+    const fi_addr_t to_second = insert(first.av.get(), second.name());
+    const fi_addr_t to_first = insert(second.av.get(), first.name());
+    const Bytes original = pattern(16 * MiB);
+    const Pages sent(original.size());
+    const Pages received(original.size());
+    std::copy(original.begin(), original.end(), sent.begin());
+    post_receive(first.rx[0].get(), {.peer = to_second, .tag = 2});
+    post_send(first.tx[0].get(), {.buffer = sent, .peer = to_second, .tag = 1});
+    post_send(first.tx[0].get(), {.peer = to_second, .tag = 3, .flags = FI_DELIVERY_COMPLETE});
+    first.queues[0].next();
+    if (stage != Stage::unmatched) {
+      post_receive(second.rx[0].get(), {.buffer = received, .tag = 1});
+      progress();
+      progress();
+    }
+
+    (stage == Stage::receiver_closes ? second.rx : first.tx)[0].reset();
+    const Pages& freed = stage == Stage::receiver_closes ? received : sent;
+    ASSERT_EQ(mprotect(freed.data(), freed.size(), PROT_NONE), 0);
+    if (stage == Stage::under_way) {
+      second.queues[0].next();
+      EXPECT_TRUE(same_bytes(received, original));
+    } else if (stage == Stage::receiver_closes) {
+      first.queues[0].next();
+    }
+    post_send(second.tx[0].get(), {.peer = to_first, .tag = 2});
+    second.queues[0].next();
+    for (uint64_t tag = 0; tag != 2;) {
+      tag = first.queues[0].next().tag;  // The large send may have completed before its context closed.
+    }
+  }
+}
+
 TEST(ScalableEndpoints, RefuseContextsThatDoNotExistAndCloseLast) {
   const Scalable scalable(true);
   Owned<fid_ep> extra;

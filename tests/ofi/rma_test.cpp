@@ -295,6 +295,28 @@ TEST_P(RmaLoad, RandomOperationsAgreeWithAPlainModel) {
 using RmaBetweenProcesses = BetweenProcesses;
 WEFT_ON_PATHS(RmaBetweenProcesses, shm_and_tcp);
 
+TEST_P(RmaBetweenProcesses, AMessageWaitsBehindAReadOnlyIfThatOrderWasAskedFor) {
+  for (const uint64_t order : {uint64_t{0}, uint64_t{FI_ORDER_WAR}, uint64_t{FI_ORDER_SAR}}) {
+    Child target(node(), [&](Channel& parent) {
+      const Endpoint endpoint;
+      const Bytes memory(MiB);
+      const auto region = endpoint.domain->expose(memory, key);
+      parent.introduce(endpoint);
+      parent.wait();
+    });
+    const Endpoint origin({.adjust = [&](fi_info& hints) { hints.tx_attr->msg_order = order; }});
+    const fi_addr_t peer = target.introduce(origin);
+    post_send(origin, {.peer = peer, .tag = 1});
+    origin.tx.next();
+    Bytes read(MiB);
+    post_read(origin, {.buffer = read, .peer = peer, .key = key});
+    post_send(origin, {.peer = peer, .tag = 1});
+    EXPECT_EQ((origin.tx.next().flags & FI_READ) != 0, order == FI_ORDER_SAR);
+    origin.tx.next();
+    target.signal();
+  }
+}
+
 TEST_P(RmaBetweenProcesses, ClosingDeliversNoFlagWithoutTheDataBeforeIt) {
   Bytes data = pattern(MiB);
   Child target(node(), [&](Channel& parent) {

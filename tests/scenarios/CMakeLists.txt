@@ -2,6 +2,7 @@ add_executable(scenarios_test
   scenario.cpp
   traffic.cpp
   job.cpp
+  closing_test.cpp
   connections_test.cpp
   containers_test.cpp
   firewalls_test.cpp
@@ -26,7 +27,7 @@ function(add_scenarios name nodes filter)
     ENVIRONMENT "FI_PROVIDER_PATH=${PROJECT_BINARY_DIR}/${WEFT_PROVIDER_DIR};FI_PROVIDER=weft")
 endfunction()
 
-set(peer_loss PeerLoss.*:SilentHost.*)
+set(peer_loss PeerLoss.*:SilentHost.*:Closing*)
 set(networks BrokenConnection.*:Networks.*:BehindNat.*:PortRange.*)
 set(load Floods.*:TinyMessages.*:CrossedConnects.*:Containers.*)
 set(scale Scale.*:ManyPeers.*:Shortage.OfCores*)

@@ -144,6 +144,19 @@ TEST_F(Containers, RanksInUserNamespacesOfTheirOwnShareMemory) {
   });
 }
 
+TEST_F(Containers, TwoUsersWhoBothLookLikeNobodyShareNoMemory) {
+  uid_t mapped_users = 0;
+  std::ifstream("/proc/self/uid_map") >> mapped_users >> mapped_users >> mapped_users;
+  if (mapped_users == 1) {
+    WEFT_SKIP("this test needs root, to be two users");
+  }
+  expect_path(Path::tcp, 2, [](const Rank& rank) {
+    require(setuid(static_cast<uid_t>(1000 + rank.index)), "setuid");
+    require(unshare(CLONE_NEWUSER), "unshare");
+    all_to_all(rank);
+  });
+}
+
 TEST_F(Containers, UnderOneHostNameOnlyAnotherNetworkNamespaceMeansTcp) {
   constexpr std::array kinds{CLONE_NEWPID, CLONE_NEWIPC, CLONE_NEWNS, CLONE_NEWNET};
   std::string other_node;

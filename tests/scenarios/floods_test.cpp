@@ -1,4 +1,6 @@
 // Senders that offer far more than their receiver asks for.
+#include <deque>
+
 #include "scenarios/job.hpp"
 
 namespace weft::test {
@@ -138,6 +140,75 @@ TEST_P(Floods, ASmallerBudgetIsKeptTo) {
   const Setting budget("FI_WEFT_UNEXPECTED_BUDGET", "1M");
   constexpr size_t count = 10'000;
   flood({.count = count, .size = 4000, .allowed_growth = MiB + count * envelope_bytes});
+}
+
+/// Injects more than the caps allow, and then one message with another tag.
+void inject_past_the_caps(const Endpoint& endpoint, fi_addr_t peer, size_t count) {
+  const Bytes source = pattern(count + KiB);
+  for (size_t i = 0; i < count; ++i) {
+    WEFT_POST(fi_tinject(endpoint, &source[i], KiB, peer, i + 1 == count ? 2 : 1));
+  }
+}
+
+void receive_last_first(const Endpoint& endpoint, size_t count) {
+  const Bytes source = pattern(count + KiB);
+  Bytes received(KiB);
+  for (size_t i = count - 1, left = count; left != 0; i = (i + 1) % count, --left) {
+    expect_tagged(endpoint, received, i + 1 == count ? 2 : 1);
+    // It sleeps, which has to count as waiting just as polling does.
+    fi_cq_tagged_entry entry{};
+    WEFT_CHECK(fi_cq_sread(endpoint.rx, &entry, 1, nullptr, patience / 1ms));
+    ASSERT_TRUE(same_bytes(received, std::span(source).subspan(i, KiB)));
+  }
+}
+
+TEST_P(Floods, OfInjectsCanBeReceivedLastFirstAlsoIfBothRanksSendBeforeTheyReceive) {
+  const Setting lowest_cap("FI_WEFT_UNEXPECTED_BUDGET", "32M");
+  constexpr size_t count = 45'000;
+  for (const bool both_send : {false, true}) {
+    run_job({"", node()}, [&](const Rank& rank) {
+      const Endpoint endpoint({.wait = FI_WAIT_UNSPEC});
+      rank.meet(endpoint);
+      if (rank.index == 0 || both_send) {
+        inject_past_the_caps(endpoint, 1 - rank.index, count);
+      }
+      if (rank.index == 1 || both_send) {
+        receive_last_first(endpoint, count);
+      }
+      rank.gather("", true);
+    });
+  }
+}
+
+TEST_P(Floods, QuietPeersGiveBackTheCreditThatANewcomerNeeds) {
+  const Setting budget("FI_WEFT_UNEXPECTED_BUDGET", "2M");
+  run_job({"", node(), node()}, [](const Rank& rank) {
+    const Endpoint endpoint;
+    const std::string hub = rank.gather(rank.index == 0 ? endpoint.name() : "");
+    const Bytes message(32 * KiB);
+    Bytes received(message.size());
+    std::deque<Endpoint> quiet;
+    for (size_t i = 0; i < 60 && rank.index < 2; ++i) {
+      if (rank.index == 0) {
+        expect_tagged(endpoint, received, 0);
+        endpoint.rx.next();
+      } else {
+        const Endpoint& sender = quiet.emplace_back(endpoint.domain);
+        post_tagged(sender, sender.insert(hub), message, 0);
+        sender.tx.next();
+      }
+    }
+    rank.barrier();
+    if (rank.index == 2) {
+      doze(200ms);
+      const fi_addr_t peer = endpoint.insert(hub);
+      for (int i = 0; i < 64; ++i) {
+        post_tagged(endpoint, peer, std::span(message).first(8 * KiB), 1);
+      }
+      endpoint.tx.drain(64);
+    }
+    rank.gather("", rank.index == 0);
+  });
 }
 
 using TinyMessages = Scenario;

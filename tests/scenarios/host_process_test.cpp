@@ -83,7 +83,7 @@ TEST_P(HostProcess, WritingToAPeerThatHasGoneRaisesNoSigpipe) {
   });
 }
 
-TEST_P(HostProcess, AStormOfSignalsInterruptsNothing) {
+TEST_P(HostProcess, AStormOfSignalsHarmsNothing) {
   const Server server(node());
   const Child application([&](const Channel&) {
     count_signal(SIGALRM);
@@ -223,20 +223,38 @@ TEST_P(HostProcess, ASleeperStaysAsleepAfterItsClientsHaveClosedOrDied) {
   visit(Endpoint(), 1);
 }
 
-TEST_P(HostProcess, ClosingIsBoundedWhenPeersAreDeadOrStoppedAndLogsTheLoss) {
-  Server dead(node());
-  const Server stopped(node());
-  dead.kill();
-  stop(stopped);
-  const LogCapture log;
-  Endpoint endpoint;
-  for (const std::string& address : {dead.address, stopped.address}) {
-    WEFT_POST(fi_tinject(endpoint, "last", 4, endpoint.insert(address), 0));
+TEST_P(HostProcess, ASignalEndsAWaitOnAQueueAlsoWhileTrafficKeepsItSpinning) {
+  for (const bool is_busy : {false, true}) {
+    Child sleeper(node(), [](const Channel& parent) {
+      std::signal(SIGINT, [](int) {});
+      Bytes memory(8);
+      const Endpoint endpoint({.wait = FI_WAIT_UNSPEC});
+      const auto region = endpoint.domain->expose(memory, served_key);
+      fi_eq_attr attributes{.wait_obj = FI_WAIT_UNSPEC};
+      Owned<fid_eq> events;
+      WEFT_CHECK(fi_eq_open(endpoint.domain->fabric.get(), &attributes, Out(events), nullptr));
+      parent.introduce(endpoint);
+      fi_cq_tagged_entry entry{};
+      uint32_t kind = 0;
+      EXPECT_EQ(fi_cq_sread(endpoint.rx, &entry, 1, nullptr, -1), -FI_EAGAIN);
+      EXPECT_EQ(fi_eq_sread(events.get(), &kind, &entry, sizeof entry, -1, 0), -FI_EAGAIN);
+      memory[0] = 1;
+      parent.wait();
+    });
+    const Endpoint endpoint;
+    const fi_addr_t peer = sleeper.introduce(endpoint);
+    uint8_t has_woken = 0;
+    for (const Deadline deadline("both waits to end"); has_woken == 0; deadline.check()) {
+      const auto signal_at = Clock::now() + 50ms;
+      do {
+        WEFT_POST(fi_read(endpoint, &has_woken, 1, nullptr, peer, 0, served_key, nullptr));
+        endpoint.tx.next();
+        std::this_thread::sleep_for(is_busy ? 0ms : 20ms);
+      } while (Clock::now() < signal_at);
+      kill(sleeper.pid(), SIGINT);
+    }
+    sleeper.signal();
   }
-  const auto start = Clock::now();
-  endpoint.endpoint.reset();
-  EXPECT_LT(seconds(Clock::now() - start), seconds(linger + slack));
-  EXPECT_TRUE(mentions(log.text(), "FI_WEFT_LINGER"));
 }
 
 }  // namespace

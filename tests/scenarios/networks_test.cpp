@@ -182,6 +182,16 @@ TEST_F(Networks, TheInterfaceSettingTakesNamesAndSubnets) {
   }
 }
 
+TEST_F(Networks, TheInterfaceSettingLeavesThePortClosedOnTheOthers) {
+  add_link("eth1", "n1", "n2");
+  number("eth1", "10.78.0.");
+  number("eth1", "fd78::");
+  const Setting choice("FI_WEFT_IFACE", "eth1");
+  const Setting port("FI_WEFT_PORT_RANGE", "20000");
+  const Endpoint endpoint;
+  EXPECT_EQ(run("n1", "ss -Hltn | awk '{ print $4 }' | LC_ALL=C sort"), "10.78.0.1:20000\n[fd78::1]:20000\n");
+}
+
 TEST_F(Networks, AWrongSettingIsRefusedWithTheValidChoices) {
   for (const auto& [name, value, choice] : {std::tuple{"FI_WEFT_IFACE", "eth9", "eth0"},
                                             {"FI_WEFT_IFACE", "10.99.0.0/24", "10.77.0.1"},

@@ -88,7 +88,7 @@ TEST_P(PeerLoss, TheSideThatWasDialledNoticesADeathTooAndKeepsWhatHadArrived) {
 
 TEST_P(PeerLoss, InjectsThatAKilledPeerHeldUpAreReportedAndEagainEnds) {
   Server victim(node());
-  const Endpoint endpoint;
+  Endpoint endpoint;
   Conversation conversation(endpoint, victim);
   conversation.round();
   stop(victim);
@@ -103,6 +103,36 @@ TEST_P(PeerLoss, InjectsThatAKilledPeerHeldUpAreReportedAndEagainEnds) {
   EXPECT_NE(loss.error, 0);
   EXPECT_EQ(loss.op_context, nullptr);
   EXPECT_NE(inject(), -FI_EAGAIN);
+  EXPECT_LT(endpoint.close(), 0) << "the last inject was lost too, and nobody has read of that";
+}
+
+TEST_P(PeerLoss, ACountedInjectThatIsLostIsCountedOnce) {
+  Server victim(node());
+  const Endpoint endpoint({.before_enable = counting(FI_SEND)});
+  const fi_addr_t peer = endpoint.insert(victim.address);
+  post_tagged(endpoint, peer, {}, 0, FI_DELIVERY_COMPLETE);
+  endpoint.tx.next();
+  stop(victim);
+  WEFT_POST(fi_tinject(endpoint, "lost", 4, peer, 0));
+  victim.kill();
+  EXPECT_EQ(doze_for_entry(endpoint.tx, 1s + slack).op_context, nullptr);
+  EXPECT_EQ(fi_cntr_read(endpoint.counters[0].get()) + fi_cntr_readerr(endpoint.counters[0].get()), 2U);
+}
+
+TEST_P(PeerLoss, WithoutNullContextsALostInjectFailsTheReadAndSaysWhy) {
+  Server victim(node());
+  victim.kill();
+  const Setting no_null_context("FI_WEFT_NULL_CONTEXT", "no");
+  const StderrCapture errors;
+  const Endpoint endpoint;
+  WEFT_POST(fi_tinject(endpoint, "lost", 4, endpoint.insert(victim.address), 0));
+  fi_cq_tagged_entry entry{};
+  ssize_t result = 0;
+  for (const Deadline deadline("the loss"); (result = fi_cq_read(endpoint.tx, &entry, 1)) == -FI_EAGAIN;) {
+    deadline.check();
+  }
+  EXPECT_EQ(result, -FI_ECONNREFUSED);
+  EXPECT_TRUE(mentions(errors.text(), "cannot reach"));
 }
 
 TEST_P(PeerLoss, AStoppedPeerIsWaitedForBeyondTheTimeout) {
@@ -220,7 +250,7 @@ TEST_P(PeerLoss, SendsToAStoppedPeerCanBeCancelledAndEndOnceWhetherItResumesOrDi
   for (const bool dies : {false, true}) {
     SCOPED_TRACE(dies ? "killed" : "resumed");
     Child receiver(node(), receive_survivors);
-    const Endpoint endpoint;
+    Endpoint endpoint;
     const fi_addr_t peer = receiver.introduce(endpoint);
     post_tagged(endpoint, peer, {}, 0);
     endpoint.tx.next();
@@ -243,6 +273,7 @@ TEST_P(PeerLoss, SendsToAStoppedPeerCanBeCancelledAndEndOnceWhetherItResumesOrDi
       post_tagged(endpoint, peer, {}, 0);
       EXPECT_EQ(receiver.receive(), succeeded);
     }
+    EXPECT_TRUE(endpoint.close() == 0 || dies);
   }
 }
 
@@ -266,6 +297,50 @@ TEST_F(SilentHost, FailsWorkWithinTheTimeoutAndIsReachedAgainOnceItIsBack) {
 
   plug_in("n2");
   Conversation(endpoint, conversation.peer).round();
+}
+
+TEST_F(SilentHost, ThatMissedCompletedSendsGetsNoLaterOnesAndBothEndsAreTold) {
+  Child receiver("n2", [](const Channel& parent) {
+    const Endpoint endpoint;
+    const fi_addr_t peer = parent.introduce(endpoint);
+    Bytes received(2 * KiB);
+    for (int i = 0; i < 30; ++i) {
+      expect_tagged(endpoint, received, 0);
+    }
+    endpoint.rx.drain(10);
+    parent.signal();
+    EXPECT_TRUE(mentions(doze_for_entry(endpoint.rx).cause, "were lost"));
+    parent.barrier();
+    expect_tagged(endpoint, received, 0, peer);
+    EXPECT_EQ(doze_for_entry(endpoint.rx).error, FI_ECONNRESET);
+    post_tagged(endpoint, peer, {}, 0);
+    EXPECT_EQ(doze_for_entry(endpoint.tx).error, FI_ECONNRESET);
+    parent.barrier();
+    EXPECT_TRUE(endpoint.rx.stays_empty());
+  });
+  const Endpoint endpoint;
+  const fi_addr_t peer = receiver.introduce(endpoint);
+  const Bytes sent = pattern(2 * KiB);
+  const auto send_ten = [&] {
+    for (int i = 0; i < 10; ++i) {
+      post_tagged(endpoint, peer, sent, 0, 0, context(0));
+    }
+  };
+  send_ten();
+  receiver.wait();
+  unplug("n2");
+  send_ten();
+  endpoint.tx.drain(20);
+  const Completion loss = doze_for_entry(endpoint.tx, timeout + slack);
+  EXPECT_EQ(loss.error, FI_ETIMEDOUT);
+  EXPECT_EQ(loss.op_context, nullptr);
+  plug_in("n2");
+  receiver.barrier();
+  send_ten();
+  for (int i = 0; i < 10; ++i) {
+    EXPECT_TRUE(mentions(doze_for_entry(endpoint.tx).cause, "were lost"));
+  }
+  receiver.barrier();
 }
 
 TEST_F(SilentHost, IsNoticedByAProcessThatOnlyWaitsToReceive) {

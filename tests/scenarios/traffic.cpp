@@ -38,7 +38,7 @@ void serve(const Channel& parent, Options options) {
   Bytes memory(MiB);
   Bytes message(2 * MiB);
   options.wait = FI_WAIT_UNSPEC;
-  const Endpoint endpoint(options);
+  Endpoint endpoint(options);
   const auto region = endpoint.domain->expose(memory, served_key);
   parent.send(endpoint.name());
   while (dismissed == 0) {
@@ -52,10 +52,14 @@ void serve(const Channel& parent, Options options) {
     if (request->tag == greeting_tag) {
       endpoint.insert({bytes.begin(), bytes.end()});
     } else {
-      post_tagged(endpoint, request->source, bytes, echo_tag);
-      sleep_for_entry(endpoint.tx);
+      post_tagged(endpoint, request->source, bytes, echo_tag, 0, message.data());
+      // An entry without a context tells of an earlier echo that was lost.
+      for (auto entry = sleep_for_entry(endpoint.tx); entry && entry->op_context == nullptr;) {
+        entry = sleep_for_entry(endpoint.tx);
+      }
     }
   }
+  endpoint.close();  // Its last echoes may have gone to a client that a test has done away with.
 }
 
 void expect_good_entries(const Queue& queue, size_t count) {

@@ -1,6 +1,5 @@
-add_executable(weft_sim connection.cpp heap.cpp ledger.cpp main.cpp process.cpp rank.cpp simulation.cpp world.cpp)
-target_include_directories(weft_sim PRIVATE ${PROJECT_SOURCE_DIR}/tests)
-target_link_libraries(weft_sim PRIVATE weft_core)
+add_executable(weft_sim heap.cpp ledger.cpp main.cpp rank.cpp simulation.cpp)
+target_link_libraries(weft_sim PRIVATE sim_world)
 set_source_files_properties(heap.cpp PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON)
 
 # It opens no socket, and so needs no namespace.

@@ -25,6 +25,8 @@ class Endpoint {
   fid* id() const { return &endpoint->fid; }
   std::string name() const { return name_of(id()); }
   fi_addr_t insert(const std::string& address) const { return test::insert(av.get(), address); }
+  /// The result of fi_close, for a test that does not expect 0.
+  int close() { return fi_close(&endpoint.release()->fid); }
   /// Opens a counter that lives as long as the endpoint, and binds it. Call it from Options::before_enable.
   fid_cntr* count(uint64_t events, fi_wait_obj wait = FI_WAIT_UNSPEC);
 

@@ -58,6 +58,20 @@ class Stamp {
   uint64_t word_ = 0;
 };
 
+/// The completed sends among the frames from `position` on.
+inline Unconfirmed count_sends(const RingMemory& memory, uint64_t mask, uint64_t position) {
+  Unconfirmed sends;
+  for (const uint64_t end = position + mask; position < end;) {
+    const Stamp stamp(memory.slots[position & mask].word.load(std::memory_order_acquire));
+    if (!stamp.is_at(position)) {
+      break;
+    }
+    sends.add(stamp.stake());
+    position += stamp.slots();
+  }
+  return sends;
+}
+
 class RingWriter {
  public:
   RingWriter(RingMemory& memory, uint32_t slots) : memory_(memory), mask_(slots - 1), limit_(slots) {}
@@ -104,13 +118,7 @@ class RingWriter {
 
   /// The completed sends that the reader has not finished with.
   Unconfirmed unconsumed() const {
-    Unconfirmed sends;
-    for (uint64_t at = std::max(consumed(), position_ - std::min(position_, mask_)); at < position_;) {
-      const Stamp stamp(memory_.slots[at & mask_].word.load(std::memory_order_relaxed));
-      sends.add(stamp.stake());
-      at += stamp.slots();
-    }
-    return sends;
+    return count_sends(memory_, mask_, std::max(consumed(), position_ - std::min(position_, mask_)));
   }
 
  private:
@@ -133,6 +141,7 @@ class RingReader {
   }
   const std::byte* frame() const { return memory_.frame_at(position_ & mask_); }
   void advance(const Stamp& stamp) { position_ += stamp.slots(); }
+  Unconfirmed unread() const { return count_sends(memory_, mask_, position_); }
   /// Hands the slots so far back to the writer.
   void publish() { memory_.consumed.store(position_, std::memory_order_release); }
 

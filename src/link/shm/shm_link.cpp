@@ -255,11 +255,6 @@ Unconfirmed ShmLink::unconfirmed() const {
   return has_peer_left() || !is_peer_attached() ? writer_.unconsumed() : Unconfirmed();
 }
 
-bool ShmLink::has_unread() const {
-  Stamp stamp;
-  return reader_.peek(stamp);
-}
-
 bool ShmLink::doze() {
   bool news = mine_.bell.exchange(bell_ + 1) == 0;
   if (std::exchange(starved_, false) && mine_.wants_room.exchange(1) == 0) {

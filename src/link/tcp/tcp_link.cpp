@@ -23,6 +23,13 @@ TcpLink::TcpLink(Rota& rota, Receiver& receiver, const Network& network, bool ca
   state_ = State::broken;
 }
 
+// A plain close would tell the peer that everything has been read.
+TcpLink::~TcpLink() {
+  if (stalled_ && stream_) {
+    stream_->reset_on_close();
+  }
+}
+
 bool TcpLink::on_event(uint32_t events) {
   const bool unblocked = (events & EPOLLOUT) != 0 && std::exchange(blocked_, false);
   if (unblocked) {
@@ -66,7 +73,7 @@ void TcpLink::on_read_error(os::Io io) {
     note_error(read_errors_, "read", io.error, network_.now());
   }
   if (io.error == EFAULT) {
-    dropped_input_ = true;
+    suspend();
     end(Failure::of(EFAULT, "a buffer that was receiving from it cannot be written"));
   } else if (goodbye_end_ != UINT64_MAX && io.is_hang_up()) {
     end({});
@@ -107,6 +114,8 @@ uint64_t TcpLink::suspend() {
   }
   watch_ = {};
   stream_.reset();
+  unparsed_.clear();  // The peer sends it again.
+  stalled_ = false;
   state_ = state_ == State::ended ? State::ended : State::broken;
   return received_;
 }

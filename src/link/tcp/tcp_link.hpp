@@ -31,6 +31,7 @@ class TcpLink final : public Link {
  public:
   /// The link starts out broken, until it has a stream.
   TcpLink(Rota& rota, Receiver& receiver, const Network& network, bool can_probe);
+  ~TcpLink() override;
 
   Room reserve(size_t bytes, uintptr_t origin) override;
   void commit(size_t bytes, Commit how) override;
@@ -42,7 +43,6 @@ class TcpLink final : public Link {
   bool owes() const override { return delivered() < last_owed_end_; }
   uint64_t delivered() const override { return std::max(queue_.acknowledged(), read_by_peer_); }
   Unconfirmed unconfirmed() const override { return queue_.marks_past(read_by_peer_); }
-  bool has_unread() const override { return stalled_ || dropped_input_; }
 
   /// Lets go of the socket, if there is one, and returns how many bytes came through so far.
   uint64_t suspend();
@@ -92,12 +92,11 @@ class TcpLink final : public Link {
 
   std::vector<std::byte> unparsed_;
   size_t body_left_ = 0;
-  uint64_t received_ = 0;
+  uint64_t received_ = 0;  ///< Only what has been delivered counts, so the peer knows exactly what a failure has lost.
   uint64_t received_told_ = 0;
   int frames_since_body_ = INT32_MAX;
   int ticks_owing_ = 0;  ///< For how long a frame has gone unacknowledged; 0 if none has.
   bool stalled_ = false;
-  bool dropped_input_ = false;  ///< The session ended with bytes read and not delivered.
 
   Time waiting_since_ = os::never;  ///< Since when the peer has owed an acknowledgement of `waited_for_`.
   uint64_t waited_for_ = 0;

@@ -48,9 +48,9 @@ size_t TcpLink::read_once() {
   if (io.bytes == 0) {
     return 0;
   }
-  received_ += io.bytes;
   const size_t landed = std::min(io.bytes, direct_bytes);
   if (landed != 0) {
+    received_ += landed;
     body_left_ -= landed;
     ticks_owing_ = std::max(ticks_owing_, 1);
     receiver_.body().advance(landed);
@@ -70,17 +70,22 @@ void TcpLink::parse(Bytes bytes) {
       used = parse_frame(bytes);
     } else {
       used = std::min(bytes.size(), body_left_);
+      received_ += used;
       body_left_ -= used;
       ticks_owing_ = std::max(ticks_owing_, 1);
       receiver_.body().absorb(bytes.first(used));
     }
   }
-  dropped_input_ |= state_ == State::ended && !bytes.empty();
+  // Bytes that are dropped here have not been acknowledged, and the reset keeps the peer from thinking that they were
+  // read.
+  if (state_ == State::ended && !bytes.empty() && failure() && !is_peer_dead()) {
+    suspend();
+    return;
+  }
   try {
     unparsed_.assign(bytes.begin(), bytes.end());
   } catch (const std::bad_alloc&) {
-    dropped_input_ = true;
-    end(Failure::of(ENOMEM, "this process has no memory left for what it sent"));
+    break_off();
   }
 }
 
@@ -107,10 +112,14 @@ size_t TcpLink::parse_frame(Bytes bytes) {
     if (stalled_) {
       return 0;
     }
+    received_ += sizeof prefix + prefix.frame_bytes;
     body_left_ = prefix.body_bytes;
     frames_since_body_ = body_left_ != 0 ? 0 : std::min(frames_since_body_, frames_expecting_body) + 1;
-  } else if (prefix.kind != Prefix::Kind::acknowledgement) {
-    send_control(Prefix::Kind::acknowledgement);
+  } else {
+    received_ += sizeof prefix + prefix.frame_bytes;
+    if (prefix.kind != Prefix::Kind::acknowledgement) {
+      send_control(Prefix::Kind::acknowledgement);
+    }
   }
   if (prefix.kind >= Prefix::Kind::goodbye) [[unlikely]] {
     on_farewell(prefix.kind == Prefix::Kind::goodbye ? Farewell::closed : Farewell::exited);

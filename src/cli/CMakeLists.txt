@@ -8,13 +8,19 @@ add_library(weft_cli STATIC
   child.cpp
   detours.cpp
   env.cpp
+  hazards.cpp
+  imports.cpp
   installation.cpp
   libfabric.cpp
   libraries.cpp
+  mapped_file.cpp
   message.cpp
+  open_mpi.cpp
   program.cpp
+  release.cpp
   settings.cpp
-  system_call.cpp)
+  system_call.cpp
+  variables.cpp)
 # libfabric is loaded at run time, so only its headers are needed.
 target_include_directories(weft_cli PUBLIC ${libfabric_INCLUDE_DIRS})
 target_link_libraries(weft_cli PUBLIC fmt::fmt nlohmann_json::nlohmann_json weft_pmi ${CMAKE_DL_LIBS})

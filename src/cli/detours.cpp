@@ -3,12 +3,13 @@
 #include <fmt/core.h>
 
 #include "cli/message.hpp"
+#include "cli/open_mpi.hpp"
 #include "cli/settings.hpp"
 #include "pmi/text.hpp"
 
 namespace weft::cli {
 
-std::vector<Detour> find_detours(Program::Runtime runtime, std::string_view provider) {
+std::vector<Detour> find_detours(Program::Runtime runtime, const Hazards& hazards, std::string_view provider) {
   using enum Program::Runtime;
   std::vector<Detour> detours;
   // FI_PROVIDER has a warning of its own, after which the rest no longer matter.
@@ -28,8 +29,9 @@ std::vector<Detour> find_detours(Program::Runtime runtime, std::string_view prov
     }
   }
   if (runtime == unknown || runtime == open_mpi_4 || runtime == open_mpi_5) {
-    require("Open MPI", "OMPI_MCA_pml", "cm");
-    require("Open MPI", "OMPI_MCA_mtl", "ofi");
+    if (const OpenMpiPath path(hazards); !path.detour().empty()) {
+      detours.push_back({path.detour(), pmi::from_environment(path.detour()), "Open MPI"});
+    }
     require("Open MPI", "OMPI_MCA_mtl_ofi_provider_include", provider);
     require("Open MPI", "OMPI_MCA_opal_common_ofi_provider_include", provider);
   }
@@ -39,10 +41,30 @@ std::vector<Detour> find_detours(Program::Runtime runtime, std::string_view prov
   return detours;
 }
 
-void warn_of_detours(Program::Runtime runtime, std::string_view provider) {
-  for (const auto& detour : find_detours(runtime, provider)) {
+void warn_of_detours(const Program& program, const Hazards& hazards, std::string_view provider) {
+  if (program.has_libfabric == false) {
+    say(fmt::format("{} uses {} ({}), which was built without libfabric, so weft will carry nothing",
+                    program.path.string(), program.runtime_name(), program.runtime_library.string()));
+    return;
+  }
+  if (!user_admits(provider)) {
+    say(fmt::format("your FI_PROVIDER={} rules out {}, which will carry nothing; unset it to use weft",
+                    pmi::from_environment("FI_PROVIDER"), provider));
+    return;
+  }
+  for (const auto& detour : find_detours(program.runtime, hazards, provider)) {
     say(fmt::format("your {}={} keeps {} away from weft; unset it, or run weft exec --keep-provider", detour.variable,
                     detour.value, detour.runtime_name));
+  }
+  if (!program.is_open_mpi() && program.runtime != Program::Runtime::unknown) {
+    return;
+  }
+  const OpenMpiPath path(hazards);
+  if (const auto obstacle = path.obstacle(); !obstacle.empty()) {
+    say(obstacle + ", so its messages stay off weft; Open MPI 5.0.11 has no such fault");
+  }
+  if (path.is_risky()) {
+    say(fmt::format("your {}; unset it to let weft choose", OpenMpiPath::describe_risk()));
   }
 }
 

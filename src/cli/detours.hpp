@@ -4,6 +4,7 @@
 #include <string_view>
 #include <vector>
 
+#include "cli/hazards.hpp"
 #include "cli/program.hpp"
 
 namespace weft::cli {
@@ -16,9 +17,10 @@ struct Detour {
 };
 
 /// The detours that `runtime` would take around `provider`; for an unknown runtime, those that any would.
-std::vector<Detour> find_detours(Program::Runtime runtime, std::string_view provider);
+std::vector<Detour> find_detours(Program::Runtime runtime, const Hazards& hazards, std::string_view provider);
 
-/// Tells the user of each. A site's module files set such variables, so the user may know of none.
-void warn_of_detours(Program::Runtime runtime, std::string_view provider);
+/// Tells the user of whatever keeps the program off weft, or on a faulty path to it. A site's module files set such
+/// variables, so the user may know of none.
+void warn_of_detours(const Program& program, const Hazards& hazards, std::string_view provider);
 
 }  // namespace weft::cli

@@ -1,11 +1,16 @@
 #pragma once
 
+#include <string>
+#include <vector>
+
 #include "cli/settings.hpp"
 
 namespace weft::cli::env {
 
 struct Options {
   Selection selection;
+  /// The program that the settings are for, with its arguments. If empty, they have to be right for any.
+  std::vector<std::string> command;
 };
 
 /// Prints, for a POSIX shell, the settings that `weft exec` would make.

@@ -95,10 +95,12 @@ void add_exec(CLI::App& app, Action& action, char** end_of_arguments) {
   add_command(*verb, options->command, "The program and its arguments", end_of_arguments)->required();
 }
 
-void add_env(CLI::App& app, Action& action) {
+void add_env(CLI::App& app, Action& action, char** end_of_arguments) {
   auto [verb, options] = add_verb<env::Options>(app, action, "env", "Print the settings that select weft, for a shell",
-                                                "  eval \"$(weft env)\"");
+                                                "  eval \"$(weft env)\"\n"
+                                                "  eval \"$(weft env ./app)\"");
   add_selection(*verb, options->selection);
+  add_command(*verb, options->command, "The program to suit the settings to; it is never run", end_of_arguments);
 }
 
 void add_bench_conditions(CLI::App& verb, bench::Conditions& conditions) {
@@ -193,7 +195,7 @@ int parse_and_run(int argc, char** argv) {
 
   Action action;
   add_exec(app, action, argv + argc);
-  add_env(app, action);
+  add_env(app, action, argv + argc);
   add_doctor(app, action, argv + argc);
   add_inspect(app, action);
   add_bench(app, action);

@@ -1,16 +1,15 @@
 #include "cli/program.hpp"
 
-#include <fcntl.h>
 #include <fmt/core.h>
-#include <sys/mman.h>
 #include <unistd.h>
 
+#include <algorithm>
 #include <array>
-#include <cstring>
+#include <cstdlib>
 #include <fstream>
 
 #include "cli/libraries.hpp"
-#include "os/descriptor.hpp"
+#include "cli/mapped_file.hpp"
 #include "pmi/text.hpp"
 
 namespace weft::cli {
@@ -36,25 +35,12 @@ std::optional<fs::path> find_executable(const std::string& command) {
   return std::nullopt;
 }
 
-bool file_contains(const fs::path& file, std::string_view text) {
-  std::error_code unreadable;
-  const auto size = fs::file_size(file, unreadable);
-  const os::Descriptor opened(open(file.c_str(), O_RDONLY | O_CLOEXEC));
-  void* const bytes = mmap(nullptr, size, PROT_READ, MAP_PRIVATE, opened.get(), 0);
-  if (bytes == MAP_FAILED) {
-    return false;
-  }
-  const bool found = memmem(bytes, size, text.data(), text.size()) != nullptr;
-  munmap(bytes, size);
-  return found;
-}
-
-/// Open MPI may keep its libfabric support in a plugin. Empty if its plugin folder is in no usual place.
-std::optional<bool> has_open_mpi_plugin(const fs::path& library) {
+/// Open MPI may keep its libfabric support in plugins. Empty if its plugin folder is in no usual place.
+std::optional<bool> has_open_mpi_plugin(const fs::path& library, const char* plugin) {
   std::error_code ignored;
   for (const char* name : {"openmpi", "openmpi3", "openmpi/lib/openmpi3"}) {
     const auto folder = library.parent_path() / name;
-    if (fs::exists(folder / "mca_mtl_ofi.so", ignored)) {
+    if (fs::exists(folder / plugin, ignored)) {
       return true;
     }
     if (fs::exists(folder / "mca_pml_cm.so", ignored) || fs::exists(folder / "libompi_dbg_msgq.so", ignored)) {
@@ -62,6 +48,26 @@ std::optional<bool> has_open_mpi_plugin(const fs::path& library) {
     }
   }
   return std::nullopt;
+}
+
+void identify_open_mpi(Program& program, const Libraries& libraries) {
+  const auto library = libraries.find("libmpi.so");
+  const bool links_libfabric = !program.libfabric.empty();
+  program.runtime = libraries.has("libopen-rte.so") ? Runtime::open_mpi_4 : Runtime::open_mpi_5;
+  program.runtime_library = library;
+  program.protocol = Protocol::pmix;
+  program.has_libfabric = links_libfabric ? true : has_open_mpi_plugin(library, "mca_mtl_ofi.so");
+  program.open_mpi_release = read_open_mpi_release(library);
+  constexpr Release first_with_btl_ofi{4, 1, 0};
+  program.lacks_btl_ofi = program.open_mpi_release.value_or(first_with_btl_ofi) < first_with_btl_ofi ||
+                          (!links_libfabric && has_open_mpi_plugin(library, "mca_btl_ofi.so") == false);
+  program.links_cxx_bindings = libraries.has("libmpi_cxx.so");
+}
+
+/// Whether it runs a program that is among its arguments, with the same libraries and descriptors.
+bool is_transparent_tool(const fs::path& file) {
+  constexpr std::array tools = {"gdb", "valgrind", "strace", "ltrace", "numactl", "taskset", "nice", "time", "xterm"};
+  return std::find(tools.begin(), tools.end(), file.filename().string()) != tools.end();
 }
 
 Protocol linked_protocol(const Libraries& libraries) {
@@ -84,17 +90,14 @@ void identify(Program& program, const Libraries& libraries) {
   const auto mpich = libraries.find(libraries.has("libmpich.so") ? "libmpich.so" : "libmpi.so.12");
 
   if (libraries.has("libopen-pal.so") && libraries.has("libmpi.so")) {
-    program.runtime = libraries.has("libopen-rte.so") ? Runtime::open_mpi_4 : Runtime::open_mpi_5;
-    program.runtime_library = libraries.find("libmpi.so");
-    program.protocol = Protocol::pmix;
-    program.has_libfabric = links_libfabric ? true : has_open_mpi_plugin(program.runtime_library);
+    identify_open_mpi(program, libraries);
   } else if (!mpich.empty()) {
     program.runtime = Runtime::mpich;
     program.runtime_library = mpich;
     // Its own client is built in, and so is its own copy of libfabric unless it was told otherwise.
     program.protocol = program.protocol == Protocol::none ? Protocol::pmi1 : program.protocol;
-    program.has_libfabric =
-        links_libfabric || file_contains(mpich, "FI_PROVIDER_PATH") || file_contains(mpich, "provider_path");
+    const MappedFile file(mpich);
+    program.has_libfabric = links_libfabric || file.contains("FI_PROVIDER_PATH") || file.contains("provider_path");
   } else if (libraries.has("libsma.so") && program.protocol != Protocol::none) {
     program.runtime = Runtime::sandia_shmem;
     program.runtime_library = libraries.find("libsma.so");
@@ -124,6 +127,23 @@ std::optional<Program> Program::examine(const std::string& command) {
         program.runtime == Runtime::open_mpi_5 && !library_path.empty() && Libraries(file, "").has("libopen-rte.so");
   }
   return program;
+}
+
+std::optional<Program> Program::examine_command(const std::vector<std::string>& words) {
+  auto outer = examine(words.front());
+  if (!outer || !is_transparent_tool(outer->path)) {
+    return outer;
+  }
+  for (const auto& word : words) {
+    std::error_code ignored;
+    const auto file = find_executable(word);
+    if (file && fs::is_regular_file(*file, ignored) && access(file->c_str(), X_OK) == 0 &&
+        !is_transparent_tool(*file)) {
+      auto inner = examine(word);
+      return inner && inner->runtime != Runtime::unknown ? inner : outer;
+    }
+  }
+  return outer;
 }
 
 bool Program::is_python() const {

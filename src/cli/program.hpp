@@ -5,7 +5,9 @@
 #include <optional>
 #include <string>
 #include <string_view>
+#include <vector>
 
+#include "cli/release.hpp"
 #include "pmi/launcher.hpp"
 
 namespace weft::cli {
@@ -29,6 +31,12 @@ struct Program {
   std::optional<bool> has_libfabric;
   /// The library that `runtime` was told from.
   std::filesystem::path runtime_library;
+  /// Empty unless the runtime is an Open MPI whose release can be told.
+  std::optional<Release> open_mpi_release;
+  /// Whether it is an Open MPI that is known to have no btl ofi.
+  bool lacks_btl_ofi = false;
+  /// Whether it links Open MPI's C++ bindings.
+  bool links_cxx_bindings = false;
   /// Whether it would load Open MPI 4 but for LD_LIBRARY_PATH, which prterun sets on some nodes only.
   bool may_differ_by_node = false;
   /// The libfabric that the program links, if it does so itself or through its runtime.
@@ -38,7 +46,10 @@ struct Program {
 
   /// Finds `command` as a shell would and examines it, without running it. Empty if there is no such file.
   static std::optional<Program> examine(const std::string& command);
+  /// Likewise for a command with its arguments. Behind a debugger or a tool such as numactl, it finds the MPI program.
+  static std::optional<Program> examine_command(const std::vector<std::string>& words);
 
+  bool is_open_mpi() const { return runtime == Runtime::open_mpi_4 || runtime == Runtime::open_mpi_5; }
   /// Whether it is a Python interpreter, or a script for one.
   bool is_python() const;
   /// For people: "MPICH", "Open MPI 5 or newer".

@@ -3,29 +3,26 @@
 #include <fmt/core.h>
 
 #include <algorithm>
-#include <cctype>
-#include <cstdlib>
 #include <stdexcept>
 
 #include "cli/installation.hpp"
-#include "cli/message.hpp"
+#include "cli/open_mpi.hpp"
 #include "pmi/text.hpp"
 
 namespace weft::cli {
 namespace {
 
 using pmi::from_environment;
-using pmi::lists;
+
+// An MPI cannot recover from a peer that is given up, so a job is best served by waiting as long as TCP would.
+Setting wait_like_kernel() { return {"FI_WEFT_TIMEOUT", "kernel"}; }
+Setting warn_of_silence() { return {"FI_WEFT_WARN", "yes"}; }
+Setting no_null_context() { return {"FI_WEFT_NULL_CONTEXT", "no"}; }
 
 bool user_told_mpich(const std::string& setting) {
   const auto variables = mpich_variables(setting);
   return std::any_of(variables.begin(), variables.end(),
                      [](const auto& name) { return !from_environment(name).empty(); });
-}
-
-std::vector<Setting> without_users_own(std::vector<Setting> settings) {
-  std::erase_if(settings, [](const Setting& setting) { return !from_environment(setting.name).empty(); });
-  return settings;
 }
 
 std::string provider_folder(const Selection& selection) {
@@ -41,28 +38,23 @@ std::string provider_folder(const Selection& selection) {
   return folder;
 }
 
-void add_open_mpi(std::vector<Setting>& settings, const std::string& provider, bool is_python) {
-  settings.push_back({"OMPI_MCA_opal_common_ofi_provider_include", provider});
-  // The rest hang together: under another pml or mtl they would leave it no way to the other ranks.
-  if (admits(from_environment("OMPI_MCA_pml"), "cm") && admits(from_environment("OMPI_MCA_mtl"), "ofi")) {
-    settings.insert(settings.end(), {{"OMPI_MCA_pml", "cm"},
-                                     {"OMPI_MCA_mtl", "ofi"},
-                                     {"OMPI_MCA_btl", "self,ofi"},
-                                     {"OMPI_MCA_osc", "^ucx"},
-                                     {"OMPI_MCA_osc_rdma_btls", "ofi"}});
-    // Only Open MPI 4 has this one. It puts windows on messages, since its dynamic ones fail on libfabric's RMA.
-    // But it has no such windows under MPI_THREAD_MULTIPLE, which mpi4py asks for.
-    settings.push_back({"OMPI_MCA_osc_rdma_mtls", is_python ? "none" : "ofi"});
+// A program that calls libfabric itself is owed every error entry, and MPICH and Sandia OpenSHMEM can take them.
+bool may_be_open_mpi(const Program& program) {
+  using enum Program::Runtime;
+  return program.is_open_mpi() ||
+         ((program.runtime == unknown || program.runtime == pmi_client) && program.libfabric.empty());
+}
+
+std::vector<Setting> open_mpi_settings(const Program& program, const Hazards& hazards) {
+  const OpenMpiPath path(hazards);
+  auto settings = path.settings();
+  if (may_be_open_mpi(program) && path.mishandles_null_context() && users_value(no_null_context().name).empty()) {
+    settings.push_back(no_null_context());
   }
+  return settings;
 }
 
 }  // namespace
-
-void apply_settings(const std::vector<Setting>& settings) {
-  for (const auto& setting : settings) {
-    setenv(setting.name.c_str(), setting.value.c_str(), 1);
-  }
-}
 
 std::vector<std::string> provider_path_entries(std::string_view path) {
   std::vector<std::string> entries;
@@ -76,22 +68,9 @@ std::vector<std::string> mpich_variables(const std::string& setting) {
   return {"MPIR_CVAR_" + setting, "MPIR_PARAM_" + setting, "MPICH_" + setting};
 }
 
-bool admits(std::string_view filter, std::string_view name) {
-  std::string list(filter);
-  std::transform(list.begin(), list.end(), list.begin(), [](unsigned char letter) { return std::tolower(letter); });
-  return list.empty() || (list.starts_with('^') ? !lists(list.substr(1), ',', name) : lists(list, ',', name));
-}
-
 bool user_admits(std::string_view provider) { return admits(from_environment("FI_PROVIDER"), provider); }
 
 std::filesystem::path Selection::library() const { return alias.empty() ? provider_library() : alias_library(alias); }
-
-void warn_if_ruled_out(const Selection& selection) {
-  if (!user_admits(selection.provider())) {
-    say(fmt::format("your FI_PROVIDER={} rules out {}, which will carry nothing; unset it to use weft",
-                    from_environment("FI_PROVIDER"), selection.provider()));
-  }
-}
 
 std::vector<Setting> libfabric_settings(const Selection& selection) {
   auto settings = without_users_own({{"FI_PROVIDER", selection.provider()}});
@@ -107,20 +86,32 @@ std::vector<Setting> libfabric_settings(const Selection& selection) {
   return settings;
 }
 
-std::vector<Setting> runtime_settings(const Selection& selection, bool is_python) {
-  if (!user_admits(selection.provider())) {
-    return {};
+std::vector<Setting> runtime_settings(const Selection& selection, const Program& program, const Hazards& hazards) {
+  // An MPI that is told to use a libfabric which it lacks would refuse to start.
+  if (!user_admits(selection.provider()) || program.has_libfabric == false) {
+    return as_revocable({});
   }
-  std::vector<Setting> settings;
+  auto settings = without_users_own({wait_like_kernel(),
+                                     warn_of_silence(),
+                                     {"SHMEM_OFI_PROVIDER", selection.provider()},
+                                     {"OMPI_MCA_opal_common_ofi_provider_include", selection.provider()}});
   if (!user_told_mpich("CH4_NETMOD")) {
     settings.push_back({"MPIR_CVAR_CH4_NETMOD", "ofi"});
   }
   if (selection.all_traffic && !user_told_mpich("NOLOCAL") && !user_told_mpich("NO_LOCAL")) {
     settings.push_back({"MPIR_CVAR_NOLOCAL", "1"});
   }
-  add_open_mpi(settings, selection.provider(), is_python);
-  settings.push_back({"SHMEM_OFI_PROVIDER", selection.provider()});
-  return without_users_own(std::move(settings));
+  const auto open_mpi = as_revocable(open_mpi_settings(program, hazards));
+  settings.insert(settings.end(), open_mpi.begin(), open_mpi.end());
+  return settings;
+}
+
+void unset_job_settings() {
+  for (const auto& setting : {wait_like_kernel(), warn_of_silence(), no_null_context()}) {
+    if (from_environment(setting.name) == setting.value) {
+      apply_settings({{setting.name, ""}});
+    }
+  }
 }
 
 }  // namespace weft::cli

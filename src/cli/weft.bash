@@ -24,7 +24,7 @@ _weft() {
   elif [[ $word == -* ]]; then
     choices=$(cut -d ' ' -f 3 <<<"$help" | tr , ' ')
     mapfile -t COMPREPLY < <(compgen -W "$choices" -- "$word")
-  elif [[ $verb == exec || $verb == doctor ]] && [[ $word != */* ]]; then
+  elif [[ $verb == exec || $verb == env || $verb == doctor ]] && [[ $word != */* ]]; then
     mapfile -t COMPREPLY < <(compgen -c -- "$word")
   fi
 }

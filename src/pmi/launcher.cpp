@@ -61,6 +61,19 @@ Kind detect_kind() {
   return slurm_step_tasks() > 1 ? Kind::slurm_bare : Kind::none;
 }
 
+bool has_all_ranks_here(const Launcher& launcher) {
+  if (launcher.kind == Kind::orte || launcher.kind == Kind::prrte) {
+    return launcher.size && number_from_environment("OMPI_COMM_WORLD_LOCAL_SIZE") == launcher.size;
+  }
+  if (launcher.kind == Kind::hydra) {
+    return launcher.size && number_from_environment("MPI_LOCALNRANKS") == launcher.size;
+  }
+  if (launcher.kind == Kind::slurm_pmi2 || launcher.kind == Kind::slurm_pmix) {
+    return number_from_environment("SLURM_STEP_NUM_NODES") == 1;
+  }
+  return launcher.kind == Kind::none;
+}
+
 }  // namespace
 
 Launcher Launcher::detect() {
@@ -76,6 +89,8 @@ Launcher Launcher::detect() {
     launcher.rank = number_from_environment("SLURM_PROCID").value_or(0);
     launcher.size = slurm_step_tasks();
   }
+  launcher.is_on_one_node = has_all_ranks_here(launcher);
+  launcher.has_several_programs = number_from_environment("OMPI_NUM_APP_CTX") > 1;
   return launcher;
 }
 

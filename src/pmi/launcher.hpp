@@ -34,6 +34,10 @@ struct Launcher {
   int rank = 0;
   /// PMIx servers need not put the size in the environment.
   std::optional<int> size = 1;
+  /// Whether all ranks are known to be on this node.
+  bool is_on_one_node = false;
+  /// Whether the job is known to be of the form `a : b`. Only Open MPI's mpirun tells.
+  bool has_several_programs = false;
 
   /// Reads the environment and talks to nobody.
   static Launcher detect();

@@ -27,7 +27,7 @@ std::string job_key(const std::string& key) { return std::string(":").append(key
 
 }  // namespace
 
-Session::Session(Job& job, Hooks hooks, const std::string& greeting)
+Session::Session(Job& job, Hooks hooks, const Greeting& greeting)
     : job_(job),
       hooks_(std::move(hooks)),
       name_(std::to_string(std::hash<std::string>()(job.place().id) % INT32_MAX) + ".0"),
@@ -55,17 +55,18 @@ void Session::listen() {
 
 // Launchers' own node maps count unused hosts, or are missing or wrong for some clients, so the ranks compare names.
 // Ranks that share a name but no network namespace cannot reach one server, and are on separate nodes here.
-Session::Roll Session::call_roll(const std::string& greeting) {
+Session::Roll Session::call_roll(const Greeting& greeting) {
   std::error_code unreadable;
   const auto network = std::filesystem::read_symlink("/proc/self/ns/net", unreadable).string();
   const auto answers =
       job_.allgather(bus_.address() + "\n" + host_name() + " " + network + "\n" + std::to_string(place().application) +
-                     "\n" + (place().rank == 0 ? greeting : std::string()));
+                     "\n" + greeting.from_each + "\n" + (place().rank == 0 ? greeting.from_first : std::string()));
   Roll roll;
   for (std::string_view answer : answers) {
     roll.bus_addresses.emplace_back(take_until(answer, '\n'));
     roll.node_keys.emplace_back(take_until(answer, '\n'));
     roll.applications.push_back(to_number(take_until(answer, '\n')).value_or(0));
+    roll.greetings.emplace(take_until(answer, '\n'));
     roll.first_greeting += answer;
   }
   return roll;

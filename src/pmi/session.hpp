@@ -5,6 +5,7 @@
 #include <map>
 #include <mutex>
 #include <optional>
+#include <set>
 #include <string>
 #include <string_view>
 #include <vector>
@@ -25,8 +26,15 @@ class Session {
     std::function<void()> on_init;
   };
 
-  /// Collective: finds out which ranks share a node, and gives all of them the `greeting` of rank 0.
-  Session(Job& job, Hooks hooks, const std::string& greeting);
+  /// What the ranks tell each other as they meet.
+  struct Greeting {
+    std::string from_each;   ///< One short line.
+    std::string from_first;  ///< Any text. Only that of rank 0 is sent.
+  };
+
+  /// Collective: finds out which ranks share a node, and passes on their greetings.
+  Session(Job& job, Hooks hooks, const Greeting& greeting);
+  const std::set<std::string>& greetings() const { return roll_.greetings; }
   const std::string& first_greeting() const { return roll_.first_greeting; }
 
   const Job::Place& place() const { return job_.place(); }
@@ -77,10 +85,11 @@ class Session {
     std::vector<std::string> node_keys;
     std::vector<std::string> bus_addresses;
     std::vector<int> applications;
+    std::set<std::string> greetings;
     std::string first_greeting;
   };
 
-  Roll call_roll(const std::string& greeting);
+  Roll call_roll(const Greeting& greeting);
   std::vector<std::string> exchange(std::string_view bytes);
   void announce(const char* event, int rank);
   void listen();

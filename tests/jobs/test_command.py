@@ -28,15 +28,6 @@ def test_version():
     assert re.fullmatch(r"weft \d+\.\d+\.\d+\n", run([WEFT, "--version"]).stdout)
 
 
-def test_python_gets_windows_that_work_with_many_threads(tmp_path):
-    script = tmp_path / "app"
-    script.write_text("#!/usr/bin/python3\nimport os\nprint(os.environ['OMPI_MCA_osc_rdma_mtls'])\n")
-    script.chmod(0o755)
-    for words in ([script], ["/usr/bin/python3", script]):
-        assert run([WEFT, "exec", *words]).stdout == "none\n"
-    assert settings()["OMPI_MCA_osc_rdma_mtls"] == "ofi"
-
-
 def test_every_verb_has_an_example():
     assert {"exec", "env"} <= set(verbs())
     for verb in verbs():
@@ -103,8 +94,14 @@ def test_soft_limits_are_raised():
 def test_only_libfabric_and_its_clients_are_told():
     added = settings().items() - settings("--keep-provider").items()
     assert {("FI_PROVIDER", "weft"), ("FI_PROVIDER_PATH", str(PROVIDER.parent))} <= added
-    assert all(name.startswith(("FI_PROVIDER", "MPIR_CVAR_", "OMPI_MCA_", "SHMEM_")) for name, _ in added)
+    assert all(name.startswith(("FI_PROVIDER", "FI_WEFT_", "MPIR_CVAR_", "OMPI_MCA_", "SHMEM_")) for name, _ in added)
     assert "MPIR_CVAR_NOLOCAL" not in dict(added)
+
+
+def test_job_waits_for_a_silent_peer_as_the_kernel_would_unless_the_user_says():
+    names = ("FI_WEFT_TIMEOUT", "FI_WEFT_WARN")
+    assert [*map(settings().get, names)] == ["kernel", "yes"]
+    assert [*map(settings(FI_WEFT_TIMEOUT=7, FI_WEFT_WARN="no").get, names)] == ["7", "no"]
 
 
 def test_options_add_their_settings():
@@ -114,8 +111,8 @@ def test_options_add_their_settings():
 
 
 def test_users_settings_are_left_alone():
-    told = settings("--all-traffic", OMPI_MCA_pml="ob1", MPICH_NO_LOCAL="0", SHMEM_OFI_PROVIDER="tcp")
-    assert (told["OMPI_MCA_pml"], told["SHMEM_OFI_PROVIDER"]) == ("ob1", "tcp")
+    told = settings("--all-traffic", OMPI_MCA_pml="ucx", MPICH_NO_LOCAL="0", SHMEM_OFI_PROVIDER="tcp")
+    assert (told["OMPI_MCA_pml"], told["SHMEM_OFI_PROVIDER"]) == ("ucx", "tcp")
     assert not {"OMPI_MCA_btl", "MPIR_CVAR_NOLOCAL"} & told.keys()
 
 

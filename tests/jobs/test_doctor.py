@@ -327,11 +327,23 @@ def test_program_that_cannot_start(tmp_path):
 
 
 @pytest.mark.parametrize(
-    ("variable", "value"), [("OMPI_MCA_pml", "ob1"), ("OMPI_MCA_opal_common_ofi_provider_include", "psm2")]
+    ("variable", "value"), [("OMPI_MCA_pml", "ucx"), ("OMPI_MCA_opal_common_ofi_provider_include", "psm2")]
 )
 def test_mpi_that_is_steered_away_from_weft(variable, value):
     report = doctor(client("openmpi5"), env={variable: value})
     assert f"{variable}={value}" in finding(report, "mpi-steered-away", "warning")["text"]
+
+
+def test_open_mpi_path_is_judged_by_the_release():
+    def findings(program, **variables):
+        return {
+            each["id"] for each in doctor(client(program), env=variables)["findings"] if each["id"].startswith("mpi-")
+        }
+
+    assert findings("openmpi4", OMPI_MCA_pml="ob1") == set()
+    assert findings("openmpi5", OMPI_MCA_pml="cm") == set()
+    assert findings("openmpi4", OMPI_MCA_pml="cm") == {"mpi-faulty-path"}
+    assert findings("openmpi4", OMPI_MCA_btl="self,tcp") == {"mpi-steered-away"}
 
 
 def test_active_rdma_hardware_is_pointed_out():

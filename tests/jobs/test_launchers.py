@@ -2,7 +2,7 @@
 
 import pytest
 
-from harness import OPENMPI4, WEFT, run
+from harness import WEFT, run
 from launchers import HYDRA, LAUNCHERS, MPIRUN4, PRTERUN, SRUN_PMI2, SRUN_PMIX, assert_one_job, client, name_of
 
 TWO_AND_TWO = ["n1", "n1", "n2", "n2"]
@@ -15,12 +15,6 @@ def test_pair_is_one_job(launcher, program):
     assert_one_job(result, TWO_AND_TWO)
     if program != "pmi2":
         assert "tcp" in result.paths, result
-
-
-def test_dynamic_windows_work_under_open_mpi_4():
-    result = MPIRUN4.run(OPENMPI4.compile("windows.c"), "dynamic", "5")
-    assert result.stdout.count("dynamic is right") == 4, result
-    assert "tcp" in result.paths, result
 
 
 def test_pmix_program_under_hydra():
@@ -54,6 +48,13 @@ def test_two_programs_in_one_job(launcher, program):
         "program 0 has rank 0",
         "program 1 has rank 1",
     ]
+
+
+@pytest.mark.parametrize(("launcher", "program"), [(HYDRA, "mpich5"), (PRTERUN, "openmpi5")], ids=name_of)
+def test_one_rank_behind_a_tool_stays_in_the_job(launcher, program):
+    second = [":", "-n", "1", WEFT, "exec", "nice", "-n", "1", client(program)]
+    result = run([*launcher.launch((2,), ranks=1), WEFT, "exec", client(program), *second])
+    assert_one_job(result, ["n1", "n1"])
 
 
 @pytest.mark.parametrize("program", ["pmi2", "pmix"])

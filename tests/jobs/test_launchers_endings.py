@@ -53,6 +53,24 @@ def test_rank_that_fails_before_the_others_start_ends_the_job():
     assert "rank 3 exited with status 5; ending the job" in result.stderr, result
 
 
+def large_slurm_job(launcher, *command):
+    """Runs four ranks, the last alone on its node, and tells weft exec that there are too many to bridge."""
+    size = "PMI_SIZE=600" if launcher is SRUN_PMI2 else "SLURM_STEP_NUM_TASKS=600"
+    result = run([*launcher.launch((3, 1)), "env", size, WEFT, "exec", *command], nodes=2, check=False)
+    assert result.returncode != 0, result
+    return result
+
+
+def test_rank_that_dies_ends_a_pmi2_job_too_large_to_bridge():
+    result = large_slurm_job(SRUN_PMI2, client("pmi2"), "kill")
+    assert "weft: rank 3 was killed by signal 9" in result.stderr, result
+
+
+def test_rank_that_fails_ends_a_pmix_job_too_large_to_bridge():
+    result = large_slurm_job(SRUN_PMIX, client("pmix"), "fail")
+    assert "n1: tasks 0-2: Killed" in result.stderr, result
+
+
 @pytest.mark.parametrize("victim", [2, 3], ids=["first-of-its-node", "second"])
 def test_killed_bridge_ends_the_job(victim):
     script = f'[ "$PMI_RANK" = {victim} ] && kill -KILL $PPID; exec sleep 600'

@@ -2,7 +2,7 @@
 
 import pytest
 
-from harness import MPICH5, OPENMPI5
+from harness import MPICH5, OPENMPI4, OPENMPI5
 
 ROUNDS = 50
 
@@ -20,6 +20,35 @@ def test_windows_use_native_rma(mpi, mode):
     # In a round, each of four ranks does two operations or more at each of two ranks on the other node, and both
     # ends count each.
     assert result.total("one_sided_operations", "tcp") >= 32 * ROUNDS, result
+
+
+def assert_modes_are_right(result, modes):
+    assert [result.stdout.count(f"{mode} is right") for mode in modes] == [4] * len(modes), result
+
+
+def test_open_mpi_4_has_every_window_between_nodes():
+    modes = ["fence", "lock", "accumulate", "dynamic"]
+    result = OPENMPI4.run([OPENMPI4.compile("windows.c"), ",".join(modes), 5], nodes=2)
+    assert_modes_are_right(result, modes)
+    assert result.paths == {"shm", "tcp"}, result
+
+
+def test_windows_with_many_threads_on_one_node(mpi):
+    result = mpi.run([mpi.compile("threaded_window.c")])
+    assert (result.stdout.count("the window is right"), result.paths) == (2, {"shm"}), result
+
+
+@pytest.mark.parametrize("asker", ["python", "user"])
+def test_open_mpi_4_has_rma_windows_with_many_threads_between_nodes(asker):
+    modes = ["fence", "lock", "accumulate"]
+    command = [OPENMPI4.compile("windows.c"), ",".join(modes), 5, "multiple"]
+    if asker == "python":
+        script = "import os, sys; os.execv(sys.argv[1], sys.argv[1:])"
+        result = OPENMPI4.run(["/usr/bin/python3", "-c", script, *command], nodes=2)
+    else:
+        result = OPENMPI4.run(command, nodes=2, env={"OMPI_MCA_osc_rdma_mtls": "none"})
+    assert_modes_are_right(result, modes)
+    assert result.total("one_sided_operations", "tcp") > 0, result
 
 
 def test_shared_windows_still_work(mpi):

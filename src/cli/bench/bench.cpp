@@ -13,6 +13,7 @@
 #include "cli/installation.hpp"
 #include "cli/libfabric.hpp"
 #include "cli/message.hpp"
+#include "cli/settings.hpp"
 #include "cli/system_call.hpp"
 #include "pmi/text.hpp"
 
@@ -22,6 +23,7 @@ namespace {
 /// Makes libfabric offer every provider, and as weft the one of this installation.
 void prepare_libfabric() {
   ::unsetenv("FI_PROVIDER");
+  unset_job_settings();
   auto folders = pmi::from_environment("FI_PROVIDER_PATH");
   // A leading @ is an option of the whole list.
   folders.insert(folders.starts_with('@') ? 1 : 0, provider_library().parent_path().string() + ":");

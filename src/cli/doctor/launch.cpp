@@ -9,6 +9,7 @@
 #include "cli/installation.hpp"
 #include "cli/libfabric.hpp"
 #include "cli/message.hpp"
+#include "cli/open_mpi.hpp"
 
 namespace weft::cli::doctor {
 namespace {
@@ -86,12 +87,29 @@ void check_match(Survey& survey, const Program& program, const pmi::Launcher& la
        fix});
 }
 
-void check_steering(Survey& survey, Runtime runtime) {
-  for (const auto& detour : find_detours(runtime, "weft")) {
+void check_steering(Survey& survey, const Program& program, const Hazards& hazards) {
+  for (const auto& detour : find_detours(program.runtime, hazards, "weft")) {
     survey.findings.push_back(
         {Severity::warning, "mpi-steered-away",
          fmt::format("{}={} keeps {} away from weft.", detour.variable, detour.value, detour.runtime_name),
          fmt::format("Unset {}, and leave the choice to weft exec.", detour.variable)});
+  }
+}
+
+void check_open_mpi_path(Survey& survey, const Program& program, const Hazards& hazards) {
+  if ((!program.is_open_mpi() && program.runtime != Runtime::unknown) || program.has_libfabric == false) {
+    return;
+  }
+  const OpenMpiPath path(hazards);
+  if (const auto obstacle = path.obstacle(); !obstacle.empty()) {
+    survey.findings.push_back(
+        {Severity::warning, "mpi-kept-off",
+         fmt::format("weft exec keeps the messages of {} off weft: {}.", program.path.string(), obstacle),
+         "Use Open MPI 5.0.11 or later, or MPICH."});
+  }
+  if (path.is_risky()) {
+    survey.findings.push_back({Severity::warning, "mpi-faulty-path", OpenMpiPath::describe_risk() + ".",
+                               "Unset OMPI_MCA_pml, and leave the choice to weft exec."});
   }
 }
 
@@ -139,7 +157,9 @@ std::optional<Program> check_program(Survey& survey, const std::string& command,
          "--keep-provider still joins it to any launcher."});
   }
   check_match(survey, *program, launcher);
-  check_steering(survey, program->runtime);
+  const auto hazards = Hazards::of(*program, launcher);
+  check_steering(survey, *program, hazards);
+  check_open_mpi_path(survey, *program, hazards);
   return program;
 }
 

@@ -25,6 +25,7 @@ void select_weft() {
   unsetenv("FI_LOG_SUBSYS");
   setenv("FI_LOG_LEVEL", "warn", 1);
   setenv("FI_LOG_PROV", "weft", 1);
+  unset_job_settings();
   apply_settings(libfabric_settings({}));
 }
 

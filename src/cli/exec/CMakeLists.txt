@@ -1,2 +1,2 @@
-add_library(weft_exec STATIC bridge.cpp container.cpp exec.cpp supervisor.cpp)
+add_library(weft_exec STATIC bridge.cpp container.cpp exec.cpp supervisor.cpp watchdog.cpp)
 target_compile_definitions(weft_exec PRIVATE WEFT_LIBRARY_ARCHITECTURE="${CMAKE_SYSTEM_PROCESSOR}-linux-gnu")

@@ -20,9 +20,6 @@ namespace {
 using namespace std::chrono_literals;
 using Phase = pmi::Session::Phase;
 
-// Ranks that fail alike, as on a bad argument, get this long to end by themselves, each with its message and status.
-constexpr auto failure_grace = 2s;
-
 // Launchers take longer to start larger jobs.
 std::chrono::seconds start_limit(int ranks) { return 60s + 1s * (ranks / 10); }
 
@@ -32,7 +29,9 @@ constexpr const char* library_variable = "WEFT_BRIDGED_LIBRARY";
 Bridge through_second_bridge(const Bridge& bridge) {
   Bridge outer{
       .serves_wire = true,
-      .command = {own_executable(), "exec", "--keep-provider", "--pmi", bridge.serves_wire ? "all" : "pmix", "--"}};
+      .command = {own_executable(), "exec", "--keep-provider", "--pmi", bridge.serves_wire ? "all" : "pmix", "--"},
+      .hazards = bridge.hazards,
+      .configure = bridge.configure};
   outer.command.insert(outer.command.end(), bridge.command.begin(), bridge.command.end());
   setenv(library_variable, bridge.library.c_str(), 1);
   return outer;
@@ -81,6 +80,7 @@ class RunningBridge {
     try {
       join();
       undo_daemon_library_path(session_->first_greeting());
+      configure_program();
       start_program();
       finish(supervisor_.wait());
     } catch (const std::exception& error) {
@@ -110,13 +110,25 @@ class RunningBridge {
     pmi::hide_launcher();
     auto meeting = std::async(std::launch::async, [this] {
       session_.emplace(*job_, pmi::Session::Hooks{.say = say, .on_init = [this] { check_library(); }},
-                       pmi::from_environment("LD_LIBRARY_PATH"));
+                       pmi::Session::Greeting{bridge_.hazards.encode(), pmi::from_environment("LD_LIBRARY_PATH")});
     });
     if (const auto limit = start_limit(job_->size()); !completes(meeting, limit)) {
       give_up(
           fmt::format("some ranks have not joined the bridge after {} s; start every rank with `weft exec --pmi all`, "
                       "or every rank with `weft exec --pmi none`",
                       limit.count()));
+    }
+  }
+
+  void configure_program() const {
+    Hazards pooled;
+    for (const auto& greeting : session_->greetings()) {
+      pooled.add_encoded(greeting);
+    }
+    // The ranks have compared their hosts, which beats what any launcher has said.
+    pooled.set(Hazards::several_nodes, session_->nodes().node_count() > 1);
+    if (bridge_.configure) {
+      bridge_.configure(pooled);
     }
   }
 

@@ -1,9 +1,11 @@
 #pragma once
 
 #include <filesystem>
+#include <functional>
 #include <string>
 #include <vector>
 
+#include "cli/hazards.hpp"
 #include "pmi/launcher.hpp"
 
 namespace weft::cli::exec {
@@ -14,6 +16,9 @@ struct Bridge {
   /// The provider that the program is meant to load, or empty.
   std::filesystem::path library;
   std::vector<std::string> command;
+  Hazards hazards;
+  /// Makes the program's settings from the hazards of all ranks, once they have met. May be empty.
+  std::function<void(const Hazards&)> configure;
 };
 
 /// Joins the launcher's job, serves it to the command, and ends as the command did.

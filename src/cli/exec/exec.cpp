@@ -1,7 +1,6 @@
 #include "cli/exec/exec.hpp"
 
 #include <fcntl.h>
-#include <fmt/core.h>
 #include <unistd.h>
 
 #include <chrono>
@@ -12,8 +11,10 @@
 #include "cli/exec/bridge.hpp"
 #include "cli/exec/container.hpp"
 #include "cli/exec/supervisor.hpp"
+#include "cli/exec/watchdog.hpp"
 #include "cli/limits.hpp"
 #include "cli/message.hpp"
+#include "cli/open_mpi.hpp"
 #include "cli/program.hpp"
 
 namespace weft::cli::exec {
@@ -23,8 +24,8 @@ using Kind = pmi::Launcher::Kind;
 using pmi::Protocol;
 
 // Slurm lets a job wait for ever for a rank that has died, so a bridge stays in between even where none is needed.
-// Its exchanges grow with the square of the ranks, so larger jobs are left to srun --kill-on-bad-exit.
-constexpr int max_supervised_ranks = 512;
+// Its exchanges grow with the square of the ranks, so larger jobs get a watchdog, which exchanges nothing.
+constexpr int max_bridged_ranks = 512;
 
 // A socket that took the number of a closed standard stream would become the program's input or output.
 // The program still finds the stream closed.
@@ -36,22 +37,22 @@ void reserve_standard_streams() {
   }
 }
 
-void select_weft(const Selection& selection, const Program& program, bool speaks_for_job) {
-  if (speaks_for_job) {
-    warn_if_ruled_out(selection);
-    warn_of_detours(program.runtime, selection.provider());
-  }
-  // An MPI that is told to use a libfabric which it lacks would refuse to start.
-  if (program.has_libfabric != false) {
-    apply_settings(runtime_settings(selection, program.is_python()));
-  } else if (speaks_for_job) {
-    say(fmt::format("{} uses {} ({}), which was built without libfabric, so weft will carry nothing",
-                    program.path.string(), program.runtime_name(), program.runtime_library.string()));
-  }
+void offer_weft(const Selection& selection, const Program& program) {
   apply_settings(libfabric_settings(selection));
   if (is_container_runtime(program.path)) {
     search_image_folders();
   }
+}
+
+void steer_runtime(const Selection& selection, const Program& program, const Hazards& hazards, bool speaks_for_job) {
+  if (speaks_for_job) {
+    warn_of_detours(program, hazards, selection.provider());
+  }
+  apply_settings(runtime_settings(selection, program, hazards));
+}
+
+bool is_slurm(const pmi::Launcher& launcher) {
+  return launcher.kind == Kind::slurm_pmi2 || launcher.kind == Kind::slurm_pmix;
 }
 
 bool needs_bridge(const Program& program, const pmi::Launcher& launcher, bool selects_weft) {
@@ -62,8 +63,7 @@ bool needs_bridge(const Program& program, const pmi::Launcher& launcher, bool se
   if (launcher.kind == Kind::slurm_bare || program.protocol == Protocol::slurm_pmi1) {
     return false;
   }
-  const bool slurm = launcher.kind == Kind::slurm_pmi2 || launcher.kind == Kind::slurm_pmix;
-  return !runs_directly(program, launcher) || (slurm && launcher.size <= max_supervised_ranks);
+  return !runs_directly(program, launcher) || (is_slurm(launcher) && launcher.size <= max_bridged_ranks);
 }
 
 /// The value of --pmi that suits the program.
@@ -85,7 +85,7 @@ int run(const Options& options) {
   raise_to_hard_limit(RLIMIT_MEMLOCK);
 
   const auto launcher = pmi::Launcher::detect();
-  const auto program = Program::examine(options.command.front());
+  const auto program = Program::examine_command(options.command);
   if (!program) {
     replace_with(options.command);
   }
@@ -106,14 +106,27 @@ int run(const Options& options) {
     }
   }
 
-  Bridge bridge{.command = options.command};
+  Bridge bridge{.command = options.command, .hazards = Hazards::of(*program, launcher)};
+  if (inherits_ob1()) {
+    // The launcher gives its own environment to the processes that the program spawns, and they must use the same pml.
+    bridge.hazards.set(Hazards::faulty_cm, true);
+  }
   if (!options.keep_provider) {
-    select_weft(options.selection, *program, speaks_for_job);
+    offer_weft(options.selection, *program);
     bridge.library = options.selection.library();
+    bridge.configure = [&](const Hazards& hazards) {
+      steer_runtime(options.selection, *program, hazards, speaks_for_job);
+    };
   }
   const auto service = options.pmi == "auto" ? choose_service(*program, launcher, !options.keep_provider)
                                              : std::string_view(options.pmi);
   if (service == "none" || launcher.kind == Kind::slurm_bare) {
+    if (bridge.configure) {
+      bridge.configure(bridge.hazards);
+    }
+    if (options.pmi == "auto" && is_slurm(launcher) && launcher.size > max_bridged_ranks) {
+      run_with_watchdog(options.command, launcher);
+    }
     replace_with(options.command);
   }
   bridge.serves_wire = service != "pmix";

@@ -2,6 +2,7 @@
 
 #include <sys/types.h>
 
+#include <chrono>
 #include <csignal>
 #include <functional>
 #include <string>
@@ -13,6 +14,9 @@ namespace weft::cli::exec {
 
 /// Becomes the command. If it cannot, says why and exits as a shell would, with 126 or 127.
 [[noreturn]] void replace_with(const std::vector<std::string>& command);
+
+/// Ranks that fail alike, as on a bad argument, get this long to end by themselves, each with its message and status.
+inline constexpr std::chrono::seconds failure_grace{2};
 
 /// How a process ended.
 struct Ending {

@@ -26,6 +26,9 @@ static inline void die_if_asked(int argc, char** argv) {
   if (asked_to(argc, argv, "kill")) {
     raise(SIGKILL);
   }
+  if (asked_to(argc, argv, "fail")) {
+    _exit(EXIT_FAILURE);
+  }
   if (asked_to(argc, argv, "vanish")) {
     _exit(EXIT_SUCCESS);
   }

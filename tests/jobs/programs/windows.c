@@ -1,4 +1,5 @@
-// windows MODE ROUNDS: uses one style of MPI window between all pairs of ranks, and checks every word.
+// windows MODE[,MODE...] ROUNDS [multiple]: uses styles of MPI window between all pairs of ranks, and checks every
+// word. The last argument asks for MPI_THREAD_MULTIPLE.
 
 #include <stdlib.h>
 #include <string.h>
@@ -178,14 +179,17 @@ int main(int argc, char** argv) {
                {"accumulate", with_accumulates},
                {"shared", with_shared_memory}};
 
-  MPI_Init(&argc, &argv);
+  const int wanted = argc > 3 ? MPI_THREAD_MULTIPLE : MPI_THREAD_SINGLE;
+  int provided = 0;
+  MPI_Init_thread(&argc, &argv, wanted, &provided);
+  EXPECT_EQUAL(provided >= wanted, 1);
   rank = world_rank();
   ranks = world_size();
   EXPECT_EQUAL(ranks, max_ranks);
-  EXPECT_EQUAL(argc, 3);
+  EXPECT_EQUAL(argc >= 3, 1);
   rounds = strtol(argv[2], NULL, 10);
   for (size_t mode = 0; mode < sizeof modes / sizeof *modes; ++mode) {
-    if (strcmp(argv[1], modes[mode].name) == 0) {
+    if (strstr(argv[1], modes[mode].name) != NULL) {
       modes[mode].run();
       printf("%s is right\n", modes[mode].name);
     }

@@ -1,0 +1,46 @@
+#include "cli/hazards.hpp"
+
+#include "cli/imports.hpp"
+
+namespace weft::cli {
+namespace {
+
+// The first releases with each fix.
+constexpr Release rdma_atomics_fixed{4, 1, 5};
+constexpr Release null_context_fixed_in_4{4, 1, 7};
+constexpr Release null_context_fixed_in_5{5, 0, 3};
+// This is also the last of the faults of pml cm to be fixed.
+constexpr Release buffered_restart_fixed{5, 0, 11};
+
+bool crashes_on_null_context(const Release& release) {
+  return release < (release[0] < 5 ? null_context_fixed_in_4 : null_context_fixed_in_5);
+}
+
+}  // namespace
+
+Hazards Hazards::of(const Program& program, const pmi::Launcher& launcher) {
+  // On some nodes prterun shows the program an Open MPI that it will not run with.
+  const bool is_disguised = launcher.kind == pmi::Launcher::Kind::prrte && program.may_differ_by_node;
+  const auto release = is_disguised ? std::nullopt : program.open_mpi_release;
+
+  Hazards hazards;
+  hazards.set(faulty_cm, !release || *release < buffered_restart_fixed);
+  hazards.set(null_context_crash, !release || crashes_on_null_context(*release));
+  hazards.set(no_btl_ofi, program.lacks_btl_ofi);
+  hazards.set(python, program.is_python());
+  hazards.set(several_nodes, !launcher.is_on_one_node);
+  // The programs of `a : b` may call different functions, and have no way to agree unless they are bridged.
+  if (release && !launcher.has_several_programs) {
+    const MpiImports imports(program.path);
+    // The C++ bindings make every program import MPI_Bsend_init, whether or not it calls it.
+    hazards.set(stale_buffered_send,
+                *release < buffered_restart_fixed && imports.has("bsend_init") && !program.links_cxx_bindings);
+    hazards.set(faulty_rdma_atomics,
+                *release < rdma_atomics_fixed && (imports.has("get_accumulate") || imports.has("rget_accumulate") ||
+                                                  imports.has("compare_and_swap")));
+    hazards.set(asks_for_threads, imports.has("init_thread"));
+  }
+  return hazards;
+}
+
+}  // namespace weft::cli

@@ -1,0 +1,61 @@
+#include "cli/imports.hpp"
+
+#include <link.h>
+
+#include <algorithm>
+#include <cctype>
+#include <cstring>
+#include <string_view>
+
+#include "cli/mapped_file.hpp"
+#include "pmi/text.hpp"
+
+namespace weft::cli {
+namespace {
+
+/// All zeros if the file ends too soon.
+template <typename Header>
+Header read_header(std::string_view file, size_t offset) {
+  Header header{};
+  if (offset <= file.size() && sizeof header <= file.size() - offset) {
+    std::memcpy(&header, file.data() + offset, sizeof header);
+  }
+  return header;
+}
+
+/// The names of the dynamic symbols. Searching the whole file would read gigabytes of some programs in every rank.
+std::string_view dynamic_strings(std::string_view file) {
+  if (!file.starts_with(ELFMAG)) {
+    return {};
+  }
+  const auto header = read_header<ElfW(Ehdr)>(file, 0);
+  const auto section = [&](size_t index) {
+    return read_header<ElfW(Shdr)>(file, header.e_shoff + index * sizeof(ElfW(Shdr)));
+  };
+  for (size_t index = 0; index < header.e_shnum; ++index) {
+    if (section(index).sh_type == SHT_DYNSYM) {
+      const auto strings = section(section(index).sh_link);
+      return file.substr(std::min<size_t>(strings.sh_offset, file.size()), strings.sh_size);
+    }
+  }
+  return {};
+}
+
+}  // namespace
+
+MpiImports::MpiImports(const std::filesystem::path& executable) {
+  const MappedFile file(executable);
+  for (auto rest = dynamic_strings(file.bytes()); !rest.empty();) {
+    std::string name(pmi::take_until(rest, '\0'));
+    std::transform(name.begin(), name.end(), name.begin(), [](unsigned char letter) { return std::tolower(letter); });
+    if (name.starts_with("mpi_")) {
+      names_.insert(name.substr(4));
+    }
+  }
+}
+
+bool MpiImports::has(const std::string& function) const {
+  return names_.contains(function) || names_.contains(function + "_") || names_.contains(function + "_f08_");
+}
+
+}  // namespace weft::cli

@@ -1,0 +1,124 @@
+#include "cli/open_mpi.hpp"
+
+#include <fmt/core.h>
+
+#include "pmi/text.hpp"
+
+namespace weft::cli {
+namespace {
+
+constexpr const char* pml_variable = "OMPI_MCA_pml";
+constexpr const char* mtl_variable = "OMPI_MCA_mtl";
+constexpr const char* btl_variable = "OMPI_MCA_btl";
+constexpr const char* mode_variable = "OMPI_MCA_btl_ofi_mode";
+
+// btl=self is what a user of pml cm gives to skip the second that btl ofi sleeps at its end. It reaches no other rank,
+// so it cannot be a wish for another network.
+bool is_btl_self_alone() { return users_value(btl_variable) == "self"; }
+
+/// The user's variable that keeps pml ob1 from sending through btl ofi, or empty.
+std::string find_btl_detour() {
+  if (!admits(users_value(btl_variable), "ofi") && !is_btl_self_alone()) {
+    return btl_variable;
+  }
+  // Mode 0 is one-sided only.
+  return users_value(mode_variable) == "0" ? mode_variable : "";
+}
+
+}  // namespace
+
+bool inherits_ob1() { return pmi::from_environment(pml_variable) == "ob1" && users_value(pml_variable).empty(); }
+
+OpenMpiPath::OpenMpiPath(const Hazards& hazards) : hazards_(hazards) {
+  const auto pml = users_value(pml_variable);
+  const auto mtl = users_value(mtl_variable);
+  const bool allows_cm = admits(pml, "cm") && admits(mtl, "ofi");
+  // Only by setting one of the two can weft keep Open MPI from preferring cm.
+  const bool forces_cm = !admits(pml, "ob1") || (!pml.empty() && !mtl.empty());
+  const bool names_other_mtl = admits(pml, "cm") && !admits(mtl, "ofi") && !mtl.starts_with('^');
+
+  if (allows_cm && (forces_cm || !hazards.has(Hazards::faulty_cm))) {
+    kind_ = Kind::cm;
+  } else if (!admits(pml, "ob1") || names_other_mtl) {
+    kind_ = Kind::users;
+    detour_ = admits(pml, "cm") ? mtl_variable : pml_variable;
+  } else if (!hazards.has(Hazards::no_btl_ofi) && !has_stale_buffered_send()) {
+    detour_ = find_btl_detour();
+    kind_ = detour_.empty() ? Kind::ob1 : Kind::native;
+  }
+}
+
+// The eager limit of btl ofi is that of Open MPI's shared memory, 4 KiB, so on one node weft makes nothing worse.
+// Open MPI's TCP has 64 KiB.
+bool OpenMpiPath::has_stale_buffered_send() const {
+  return hazards_.has(Hazards::stale_buffered_send) && hazards_.has(Hazards::several_nodes);
+}
+
+// Open MPI 4 has two kinds of window. osc pt2pt is right, but refuses MPI_THREAD_MULTIPLE. osc rdma allows it, and is
+// what a job on one node gets without weft, but its dynamic windows deadlock between nodes.
+bool OpenMpiPath::prefers_rdma_windows() const {
+  const bool suits_threads = hazards_.has(Hazards::asks_for_threads) && !hazards_.has(Hazards::several_nodes) &&
+                             !hazards_.has(Hazards::faulty_rdma_atomics);
+  // Under pml cm this variable is Open MPI's own switch between the two, and weft gives it that meaning under ob1 too.
+  const auto mtls = users_value("OMPI_MCA_osc_rdma_mtls");
+  return mtls.empty() ? suits_threads || hazards_.has(Hazards::python) : !admits(mtls, "ofi");
+}
+
+std::vector<Setting> OpenMpiPath::settings() const {
+  std::vector<Setting> settings;
+  switch (kind_) {
+    case Kind::cm:
+      settings = {{pml_variable, "cm"}, {mtl_variable, "ofi"}};
+      break;
+    case Kind::ob1:
+      settings = {{pml_variable, "ob1"}, {mtl_variable, "^ofi"}, {mode_variable, "2"}};
+      // osc pt2pt answers a compare-and-swap by a blocking send, with its lock held. On btl ofi that send polls, and a
+      // second receive would bring in another atomic, which would wait for the same lock for ever.
+      settings.push_back({"OMPI_MCA_osc_pt2pt_receive_count", "1"});
+      break;
+    case Kind::native:
+      // Left alone, Open MPI would find weft in libfabric and take cm.
+      settings = {{mtl_variable, "^ofi"}};
+      break;
+    case Kind::users:
+      return {};
+  }
+  if (!hazards_.has(Hazards::no_btl_ofi)) {
+    if (kind_ != Kind::native) {
+      settings.push_back({btl_variable, "self,ofi"});
+    }
+    settings.insert(settings.end(), {{"OMPI_MCA_osc", "^ucx"}, {"OMPI_MCA_osc_rdma_btls", "ofi"}});
+    if (hazards_.has(Hazards::faulty_cm) && !prefers_rdma_windows()) {
+      // osc pt2pt has 10. Open MPI 5 has no osc pt2pt, and still takes osc rdma.
+      settings.push_back({"OMPI_MCA_osc_rdma_priority", "5"});
+    }
+  }
+  settings = without_users_own(std::move(settings));
+  if (kind_ == Kind::ob1 && is_btl_self_alone()) {
+    settings.push_back({btl_variable, "self,ofi"});
+  }
+  return settings;
+}
+
+// btl ofi drops such an entry from Open MPI 5.0.10 on, and the job would wait for ever for the message that was lost.
+bool OpenMpiPath::mishandles_null_context() const {
+  return kind_ == Kind::ob1 || hazards_.has(Hazards::null_context_crash);
+}
+
+std::string OpenMpiPath::obstacle() const {
+  if (kind_ != Kind::native || !detour_.empty()) {
+    return {};
+  }
+  if (hazards_.has(Hazards::no_btl_ofi)) {
+    return "this Open MPI has no btl ofi, and its pml cm can deliver wrong data or hang";
+  }
+  return "the program calls MPI_Bsend_init, and between nodes Open MPI before 5.0.11 would resend old data on "
+         "libfabric";
+}
+
+std::string OpenMpiPath::describe_risk() {
+  return fmt::format("{}={} selects pml cm, which can deliver wrong data or hang in Open MPI before 5.0.11",
+                     pml_variable, users_value(pml_variable));
+}
+
+}  // namespace weft::cli

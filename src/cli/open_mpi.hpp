@@ -1,0 +1,49 @@
+#pragma once
+
+#include <cstdint>
+#include <string>
+#include <vector>
+
+#include "cli/hazards.hpp"
+#include "cli/variables.hpp"
+
+namespace weft::cli {
+
+/// Whether the environment holds a choice of pml ob1 that an earlier `weft env` or `weft exec` made.
+bool inherits_ob1();
+
+/// The components that carry Open MPI's messages, chosen from the job's hazards and the user's own variables.
+class OpenMpiPath {
+ public:
+  explicit OpenMpiPath(const Hazards& hazards);
+
+  /// The variables that select it, less those that the user has set.
+  std::vector<Setting> settings() const;
+  /// Whether an error entry without a context would crash Open MPI, or be dropped by it.
+  bool mishandles_null_context() const;
+
+  /// The user's variable that keeps messages off weft, or empty.
+  const std::string& detour() const { return detour_; }
+  /// Why messages stay off weft although no variable is to blame, or empty.
+  std::string obstacle() const;
+  /// Whether the user's OMPI_MCA_pml insists on a pml cm that has, or may have, known faults.
+  bool is_risky() const { return kind_ == Kind::cm && hazards_.has(Hazards::faulty_cm); }
+  static std::string describe_risk();
+
+ private:
+  enum class Kind : uint8_t {
+    cm,      ///< pml cm and mtl ofi: weft matches the tags. This is the faster.
+    ob1,     ///< pml ob1 and btl ofi: Open MPI matches them.
+    native,  ///< pml ob1 or any other but cm with mtl ofi, over Open MPI's own transports.
+    users,   ///< Another pml or mtl, which the user has named.
+  };
+
+  bool has_stale_buffered_send() const;
+  bool prefers_rdma_windows() const;
+
+  Hazards hazards_;
+  Kind kind_ = Kind::native;
+  std::string detour_;
+};
+
+}  // namespace weft::cli

@@ -1,0 +1,64 @@
+#include "cli/variables.hpp"
+
+#include <algorithm>
+#include <cctype>
+#include <cstdlib>
+
+#include "pmi/text.hpp"
+
+namespace weft::cli {
+namespace {
+
+// Holds "NAME=VALUE:NAME=VALUE". With this prefix, Open MPI passes it wherever it passes the variables that it lists.
+constexpr const char* record_variable = "OMPI_MCA_weft_settings";
+
+}  // namespace
+
+void apply_settings(const std::vector<Setting>& settings) {
+  for (const auto& setting : settings) {
+    if (setting.value.empty()) {
+      unsetenv(setting.name.c_str());
+    } else {
+      setenv(setting.name.c_str(), setting.value.c_str(), 1);
+    }
+  }
+}
+
+std::string users_value(const std::string& name) {
+  const auto value = pmi::from_environment(name);
+  return pmi::lists(pmi::from_environment(record_variable), ':', name + "=" + value) ? "" : value;
+}
+
+std::vector<Setting> without_users_own(std::vector<Setting> settings) {
+  std::erase_if(settings, [](const Setting& setting) { return !users_value(setting.name).empty(); });
+  return settings;
+}
+
+std::vector<Setting> as_revocable(std::vector<Setting> settings) {
+  std::string record;
+  for (const auto& setting : settings) {
+    record.append(record.empty() ? "" : ":").append(setting.name).append("=").append(setting.value);
+  }
+  const auto earlier = pmi::from_environment(record_variable);
+  for (std::string_view rest = earlier; !rest.empty();) {
+    auto entry = pmi::take_until(rest, ':');
+    const std::string name(pmi::take_until(entry, '='));
+    const bool is_set_again =
+        std::any_of(settings.begin(), settings.end(), [&](const Setting& setting) { return setting.name == name; });
+    if (!is_set_again && !entry.empty() && pmi::from_environment(name) == entry) {
+      settings.push_back({name, ""});
+    }
+  }
+  if (!record.empty() || !earlier.empty()) {
+    settings.push_back({record_variable, record});
+  }
+  return settings;
+}
+
+bool admits(std::string_view filter, std::string_view name) {
+  std::string list(filter);
+  std::transform(list.begin(), list.end(), list.begin(), [](unsigned char letter) { return std::tolower(letter); });
+  return list.empty() || (list.starts_with('^') ? !pmi::lists(list.substr(1), ',', name) : pmi::lists(list, ',', name));
+}
+
+}  // namespace weft::cli

@@ -1,0 +1,119 @@
+"""Which of Open MPI's components weft selects, by the release and by the user's own variables."""
+
+import shlex
+import subprocess
+
+import pytest
+
+from harness import WEFT, job_environment
+from launchers import client
+
+CM = {"pml": "cm", "mtl": "ofi", "btl": "self,ofi"}
+OB1 = {"pml": "ob1", "mtl": "^ofi", "btl": "self,ofi", "btl_ofi_mode": "2"}
+NATIVE = {"mtl": "^ofi"}
+
+
+class Shell:
+    """The variables after `eval "$(weft env ARGUMENTS)"` for each of the argument lists in turn, and the warnings."""
+
+    def __init__(self, *argument_lists, **variables):
+        steps = [f'eval "$({shlex.join(map(str, [WEFT, "env", *each]))})"' for each in argument_lists]
+        words = ["sh", "-ec", ";".join([*steps, "env -0"])]
+        done = subprocess.run(words, env=job_environment(variables), capture_output=True, text=True, check=True)
+        self.variables = dict(entry.split("=", 1) for entry in done.stdout.split("\0") if entry)
+        self.warnings = done.stderr.splitlines()
+        self.path = {name: value for name in OB1 if (value := self.variables.get(f"OMPI_MCA_{name}"))}
+        self.hides_null_context = self.variables.get("FI_WEFT_NULL_CONTEXT") == "no"
+
+
+def program_of_release(folder, release):
+    """A program named ompi_info, whose libraries are to weft those of that release of Open MPI."""
+    compile_c = ["cc", "-x", "c", "-", "-x", "none", "-o"]
+    text = f'char help[] = "Whether this {release} installation supports storing of data in MPI groups";'
+    subprocess.run([*compile_c, folder / "libmpi.so", "-shared"], input=text.encode(), check=True)
+    (folder / "libopen-pal.so").write_bytes((folder / "libmpi.so").read_bytes())
+    libraries = [f"-L{folder}", f"-Wl,--no-as-needed,-rpath,{folder}", "-lmpi", "-lopen-pal"]
+    subprocess.run([*compile_c, folder / "ompi_info", *libraries], input=b"int main() {}", check=True)
+    return folder / "ompi_info"
+
+
+@pytest.mark.parametrize(
+    ("release", "path", "cm_crashes"),
+    [
+        ("4.0.7", NATIVE, True),
+        ("4.1.6", OB1, True),
+        ("4.1.7", OB1, False),
+        ("5.0.2", OB1, True),
+        ("5.0.3", OB1, False),
+        ("5.0.10", OB1, False),
+        ("5.0.11a1", OB1, True),
+        ("5.0.11", CM, False),
+        ("6.0.0", CM, False),
+    ],
+)
+def test_release_decides(release, path, cm_crashes, tmp_path):
+    program = program_of_release(tmp_path, release)
+    shell = Shell([program])
+    assert shell.path == path
+    assert shell.hides_null_context == (path != CM)
+    assert len(shell.warnings) == (path == NATIVE)
+
+    insisting = Shell([program], OMPI_MCA_pml="cm")
+    assert (insisting.path["pml"], insisting.path["mtl"]) == ("cm", "ofi")
+    assert insisting.hides_null_context == cm_crashes
+    assert len(insisting.warnings) == (path != CM)
+
+
+def test_installed_releases_are_told_apart():
+    assert Shell([client("openmpi4")]).path == OB1
+    assert Shell([client("openmpi5"), "--an-argument"]).path == CM
+
+
+@pytest.mark.parametrize("arguments", [[], ["sh"], ["/usr/bin/python3"]], ids=" ".join)
+def test_unknown_release_gets_the_safe_path(arguments):
+    shell = Shell(arguments)
+    assert (shell.path, shell.hides_null_context, shell.warnings) == (OB1, True, [])
+
+
+@pytest.mark.parametrize(("release", "path"), [("4.0.7", NATIVE), ("5.0.11", OB1)])
+def test_open_mpi_on_path_can_only_make_weft_env_more_careful(release, path, tmp_path):
+    program_of_release(tmp_path, release)
+    assert Shell([], PATH=f"{tmp_path}:/usr/bin:/bin").path == path
+
+
+def test_mpich_and_libfabric_programs_keep_every_error_entry():
+    assert not Shell([], [client("mpich5")]).hides_null_context
+    assert not Shell(["fi_info"]).hides_null_context
+
+
+def test_earlier_settings_of_wefts_are_not_the_users():
+    assert Shell([], [client("openmpi5")]).path == CM
+    shell = Shell([client("openmpi5")], [client("openmpi4")])
+    assert (shell.path, shell.warnings) == (OB1, [])
+
+
+def test_user_may_overrule_earlier_settings_of_wefts():
+    shell = Shell([], **Shell([]).variables | {"OMPI_MCA_pml": "ucx"})
+    assert shell.path == {"pml": "ucx"}
+    assert ["OMPI_MCA_pml=ucx keeps" in warning for warning in shell.warnings] == [True]
+
+
+@pytest.mark.parametrize(
+    ("users", "path", "blamed"),
+    [
+        ({"pml": "ob1"}, OB1, None),
+        ({"pml": "^ucx"}, OB1 | {"pml": "^ucx"}, None),
+        ({"mtl": "ofi"}, OB1 | {"mtl": "ofi"}, None),
+        ({"btl": "self"}, OB1, None),
+        ({"btl": "^openib"}, OB1 | {"btl": "^openib"}, None),
+        ({"btl": "self,tcp"}, NATIVE | {"btl": "self,tcp"}, "btl"),
+        ({"btl_ofi_mode": "0"}, NATIVE | {"btl_ofi_mode": "0"}, "btl_ofi_mode"),
+        ({"mtl": "psm2"}, {"mtl": "psm2"}, "mtl"),
+        ({"pml": "^ucx", "mtl": "ofi"}, CM | {"pml": "^ucx"}, "pml"),
+    ],
+    ids=str,
+)
+def test_users_variables_under_a_faulty_release(users, path, blamed):
+    shell = Shell([client("openmpi4")], **{f"OMPI_MCA_{name}": value for name, value in users.items()})
+    assert shell.path == path
+    assert [f"your OMPI_MCA_{blamed}=" in warning for warning in shell.warnings] == ([True] if blamed else [])

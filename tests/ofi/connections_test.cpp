@@ -252,17 +252,17 @@ TEST_P(Connections, ShuttingDownCancelsWhatHoldsABufferBeforeItReturns) {
 TEST_P(Connections, ShuttingDownDeliversEverySendThatCompletedWhateverIsQueuedBehind) {
   WEFT_REQUIRE_NODES(1);
   struct SlowLoopback {
-    SlowLoopback() { EXPECT_EQ(system("tc qdisc add dev lo root tbf rate 20mbit burst 128k latency 1s"), 0); }
+    SlowLoopback() { EXPECT_EQ(system("tc qdisc add dev lo root tbf rate 100mbit burst 128k latency 20ms"), 0); }
     ~SlowLoopback() { EXPECT_EQ(system("tc qdisc delete dev lo root"), 0); }
   } const slow;
   const auto accepted = establish();
-  expect_transfer(client, *accepted);
+  expect_transfer(client, *accepted, MiB);  // This earns the credit to complete far more than the socket holds.
   constexpr size_t count = 1000;
   Bytes sent = pattern(count + 8 * KiB);
   for (size_t i = 0; i < count; ++i) {
     post_send(client, {.buffer = std::span(sent).subspan(i, 8 * KiB), .peer = 0, .context = context(i)});
   }
-  progress_for(100ms);
+  progress_for(20ms);
   WEFT_CHECK(fi_shutdown(client, 0));
   std::set<size_t> completed;
   for (size_t i = 0; i < count; ++i) {

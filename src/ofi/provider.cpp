@@ -7,6 +7,7 @@
 #include "ofi/fabric.hpp"
 #include "ofi/settings.hpp"
 #include "ofi/sites.hpp"
+#include "os/exit_status.hpp"
 #include "os/log.hpp"
 #include "os/process.hpp"
 
@@ -58,7 +59,7 @@ extern "C" [[gnu::visibility("default")]] fi_provider* fi_prov_ini() {
     providers.weft.fi_version = providers.gni.fi_version = fi_version();
     weft::os::log_sink = write_log;
     define_settings();
-    watch_exit_status();
+    weft::os::watch_exit_status();
   }
   return &providers.weft;
 }

@@ -1,12 +1,12 @@
 #include "ofi/sites.hpp"
 
 #include <cstdio>
-#include <cstdlib>
 #include <functional>
 #include <future>
 #include <thread>
 
 #include "ofi/registry.hpp"
+#include "os/exit_status.hpp"
 #include "os/log.hpp"
 #include "os/process.hpp"
 
@@ -21,11 +21,9 @@ constexpr os::Duration failed_exit_time_max = 1900ms;
 // The locks that closing needs may be held by the very thread that exits, from a signal handler.
 constexpr os::Duration lock_wait = 2s;
 
-std::atomic<os::Time> failed_at = os::never;
-
 template <typename Lingers>
 void wait_while(Lingers lingers) {
-  for (os::Duration pause = 20us; lingers() && os::Clock::now() - failed_exit_linger < failed_at.load();
+  for (os::Duration pause = 20us; lingers() && os::Clock::now() - failed_exit_linger < os::failed_exit_time();
        pause = std::min<os::Duration>(2 * pause, 5ms)) {
     std::this_thread::sleep_for(pause);
   }
@@ -116,12 +114,6 @@ void Site::inspect(std::string& out) const {
   }
 }
 
-// The library is never unloaded, so the handler cannot outlive it.
-void watch_exit_status() {
-  on_exit([](int status, void* /*argument*/) { failed_at = (status & 0xff) != 0 ? os::Clock::now() : os::never; },
-          nullptr);
-}
-
 // Another thread does the closing, and this one gives up on it if it cannot get the locks.
 void close_sites_at_exit() try {
   const auto registry = Registry::find();
@@ -148,7 +140,7 @@ void close_sites_at_exit() try {
     std::for_each(step, steps->data() + steps->size(), [](std::promise<void>& left) { left.set_value(); });
   }).detach();
   const auto& [begun, lingered, done] = futures;
-  if (const os::Time failed = failed_at.load(); failed != os::never) {
+  if (const os::Time failed = os::failed_exit_time(); failed != os::never) {
     done.wait_until(failed + failed_exit_time_max);
   } else if (begun.wait_for(lock_wait) == std::future_status::ready) {
     lingered.wait();

@@ -51,8 +51,6 @@ class Site : public std::enable_shared_from_this<Site> {
   std::shared_ptr<Registry> registry_;
 };
 
-/// Has exit() note its status, which says how long closing may take from then on.
-void watch_exit_status();
 /// For libfabric's destructor: closes what the application has left open.
 void close_sites_at_exit();
 

@@ -3,6 +3,7 @@ add_library(weft_os STATIC
   biased_lock.cpp
   descriptor.cpp
   error.cpp
+  exit_status.cpp
   idler.cpp
   interfaces.cpp
   memory_access.cpp

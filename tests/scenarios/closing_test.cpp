@@ -98,21 +98,26 @@ TEST_P(Closing, DoesNotWaitForAStoppedPeerThatIsOwedNothing) {
 }
 
 TEST_P(Closing, AfterAFailureTheProcessLeavesWithinTwoSecondsAndSaysWhatIsLost) {
-  const Server server(node());
-  const StderrCapture errors;
-  const pid_t failing = require(fork(), "fork");
-  if (failing == 0) {
-    const Endpoint endpoint;
-    const fi_addr_t peer = greet(endpoint, server.address);
-    kill(server.pid(), SIGSTOP);
-    doze(50ms);
-    inject(endpoint, peer, 1000);
-    std::exit(3);
+  for (const bool closes_at_exit : {false, true}) {
+    const Server server(node());
+    const StderrCapture errors;
+    const pid_t failing = require(fork(), "fork");
+    if (failing == 0) {
+      static Endpoint* const endpoint = new Endpoint;
+      if (closes_at_exit) {
+        std::atexit([] { endpoint->close(); });
+      }
+      const fi_addr_t peer = greet(*endpoint, server.address);
+      kill(server.pid(), SIGSTOP);
+      doze(50ms);
+      inject(*endpoint, peer, 1000);
+      std::exit(3);
+    }
+    int status = 0;
+    doze_until([&] { return waitpid(failing, &status, WNOHANG) != 0; }, "the exit", 2s + slack);
+    EXPECT_EQ(WEXITSTATUS(status), 3);
+    EXPECT_TRUE(mentions(errors.text(), "may be lost"));
   }
-  int status = 0;
-  doze_until([&] { return waitpid(failing, &status, WNOHANG) != 0; }, "the exit", 2s + slack);
-  EXPECT_EQ(WEXITSTATUS(status), 3);
-  EXPECT_TRUE(mentions(errors.text(), "may be lost"));
 }
 
 TEST_P(Closing, AProcessThatExitsWithoutItDeliversAndThenCountsAsDead) {

@@ -6,6 +6,7 @@
 
 #include "os/biased_lock.hpp"
 #include "os/error.hpp"
+#include "os/exit_status.hpp"
 #include "os/interfaces.hpp"
 #include "os/polling.hpp"
 #include "os/process.hpp"
@@ -17,7 +18,8 @@ os::Text local_name(Identity identity) { return os::Text("weft-", os::Hex{identi
 
 class KernelStream final : public Stream {
  public:
-  explicit KernelStream(os::Socket socket) : socket_(std::move(socket)) {}
+  // By its first connections, an application has registered whatever exit handler closes its endpoints.
+  explicit KernelStream(os::Socket socket) : socket_(std::move(socket)) { os::watch_exit_status(); }
 
   os::Io read(std::span<const iovec> parts) override { return socket_.read(parts); }
   os::Io write(std::span<const iovec> parts) override { return socket_.write(parts); }

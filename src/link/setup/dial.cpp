@@ -296,8 +296,10 @@ void Dial::judge(Time now) {
   } else if (now >= deadline_) {
     give_up(ETIMEDOUT);
   } else if (now >= deadline_ - plan_.timeout + overdue_after && !std::exchange(was_overdue_, true)) {
-    client_.is_overdue(*this, os::Text("has been silent for ", overdue_after / 1s, " s (", reasons(),
-                                       "), and is waited for up to ", plan_.timeout / 1s, " s (FI_WEFT_TIMEOUT)"));
+    const os::Text why = reasons();
+    client_.is_overdue(
+        *this, os::Text("has been silent for ", overdue_after / 1s, " s", why.empty() ? why : os::Text(" (", why, ")"),
+                        ", and is waited for up to ", plan_.timeout / 1s, " s (FI_WEFT_TIMEOUT)"));
   }
 }
 

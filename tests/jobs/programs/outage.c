@@ -11,11 +11,13 @@ int main(int count, char** arguments) {
   MPI_Init(&count, &arguments);
   const int batches = (int)strtol(arguments[2], NULL, 10);
   int message[message_words] = {0};
+  double mended_at = 0;
   for (int batch = 0; batch < batches; ++batch) {
     if (batch == 1) {
       MPI_Barrier(MPI_COMM_WORLD);
       sleep(1);
       EXPECT_EQUAL(system(arguments[3]), 0);  // NOLINT(cert-env33-c): the test gives the command.
+      mended_at = MPI_Wtime() + strtod(arguments[1], NULL);
       sleep(1);
     }
     for (int number = batch * batch_messages; number < (batch + 1) * batch_messages; ++number) {
@@ -27,8 +29,8 @@ int main(int count, char** arguments) {
         EXPECT_EQUAL(message[0], number);
       }
     }
-    if (batch == 1 && batches > 2 && world_rank() == 0) {
-      sleep((unsigned)strtol(arguments[1], NULL, 10));
+    while (batch == 1 && batches > 2 && MPI_Wtime() < mended_at) {
+      sleep(1);
     }
   }
   if (world_rank() == 1) {

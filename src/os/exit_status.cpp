@@ -1,0 +1,31 @@
+#include "os/exit_status.hpp"
+
+#include <algorithm>
+#include <atomic>
+#include <bit>
+#include <cstdlib>
+
+namespace weft::os {
+namespace {
+
+std::atomic<Time> failed_exit_at = never;
+
+void note_exit(int status, void* /*argument*/) {
+  if ((status & 0xff) != 0) {
+    failed_exit_at = std::min(failed_exit_at.load(), Clock::now());
+  }
+}
+
+}  // namespace
+
+// The provider is never unloaded, so the handler cannot outlive it.
+void watch_exit_status() {
+  static std::atomic<uint64_t> calls = 0;
+  if (const uint64_t call = ++calls; call <= 32 || std::has_single_bit(call)) {
+    on_exit(note_exit, nullptr);
+  }
+}
+
+Time failed_exit_time() { return failed_exit_at.load(); }
+
+}  // namespace weft::os

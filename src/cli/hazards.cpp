@@ -7,14 +7,8 @@ namespace {
 
 // The first releases with each fix.
 constexpr Release rdma_atomics_fixed{4, 1, 5};
-constexpr Release null_context_fixed_in_4{4, 1, 7};
-constexpr Release null_context_fixed_in_5{5, 0, 3};
 // This is also the last of the faults of pml cm to be fixed.
 constexpr Release buffered_restart_fixed{5, 0, 11};
-
-bool crashes_on_null_context(const Release& release) {
-  return release < (release[0] < 5 ? null_context_fixed_in_4 : null_context_fixed_in_5);
-}
 
 }  // namespace
 
@@ -25,7 +19,6 @@ Hazards Hazards::of(const Program& program, const pmi::Launcher& launcher) {
 
   Hazards hazards;
   hazards.set(faulty_cm, !release || *release < buffered_restart_fixed);
-  hazards.set(null_context_crash, !release || crashes_on_null_context(*release));
   hazards.set(no_btl_ofi, program.lacks_btl_ofi);
   hazards.set(python, program.is_python());
   hazards.set(several_nodes, !launcher.is_on_one_node);

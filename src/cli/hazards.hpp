@@ -15,7 +15,6 @@ class Hazards {
  public:
   enum Kind : uint8_t {
     faulty_cm,            ///< The release's pml cm gives wrong data or hangs, or the release is unknown.
-    null_context_crash,   ///< Its mtl ofi follows the null context of an error entry.
     no_btl_ofi,           ///< It lacks the component by which pml ob1 reaches libfabric.
     stale_buffered_send,  ///< The program calls MPI_Bsend_init, and its release resends old data past the eager limit.
     faulty_rdma_atomics,  ///< It calls an atomic that its release's osc rdma gets wrong or crashes in.

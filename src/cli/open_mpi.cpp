@@ -100,11 +100,6 @@ std::vector<Setting> OpenMpiPath::settings() const {
   return settings;
 }
 
-// btl ofi drops such an entry from Open MPI 5.0.10 on, and the job would wait for ever for the message that was lost.
-bool OpenMpiPath::mishandles_null_context() const {
-  return kind_ == Kind::ob1 || hazards_.has(Hazards::null_context_crash);
-}
-
 std::string OpenMpiPath::obstacle() const {
   if (kind_ != Kind::native || !detour_.empty()) {
     return {};

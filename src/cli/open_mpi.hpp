@@ -19,8 +19,6 @@ class OpenMpiPath {
 
   /// The variables that select it, less those that the user has set.
   std::vector<Setting> settings() const;
-  /// Whether an error entry without a context would crash Open MPI, or be dropped by it.
-  bool mishandles_null_context() const;
 
   /// The user's variable that keeps messages off weft, or empty.
   const std::string& detour() const { return detour_; }

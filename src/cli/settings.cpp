@@ -46,9 +46,9 @@ bool may_be_open_mpi(const Program& program) {
 }
 
 std::vector<Setting> open_mpi_settings(const Program& program, const Hazards& hazards) {
-  const OpenMpiPath path(hazards);
-  auto settings = path.settings();
-  if (may_be_open_mpi(program) && path.mishandles_null_context() && users_value(no_null_context().name).empty()) {
+  auto settings = OpenMpiPath(hazards).settings();
+  // No Open MPI does well by an error entry without a context: it crashes, drops it, or ends without the reason.
+  if (may_be_open_mpi(program) && users_value(no_null_context().name).empty()) {
     settings.push_back(no_null_context());
   }
   return settings;

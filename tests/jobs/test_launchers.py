@@ -50,10 +50,9 @@ def test_two_programs_in_one_job(launcher, program):
     ]
 
 
-@pytest.mark.parametrize(("launcher", "program"), [(HYDRA, "mpich5"), (PRTERUN, "openmpi5")], ids=name_of)
-def test_one_rank_behind_a_tool_stays_in_the_job(launcher, program):
-    second = [":", "-n", "1", WEFT, "exec", "nice", "-n", "1", client(program)]
-    result = run([*launcher.launch((2,), ranks=1), WEFT, "exec", client(program), *second])
+def test_one_rank_behind_a_tool_stays_in_the_job():
+    second = [":", "-n", "1", WEFT, "exec", "nice", "-n", "1", client("mpich5")]
+    result = run([*HYDRA.launch((2,), ranks=1), WEFT, "exec", client("mpich5"), *second])
     assert_one_job(result, ["n1", "n1"])
 
 

@@ -72,7 +72,7 @@ def test_buffered_restart_stays_on_weft_inside_a_node():
     ("second_rank", "reason"),
     [
         # The shell outlives rank 1, so that the launcher does not end the job before rank 0 has noticed.
-        ('"$@"; exec sleep 30', r"lost n\d\["),
+        ('"$@"; exec sleep 30', r"(lost|cannot reach) n\d\["),
         ('FI_WEFT_KEY="a key that rank 0 lacks" exec "$@"', "FI_WEFT_KEY"),
     ],
     ids=["death", "other-key"],

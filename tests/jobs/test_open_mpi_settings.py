@@ -38,29 +38,27 @@ def program_of_release(folder, release):
 
 
 @pytest.mark.parametrize(
-    ("release", "path", "cm_crashes"),
+    ("release", "path"),
     [
-        ("4.0.7", NATIVE, True),
-        ("4.1.6", OB1, True),
-        ("4.1.7", OB1, False),
-        ("5.0.2", OB1, True),
-        ("5.0.3", OB1, False),
-        ("5.0.10", OB1, False),
-        ("5.0.11a1", OB1, True),
-        ("5.0.11", CM, False),
-        ("6.0.0", CM, False),
+        ("4.0.7", NATIVE),
+        ("4.1.0", OB1),
+        ("5.0.0", OB1),
+        ("5.0.10", OB1),
+        ("5.0.11a1", OB1),
+        ("5.0.11", CM),
+        ("6.0.0", CM),
     ],
 )
-def test_release_decides(release, path, cm_crashes, tmp_path):
+def test_release_decides(release, path, tmp_path):
     program = program_of_release(tmp_path, release)
     shell = Shell([program])
     assert shell.path == path
-    assert shell.hides_null_context == (path != CM)
+    assert shell.hides_null_context
     assert len(shell.warnings) == (path == NATIVE)
 
     insisting = Shell([program], OMPI_MCA_pml="cm")
     assert (insisting.path["pml"], insisting.path["mtl"]) == ("cm", "ofi")
-    assert insisting.hides_null_context == cm_crashes
+    assert insisting.hides_null_context
     assert len(insisting.warnings) == (path != CM)
 
 
@@ -117,3 +115,9 @@ def test_users_variables_under_a_faulty_release(users, path, blamed):
     shell = Shell([client("openmpi4")], **{f"OMPI_MCA_{name}": value for name, value in users.items()})
     assert shell.path == path
     assert [f"your OMPI_MCA_{blamed}=" in warning for warning in shell.warnings] == ([True] if blamed else [])
+
+
+@pytest.mark.parametrize(("mtls", "priority"), [("none", None), ("ofi", "5")])
+def test_user_chooses_the_kind_of_window(mtls, priority):
+    for program in (client("openmpi4"), "/usr/bin/python3"):
+        assert Shell([program], OMPI_MCA_osc_rdma_mtls=mtls).variables.get("OMPI_MCA_osc_rdma_priority") == priority

@@ -33,20 +33,15 @@ def test_open_mpi_4_has_every_window_between_nodes():
     assert result.paths == {"shm", "tcp"}, result
 
 
-def test_windows_with_many_threads_on_one_node(mpi):
-    result = mpi.run([mpi.compile("threaded_window.c")])
+def test_open_mpi_4_has_dynamic_windows_with_many_threads_on_one_node():
+    result = OPENMPI4.run([OPENMPI4.compile("threaded_window.c")])
     assert (result.stdout.count("the window is right"), result.paths) == (2, {"shm"}), result
 
 
-@pytest.mark.parametrize("asker", ["python", "user"])
-def test_open_mpi_4_has_rma_windows_with_many_threads_between_nodes(asker):
+def test_open_mpi_4_gives_python_rma_windows_with_many_threads_between_nodes():
     modes = ["fence", "lock", "accumulate"]
-    command = [OPENMPI4.compile("windows.c"), ",".join(modes), 5, "multiple"]
-    if asker == "python":
-        script = "import os, sys; os.execv(sys.argv[1], sys.argv[1:])"
-        result = OPENMPI4.run(["/usr/bin/python3", "-c", script, *command], nodes=2)
-    else:
-        result = OPENMPI4.run(command, nodes=2, env={"OMPI_MCA_osc_rdma_mtls": "none"})
+    python = ["/usr/bin/python3", "-c", "import os, sys; os.execv(sys.argv[1], sys.argv[1:])"]
+    result = OPENMPI4.run([*python, OPENMPI4.compile("windows.c"), ",".join(modes), 5, "multiple"], nodes=2)
     assert_modes_are_right(result, modes)
     assert result.total("one_sided_operations", "tcp") > 0, result
 

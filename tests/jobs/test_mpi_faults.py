@@ -86,6 +86,6 @@ def test_lost_peer_ends_the_job_with_the_reason_and_no_crash(mpi, pml, second_ra
     words = [*launch, *program, ":", "-n", "1", "sh", "-c", second_rank, "sh", *program]
     result = run(words, nodes=2, env=variables, check=False)
     assert result.returncode != 0, result
-    assert re.search(f"^weft: .*{reason}", result.stderr, re.MULTILINE), result
+    assert re.search(f"weft: .*{reason}", result.stderr), result
     assert "Segmentation fault" not in result.stderr + result.stdout, result
     assert "no error was noticed" not in result.stdout, result

@@ -78,6 +78,7 @@ class Inbox {
     std::for_each(pulling_.begin(), pulling_.end(), with_receive);
   }
   bool holds_receives() const;
+  bool expects_payload() const { return holds_receives() || announced_count_ != 0; }
   bool holds_envelopes() const { return envelope_count_ != 0; }
 
   void on_connected();

@@ -196,6 +196,12 @@ bool Mailbox::cancel(Worker& worker, const void* context) {
   return found;
 }
 
+bool Mailbox::awaits(Identity source) {
+  bool found = false;
+  for_each_receive([&](const Receive& receive) { return found = receive.source == source; });
+  return found;
+}
+
 void Mailbox::fail_receives(Worker& worker, Identity source, Failure failure) {
   for_each_receive([&](Receive& receive) {
     if (receive.source == source) {

@@ -96,6 +96,8 @@ class Mailbox {
   void reopen(Worker& worker, Receive& receive);
 
   bool cancel(Worker& worker, const void* context);
+  /// Whether a receive is directed at `source`.
+  bool awaits(Identity source);
   /// Fails the receives that wait for `source`.
   void fail_receives(Worker& worker, Identity source, link::Failure failure);
   void rename_source(Worker& worker, Identity before, Identity after);

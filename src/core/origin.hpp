@@ -70,6 +70,8 @@ class Origin final : private link::Sink {
   bool pump_backlog();
   bool is_busy() const { return !backlog_.empty() || !streaming_.empty() || !pushing_.empty(); }
   bool has_backlog() const { return !backlog_.empty(); }
+  bool is_idle() const { return pending_ == 0 && announced_.empty(); }
+  size_t count_injects() const;
   bool is_paused() const { return paused_; }
 
   // Frames. They return false for a violation.
@@ -77,8 +79,7 @@ class Origin final : private link::Sink {
   bool on_transfer(Bytes frame);
   void on_flow_control(const wire::Header& header);
 
-  /// Returns how many injects were lost.
-  size_t on_ended(link::Failure failure, bool orderly);
+  void on_ended(link::Failure failure, bool orderly);
   void take_over(Origin& other);
   /// Whether an operation may still read or write its caller's buffers.
   bool needs_buffers() const;

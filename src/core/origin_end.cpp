@@ -201,9 +201,13 @@ bool Origin::cancel(const void* context) {
   return false;
 }
 
-size_t Origin::on_ended(Failure failure, bool orderly) {
-  size_t lost_injects = 0;
-  for_each([&](const Operation& operation) { lost_injects += !orderly && operation.is_inject() ? 1 : 0; });
+size_t Origin::count_injects() const {
+  size_t count = 0;
+  for_each([&](const Operation& operation) { count += operation.is_inject() ? 1 : 0; });
+  return count;
+}
+
+void Origin::on_ended(Failure failure, bool orderly) {
   while (!announced_.empty()) {
     end(*announced_.begin(), failure);
   }
@@ -217,7 +221,6 @@ size_t Origin::on_ended(Failure failure, bool orderly) {
   credit_ = 0;
   announces_until_asking_ = 0;
   paused_ = asked_for_credit_ = false;
-  return lost_injects;
 }
 
 void Origin::take_over(Origin& other) {

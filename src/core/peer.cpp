@@ -1,10 +1,15 @@
 #include "core/peer.hpp"
 
 #include "core/worker.hpp"
+#include "os/log.hpp"
 
 namespace weft::core {
 
 using link::Failure;
+
+os::Text describe_loss(size_t sends) {
+  return os::Text(sends, " completed send", sends == 1 ? "" : "s", " may be lost");
+}
 
 Traffic& Traffic::operator+=(const Traffic& other) {
   sent_messages += other.sent_messages;
@@ -125,9 +130,25 @@ void Peer::hang_up() {
 
 void Peer::on_connected(Bytes data) {
   path_ = link()->path();
+  has_warned_ = false;
   inbox_.on_connected();
   mark_busy();
   worker_.on_connected(*this, data);
+}
+
+// The user hears once of each peer, and not of one that merely left when nothing was expected of it.
+void Peer::log_failure(const link::Ending& ending, const Outcome& outcome) {
+  const auto is_felt = [&] {
+    return ending.failure.code == FI_ETIMEDOUT || ending.lost_input || outcome.lost_sends != 0 || !origin_.is_idle() ||
+           inbox_.expects_payload() || (outcome.sends_no_more && worker_.mailbox().awaits(key().identity));
+  };
+  os::Severity severity = worker_.is_leaving() || has_failed() ? os::Severity::information : os::Severity::warning;
+  if (worker_.config().link.warns && !worker_.is_leaving() && !has_warned_ && is_felt()) {
+    has_warned_ = true;
+    severity = os::Severity::alert;
+  }
+  os::log(severity, Failure::explain(ending.failure.detail),
+          outcome.lost_sends != 0 ? os::Text("; ", describe_loss(outcome.lost_sends)) : os::Text());
 }
 
 bool Peer::on_ended(const link::Ending& ending) {
@@ -137,17 +158,22 @@ bool Peer::on_ended(const link::Ending& ending) {
   const Failure cause = !orderly      ? failure
                         : by_own_wish ? Failure::plain(FI_ECANCELED)
                                       : Failure::of(FI_ECONNRESET, name(), " has closed its endpoint");
-  Outcome outcome{.path = std::exchange(path_, std::nullopt), .errors_before = worker_.errors()};
+  // A host and port that nobody has answered at may still get its server. And a stranger that only a receive has asked
+  // about may be silent because it is behind NAT.
+  const bool sends_no_more =
+      failure && (path_ || is_severed() ||
+                  (has_secret() && (is_named() || origin_.has_backlog() || failure.code == FI_ECONNREFUSED)));
+  const Outcome outcome{.path = std::exchange(path_, std::nullopt),
+                        .lost_sends = orderly || has_closed() ? 0 : ending.unconfirmed.sends + origin_.count_injects(),
+                        .sends_no_more = sends_no_more,
+                        .errors_before = worker_.errors()};
+  if (failure) {
+    log_failure(ending, outcome);  // First, since the application may end the process as soon as it sees an error.
+  }
   for (size_t send = 0; send < ending.unconfirmed.unwatched; ++send) {
     worker_.report_lost_send(cause);
   }
-  // A host and port that nobody has answered at may still get its server. And a stranger that only a receive has asked
-  // about may be silent because it is behind NAT.
-  outcome.sends_no_more =
-      failure && (outcome.path || is_severed() ||
-                  (has_secret() && (is_named() || origin_.has_backlog() || failure.code == FI_ECONNREFUSED)));
-  const size_t lost_injects = origin_.on_ended(cause, orderly);
-  outcome.lost_sends = has_closed() ? 0 : ending.unconfirmed.sends + lost_injects;
+  origin_.on_ended(cause, orderly);
   inbox_.on_ended(cause, orderly);
   target_.on_ended();
   replies_.clear();

@@ -28,6 +28,8 @@ struct Outcome {
   uint64_t errors_before = 0;  ///< Worker::errors() before the session's operations ended.
 };
 
+os::Text describe_loss(size_t sends);
+
 struct Busy;
 struct Paused;
 
@@ -97,6 +99,7 @@ class Peer final : public link::Contact, public Hook<Busy>, public Hook<Paused> 
   bool is_between_requests() const { return inbox_.unfinished() == nullptr && target_.left() == 0; }
   bool on_more(Bytes bytes, size_t body_bytes);
   link::Sink& body() override { return *body_; }
+  void log_failure(const link::Ending& ending, const Outcome& outcome);
   void on_connected(Bytes data) override;
   void take_over(Contact& other) override;
   bool is_needed() const override { return routed || inbox_.holds_envelopes(); }
@@ -107,6 +110,7 @@ class Peer final : public link::Contact, public Hook<Busy>, public Hook<Paused> 
   std::optional<link::Path> path_;  ///< Of the current session.
   bool wants_goodbye_ = false;
   bool said_goodbye_ = false;
+  bool has_warned_ = false;
   Origin origin_{*this};
   Inbox inbox_{*this};
   Replies replies_{*this};

@@ -121,6 +121,8 @@ class Worker final : private link::Hub::Owner {
   bool shares_mailbox() const { return mailbox_.use_count() > 1; }
   uint64_t next_serial() { return ++last_serial_; }
   bool is_closing() const { return closing_; }
+  /// Whether it is closing, or has shut its connection down.
+  bool is_leaving() const { return linger_.has_value(); }
   bool is_exiting() const { return hub_->farewell() == link::Farewell::exited; }
   /// Whether the application sleeps until this worker reports something.
   bool has_sleeper() const;
@@ -186,7 +188,7 @@ class Worker final : private link::Hub::Owner {
   Identity resolve(Identity name) const;
   void release_counters();
   void add_to_report(const Peer& peer, link::Path path);
-  void report_failure(const Peer& peer, const link::Ending& ending, const Outcome& outcome);
+  void report_loss(const link::Ending& ending, const Outcome& outcome);
   void review_loss();
   void begin_lingering();
   Debt debt() const;

@@ -127,8 +127,7 @@ Failure Worker::conclude() {
   if (sends == 0) {
     return {};
   }
-  os::alert(sends, sends == 1 ? " completed send" : " completed sends",
-            " may be lost: ", Failure::explain(loss_.cause.detail));
+  os::alert(describe_loss(sends), ": ", Failure::explain(loss_.cause.detail));
   return loss_.cause;
 }
 

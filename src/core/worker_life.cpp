@@ -185,7 +185,7 @@ void Worker::on_ended(Peer& peer, const link::Ending& ending, const Outcome& out
     routes_.on_departure(*hub_);
   }
   if (failure) {
-    report_failure(peer, ending, outcome);
+    report_loss(ending, outcome);
   }
 }
 

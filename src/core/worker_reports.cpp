@@ -1,6 +1,5 @@
 // How a worker tells its application that an operation has ended.
 #include "core/worker.hpp"
-#include "os/log.hpp"
 
 namespace weft::core {
 
@@ -94,7 +93,7 @@ void Worker::report_return(const Receive& receive) {
 
 // Two live endpoints may each be waiting for the other on account of a lost message. So if no operation has failed with
 // the loss, it gets an entry of its own. A connected endpoint has FI_SHUTDOWN, and any other loss is told at closing.
-void Worker::report_failure(const Peer& peer, const link::Ending& ending, const Outcome& outcome) {
+void Worker::report_loss(const link::Ending& ending, const Outcome& outcome) {
   const Failure failure = ending.failure;
   const bool is_unheard = errors() == outcome.errors_before && !closing_ && !config_.connected;
   if (is_unheard && outcome.lost_sends != 0 && !ending.counts_as_dead) {
@@ -108,13 +107,6 @@ void Worker::report_failure(const Peer& peer, const link::Ending& ending, const 
     loss_.sends += outcome.lost_sends;
     loss_.cause = failure;
   }
-  const bool is_news = !linger_ && (!peer.has_failed() || ending.lost_input);
-  const bool is_felt = errors() != outcome.errors_before || failure.code == FI_ETIMEDOUT;
-  os::log(!is_news                        ? os::Severity::information
-          : is_felt && config_.link.warns ? os::Severity::alert
-                                          : os::Severity::warning,
-          Failure::explain(failure.detail),
-          outcome.lost_sends != 0 ? os::Text("; ", outcome.lost_sends, " completed sends may be lost") : os::Text());
 }
 
 void Worker::review_loss() {

@@ -12,6 +12,7 @@
 #include <thread>
 #include <vector>
 
+#include "os/process.hpp"
 #include "pmi/error.hpp"
 
 namespace weft::pmi {
@@ -31,7 +32,7 @@ os::Descriptor new_socket() { return os::Descriptor(socket(AF_UNIX, SOCK_STREAM 
 bool is_own_user(const os::Descriptor& socket) {
   ucred peer{};
   socklen_t length = sizeof peer;
-  return getsockopt(socket.get(), SOL_SOCKET, SO_PEERCRED, &peer, &length) == 0 && peer.uid == geteuid();
+  return getsockopt(socket.get(), SOL_SOCKET, SO_PEERCRED, &peer, &length) == 0 && os::is_own_user(peer.uid, peer.pid);
 }
 
 struct Hub {

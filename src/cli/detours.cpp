@@ -5,7 +5,7 @@
 #include "cli/message.hpp"
 #include "cli/open_mpi.hpp"
 #include "cli/settings.hpp"
-#include "pmi/text.hpp"
+#include "os/environment.hpp"
 
 namespace weft::cli {
 
@@ -17,7 +17,7 @@ std::vector<Detour> find_detours(Program::Runtime runtime, const Hazards& hazard
     return detours;
   }
   const auto require = [&](std::string_view runtime_name, const std::string& variable, std::string_view needed) {
-    const auto value = pmi::from_environment(variable);
+    const auto value = os::from_environment(variable);
     // "auto" is Sandia OpenSHMEM's word for any.
     if (value != "auto" && !admits(value, needed)) {
       detours.push_back({variable, value, runtime_name});
@@ -30,7 +30,7 @@ std::vector<Detour> find_detours(Program::Runtime runtime, const Hazards& hazard
   }
   if (runtime == unknown || runtime == open_mpi_4 || runtime == open_mpi_5) {
     if (const OpenMpiPath path(hazards); !path.detour().empty()) {
-      detours.push_back({path.detour(), pmi::from_environment(path.detour()), "Open MPI"});
+      detours.push_back({path.detour(), os::from_environment(path.detour()), "Open MPI"});
     }
     require("Open MPI", "OMPI_MCA_mtl_ofi_provider_include", provider);
     require("Open MPI", "OMPI_MCA_opal_common_ofi_provider_include", provider);
@@ -49,7 +49,7 @@ void warn_of_detours(const Program& program, const Hazards& hazards, std::string
   }
   if (!user_admits(provider)) {
     say(fmt::format("your FI_PROVIDER={} rules out {}, which will carry nothing; unset it to use weft",
-                    pmi::from_environment("FI_PROVIDER"), provider));
+                    os::from_environment("FI_PROVIDER"), provider));
     return;
   }
   for (const auto& detour : find_detours(program.runtime, hazards, provider)) {

@@ -8,7 +8,7 @@
 #include <string_view>
 
 #include "cli/mapped_file.hpp"
-#include "pmi/text.hpp"
+#include "os/parse.hpp"
 
 namespace weft::cli {
 namespace {
@@ -46,7 +46,7 @@ std::string_view dynamic_strings(std::string_view file) {
 MpiImports::MpiImports(const std::filesystem::path& executable) {
   const MappedFile file(executable);
   for (auto rest = dynamic_strings(file.bytes()); !rest.empty();) {
-    std::string name(pmi::take_until(rest, '\0'));
+    std::string name(os::take_until(rest, '\0'));
     std::transform(name.begin(), name.end(), name.begin(), [](unsigned char letter) { return std::tolower(letter); });
     if (name.starts_with("mpi_")) {
       names_.insert(name.substr(4));

@@ -10,7 +10,7 @@
 #include <array>
 
 #include "os/descriptor.hpp"
-#include "pmi/text.hpp"
+#include "os/parse.hpp"
 
 namespace weft::cli {
 namespace {
@@ -52,7 +52,7 @@ std::string list_libraries(const fs::path& file, const std::string& library_path
 std::string find_load_error(std::string_view listing, const fs::path& file) {
   const auto speaker = file.string() + ": ";
   while (!listing.empty()) {
-    auto line = pmi::take_until(listing, '\n');
+    auto line = os::take_until(listing, '\n');
     if (line.find("cannot open shared object file: No such") != std::string_view::npos ||
         line.find("not found (required by") != std::string_view::npos) {
       return std::string(line.substr(line.starts_with(speaker) ? speaker.size() : 0));
@@ -69,7 +69,7 @@ Libraries::Libraries(const fs::path& file, const std::string& library_path) {
   // A line is like "\tlibmpi.so.40 => /lib/libmpi.so.40 (0x7f0000000000)".
   constexpr std::string_view arrow = " => ";
   for (std::string_view rest = listing; !rest.empty();) {
-    const auto line = pmi::take_until(rest, '\n');
+    const auto line = os::take_until(rest, '\n');
     if (const size_t at = line.find(arrow); at != std::string_view::npos) {
       const auto path = line.substr(at + arrow.size());
       paths_.emplace(line.substr(1, at - 1), path.substr(0, path.rfind(" (0x")));

@@ -2,7 +2,7 @@
 
 #include <fmt/core.h>
 
-#include "pmi/text.hpp"
+#include "os/environment.hpp"
 
 namespace weft::cli {
 namespace {
@@ -27,7 +27,7 @@ std::string find_btl_detour() {
 
 }  // namespace
 
-bool inherits_ob1() { return pmi::from_environment(pml_variable) == "ob1" && users_value(pml_variable).empty(); }
+bool inherits_ob1() { return os::from_environment(pml_variable) == "ob1" && users_value(pml_variable).empty(); }
 
 OpenMpiPath::OpenMpiPath(const Hazards& hazards) : hazards_(hazards) {
   const auto pml = users_value(pml_variable);

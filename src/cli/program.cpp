@@ -10,7 +10,8 @@
 
 #include "cli/libraries.hpp"
 #include "cli/mapped_file.hpp"
-#include "pmi/text.hpp"
+#include "os/environment.hpp"
+#include "os/parse.hpp"
 
 namespace weft::cli {
 namespace {
@@ -27,7 +28,7 @@ std::optional<fs::path> find_executable(const std::string& command) {
   }
   const char* const search_path = std::getenv("PATH");
   for (std::string_view rest = search_path != nullptr ? search_path : "/bin:/usr/bin"; !rest.empty();) {
-    auto candidate = fs::path(pmi::take_until(rest, ':')) / command;
+    auto candidate = fs::path(os::take_until(rest, ':')) / command;
     if (fs::is_regular_file(candidate, ignored) && access(candidate.c_str(), X_OK) == 0) {
       return candidate;
     }
@@ -119,7 +120,7 @@ std::optional<Program> Program::examine(const std::string& command) {
   // $ORIGIN is the folder of the file itself, not of a link to it.
   std::error_code ignored;
   if (const auto file = fs::canonical(*path, ignored); fs::is_regular_file(file, ignored)) {
-    const auto library_path = pmi::from_environment("LD_LIBRARY_PATH");
+    const auto library_path = os::from_environment("LD_LIBRARY_PATH");
     const Libraries libraries(file, library_path);
     identify(program, libraries);
     program.load_error = libraries.load_error();

@@ -3,7 +3,7 @@
 #include <string_view>
 
 #include "cli/mapped_file.hpp"
-#include "pmi/text.hpp"
+#include "os/parse.hpp"
 
 namespace weft::cli {
 namespace {
@@ -11,7 +11,7 @@ namespace {
 std::optional<Release> parse_release(std::string_view text) {
   Release release{};
   for (int& part : release) {
-    const auto number = pmi::to_number(pmi::take_until(text, '.'));
+    const auto number = os::to_number(os::take_until(text, '.'));
     if (!number) {
       return std::nullopt;
     }

@@ -7,12 +7,13 @@
 
 #include "cli/installation.hpp"
 #include "cli/open_mpi.hpp"
-#include "pmi/text.hpp"
+#include "os/environment.hpp"
+#include "os/parse.hpp"
 
 namespace weft::cli {
 namespace {
 
-using pmi::from_environment;
+using os::from_environment;
 
 // An MPI cannot recover from a peer that is given up, so a job is best served by waiting as long as TCP would.
 Setting wait_like_kernel() { return {"FI_WEFT_TIMEOUT", "kernel"}; }
@@ -59,7 +60,7 @@ std::vector<Setting> open_mpi_settings(const Program& program, const Hazards& ha
 std::vector<std::string> provider_path_entries(std::string_view path) {
   std::vector<std::string> entries;
   for (auto rest = path.substr(path.starts_with('@') ? 1 : 0); !rest.empty();) {
-    entries.emplace_back(pmi::take_until(rest, ':'));
+    entries.emplace_back(os::take_until(rest, ':'));
   }
   return entries;
 }

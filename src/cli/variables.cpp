@@ -4,7 +4,8 @@
 #include <cctype>
 #include <cstdlib>
 
-#include "pmi/text.hpp"
+#include "os/environment.hpp"
+#include "os/parse.hpp"
 
 namespace weft::cli {
 namespace {
@@ -25,8 +26,8 @@ void apply_settings(const std::vector<Setting>& settings) {
 }
 
 std::string users_value(const std::string& name) {
-  const auto value = pmi::from_environment(name);
-  return pmi::lists(pmi::from_environment(record_variable), ':', name + "=" + value) ? "" : value;
+  const auto value = os::from_environment(name);
+  return os::lists(os::from_environment(record_variable), ':', name + "=" + value) ? "" : value;
 }
 
 std::vector<Setting> without_users_own(std::vector<Setting> settings) {
@@ -39,13 +40,13 @@ std::vector<Setting> as_revocable(std::vector<Setting> settings) {
   for (const auto& setting : settings) {
     record.append(record.empty() ? "" : ":").append(setting.name).append("=").append(setting.value);
   }
-  const auto earlier = pmi::from_environment(record_variable);
+  const auto earlier = os::from_environment(record_variable);
   for (std::string_view rest = earlier; !rest.empty();) {
-    auto entry = pmi::take_until(rest, ':');
-    const std::string name(pmi::take_until(entry, '='));
+    auto entry = os::take_until(rest, ':');
+    const std::string name(os::take_until(entry, '='));
     const bool is_set_again =
         std::any_of(settings.begin(), settings.end(), [&](const Setting& setting) { return setting.name == name; });
-    if (!is_set_again && !entry.empty() && pmi::from_environment(name) == entry) {
+    if (!is_set_again && !entry.empty() && os::from_environment(name) == entry) {
       settings.push_back({name, ""});
     }
   }
@@ -58,7 +59,7 @@ std::vector<Setting> as_revocable(std::vector<Setting> settings) {
 bool admits(std::string_view filter, std::string_view name) {
   std::string list(filter);
   std::transform(list.begin(), list.end(), list.begin(), [](unsigned char letter) { return std::tolower(letter); });
-  return list.empty() || (list.starts_with('^') ? !pmi::lists(list.substr(1), ',', name) : pmi::lists(list, ',', name));
+  return list.empty() || (list.starts_with('^') ? !os::lists(list.substr(1), ',', name) : os::lists(list, ',', name));
 }
 
 }  // namespace weft::cli

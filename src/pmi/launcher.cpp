@@ -9,7 +9,8 @@
 #include <string>
 #include <vector>
 
-#include "pmi/text.hpp"
+#include "os/environment.hpp"
+#include "os/parse.hpp"
 
 namespace weft::pmi {
 namespace {
@@ -20,18 +21,18 @@ bool is_set(const char* name) { return std::getenv(name) != nullptr; }
 
 // The variable outlives the socket when something between launcher and process closes descriptors.
 bool has_wire_server() {
-  const auto fd = number_from_environment("PMI_FD");
+  const auto fd = os::number_from_environment("PMI_FD");
   struct stat status {};
   return (fd && fstat(*fd, &status) == 0 && S_ISSOCK(status.st_mode)) || (is_set("PMI_PORT") && is_set("PMI_ID"));
 }
 
 // A batch script has SLURM_NTASKS too, but is one process and in no numbered step.
 int slurm_step_tasks() {
-  if (const auto tasks = number_from_environment("SLURM_STEP_NUM_TASKS")) {
+  if (const auto tasks = os::number_from_environment("SLURM_STEP_NUM_TASKS")) {
     return *tasks;
   }
-  const bool in_step = number_from_environment("SLURM_STEP_ID").value_or(-1) >= 0;
-  return in_step ? number_from_environment("SLURM_NTASKS").value_or(1) : 1;
+  const bool in_step = os::number_from_environment("SLURM_STEP_ID").value_or(-1) >= 0;
+  return in_step ? os::number_from_environment("SLURM_NTASKS").value_or(1) : 1;
 }
 
 // Launchers start their daemons with srun, so Slurm's variables count only when no inner launcher has left its own.
@@ -63,13 +64,13 @@ Kind detect_kind() {
 
 bool has_all_ranks_here(const Launcher& launcher) {
   if (launcher.kind == Kind::orte || launcher.kind == Kind::prrte) {
-    return launcher.size && number_from_environment("OMPI_COMM_WORLD_LOCAL_SIZE") == launcher.size;
+    return launcher.size && os::number_from_environment("OMPI_COMM_WORLD_LOCAL_SIZE") == launcher.size;
   }
   if (launcher.kind == Kind::hydra) {
-    return launcher.size && number_from_environment("MPI_LOCALNRANKS") == launcher.size;
+    return launcher.size && os::number_from_environment("MPI_LOCALNRANKS") == launcher.size;
   }
   if (launcher.kind == Kind::slurm_pmi2 || launcher.kind == Kind::slurm_pmix) {
-    return number_from_environment("SLURM_STEP_NUM_NODES") == 1;
+    return os::number_from_environment("SLURM_STEP_NUM_NODES") == 1;
   }
   return launcher.kind == Kind::none;
 }
@@ -79,18 +80,18 @@ bool has_all_ranks_here(const Launcher& launcher) {
 Launcher Launcher::detect() {
   Launcher launcher{.kind = detect_kind()};
   if (launcher.offers(Protocol::pmi1)) {
-    launcher.rank = number_from_environment(is_set("PMI_RANK") ? "PMI_RANK" : "PMI_ID").value_or(0);
-    launcher.size = number_from_environment("PMI_SIZE");
+    launcher.rank = os::number_from_environment(is_set("PMI_RANK") ? "PMI_RANK" : "PMI_ID").value_or(0);
+    launcher.size = os::number_from_environment("PMI_SIZE");
   } else if (launcher.offers(Protocol::pmix)) {
-    launcher.rank = number_from_environment("PMIX_RANK").value_or(0);
+    launcher.rank = os::number_from_environment("PMIX_RANK").value_or(0);
     launcher.size =
-        launcher.kind == Kind::slurm_pmix ? slurm_step_tasks() : number_from_environment("OMPI_COMM_WORLD_SIZE");
+        launcher.kind == Kind::slurm_pmix ? slurm_step_tasks() : os::number_from_environment("OMPI_COMM_WORLD_SIZE");
   } else if (launcher.kind == Kind::slurm_bare) {
-    launcher.rank = number_from_environment("SLURM_PROCID").value_or(0);
+    launcher.rank = os::number_from_environment("SLURM_PROCID").value_or(0);
     launcher.size = slurm_step_tasks();
   }
   launcher.is_on_one_node = has_all_ranks_here(launcher);
-  launcher.has_several_programs = number_from_environment("OMPI_NUM_APP_CTX") > 1;
+  launcher.has_several_programs = os::number_from_environment("OMPI_NUM_APP_CTX") > 1;
   return launcher;
 }
 
@@ -141,7 +142,7 @@ void hide_launcher() {
     std::string_view text = *entry;
     const auto matches = [text](const char* prefix) { return text.starts_with(prefix); };
     if (std::any_of(hidden.begin(), hidden.end(), matches) && std::none_of(kept.begin(), kept.end(), matches)) {
-      names.emplace_back(take_until(text, '='));
+      names.emplace_back(os::take_until(text, '='));
     }
   }
   names.emplace_back(bridge_variable);

@@ -7,9 +7,9 @@
 #include <cstdlib>
 #include <deque>
 
+#include "os/parse.hpp"
 #include "pmi/pmix_upcalls.hpp"
 #include "pmi/servers.hpp"
-#include "pmi/text.hpp"
 
 namespace weft::pmi {
 namespace {
@@ -127,7 +127,7 @@ Environment serve_pmix(Session& session) {
   }
   Environment environment;
   for (std::string_view rest = *lines; !rest.empty();) {
-    environment.emplace_back(take_until(rest, '\n'));
+    environment.emplace_back(os::take_until(rest, '\n'));
   }
   environment.insert(environment.end(), {"PMIX_RANK=" + std::to_string(session.place().rank), "PMIX_MCA_gds=hash"});
   return environment;

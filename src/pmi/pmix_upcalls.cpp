@@ -7,7 +7,7 @@
 #include <set>
 #include <span>
 
-#include "pmi/text.hpp"
+#include "os/parse.hpp"
 
 namespace weft::pmi {
 namespace {
@@ -81,8 +81,8 @@ void fence_and_keep_data() {
   for (const auto& packed : host->session.gather_nodes(pack_local_data())) {
     const std::lock_guard lock(host->mutex);
     for (std::string_view rest = packed; !rest.empty();) {
-      const auto rank = static_cast<pmix_rank_t>(to_number(take_until(rest, ' ')).value_or(0));
-      host->remote_data[rank] = from_hex(take_until(rest, '\n'));
+      const auto rank = static_cast<pmix_rank_t>(os::to_number(os::take_until(rest, ' ')).value_or(0));
+      host->remote_data[rank] = from_hex(os::take_until(rest, '\n'));
     }
   }
 }

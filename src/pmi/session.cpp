@@ -8,7 +8,7 @@
 #include <set>
 #include <thread>
 
-#include "pmi/text.hpp"
+#include "os/parse.hpp"
 
 namespace weft::pmi {
 namespace {
@@ -63,10 +63,10 @@ Session::Roll Session::call_roll(const Greeting& greeting) {
                      "\n" + greeting.from_each + "\n" + (place().rank == 0 ? greeting.from_first : std::string()));
   Roll roll;
   for (std::string_view answer : answers) {
-    roll.bus_addresses.emplace_back(take_until(answer, '\n'));
-    roll.node_keys.emplace_back(take_until(answer, '\n'));
-    roll.applications.push_back(to_number(take_until(answer, '\n')).value_or(0));
-    roll.greetings.emplace(take_until(answer, '\n'));
+    roll.bus_addresses.emplace_back(os::take_until(answer, '\n'));
+    roll.node_keys.emplace_back(os::take_until(answer, '\n'));
+    roll.applications.push_back(os::to_number(os::take_until(answer, '\n')).value_or(0));
+    roll.greetings.emplace(os::take_until(answer, '\n'));
     roll.first_greeting += answer;
   }
   return roll;
@@ -77,7 +77,7 @@ std::vector<std::string> Session::node_names() const {
   std::set<std::string> taken;
   for (int node = 0; node < nodes_.node_count(); ++node) {
     std::string_view key = roll_.node_keys.at(static_cast<size_t>(nodes_.ranks_on(node).front()));
-    const std::string host(take_until(key, ' '));
+    const std::string host(os::take_until(key, ' '));
     // libpmix takes names that agree up to the first dot for one host.
     const bool fresh = taken.insert(host.substr(0, host.find('.'))).second;
     names.push_back(fresh ? host : "node" + std::to_string(node) + "-" + host);

@@ -3,8 +3,8 @@
 #include <algorithm>
 #include <charconv>
 
+#include "os/parse.hpp"
 #include "pmi/error.hpp"
-#include "pmi/text.hpp"
 
 namespace weft::pmi {
 namespace {
@@ -29,9 +29,9 @@ Message with_command(Message message, std::string_view text) {
 Message parse_pmi1(const std::string_view text, char separator) {
   Message message;
   for (auto rest = text; !rest.empty();) {
-    auto word = take_until(rest, rest.starts_with("value=") ? '\n' : separator);
+    auto word = os::take_until(rest, rest.starts_with("value=") ? '\n' : separator);
     if (word.find('=') != std::string_view::npos) {
-      const auto key = take_until(word, '=');
+      const auto key = os::take_until(word, '=');
       message.fields.emplace_back(key, word);
     } else if (!word.empty() && message.fields.size() > 1) {
       // Error messages come as plain sentences.
@@ -44,17 +44,17 @@ Message parse_pmi1(const std::string_view text, char separator) {
 Message parse_pmi2(const std::string_view text) {
   Message message;
   for (auto rest = text; !rest.empty();) {
-    const auto key = take_until(rest, '=');
+    const auto key = os::take_until(rest, '=');
     if (key.find(';') != std::string_view::npos || rest.find(';') == std::string_view::npos) {
       malformed("with a broken field", text);
     }
-    std::string value(take_until(rest, ';'));
+    std::string value(os::take_until(rest, ';'));
     while (rest.starts_with(';')) {
       rest.remove_prefix(1);
       if (rest.find(';') == std::string_view::npos) {
         malformed("with an unended value", text);
       }
-      value.append(";").append(take_until(rest, ';'));
+      value.append(";").append(os::take_until(rest, ';'));
     }
     message.fields.emplace_back(key, std::move(value));
   }
@@ -83,7 +83,7 @@ std::optional<Message> take_pmi2(std::string& input) {
   // Hydra 5 pads the length on the left, and libpmi2 on the right.
   auto digits = input.substr(0, length_bytes);
   std::erase(digits, ' ');
-  const int length = to_number(digits).value_or(-1);
+  const int length = os::to_number(digits).value_or(-1);
   if (length < 0) {
     malformed("without a length", input);
   }
@@ -134,7 +134,7 @@ std::string Message::text(std::string_view key) const {
 }
 
 int Message::number(std::string_view key) const {
-  const auto value = to_number(text(key));
+  const auto value = os::to_number(text(key));
   if (!value) {
     malformed("whose " + std::string(key) + " is no number", command);
   }

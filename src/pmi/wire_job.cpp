@@ -8,9 +8,10 @@
 #include <algorithm>
 #include <cstdlib>
 
+#include "os/environment.hpp"
+#include "os/parse.hpp"
 #include "pmi/connection.hpp"
 #include "pmi/job.hpp"
-#include "pmi/text.hpp"
 
 namespace weft::pmi {
 namespace {
@@ -20,7 +21,7 @@ constexpr size_t chunk_bytes = 320;
 
 os::Descriptor dial(const std::string_view address) {
   auto port = address;
-  const std::string host(take_until(port, ':'));
+  const std::string host(os::take_until(port, ':'));
   const addrinfo hints{.ai_socktype = SOCK_STREAM};
   addrinfo* found = nullptr;
   if (getaddrinfo(host.c_str(), std::string(port).c_str(), &hints, &found) == 0) {
@@ -36,11 +37,11 @@ os::Descriptor dial(const std::string_view address) {
 }
 
 os::Descriptor launcher_socket() {
-  if (const auto fd = number_from_environment("PMI_FD")) {
+  if (const auto fd = os::number_from_environment("PMI_FD")) {
     fcntl(*fd, F_SETFD, FD_CLOEXEC);
     return os::Descriptor(*fd);
   }
-  return dial(from_environment("PMI_PORT"));
+  return dial(os::from_environment("PMI_PORT"));
 }
 
 // Hydra 4 leaves rc out of some good replies.
@@ -49,9 +50,9 @@ bool succeeded(const Message& reply) { return reply.find("rc").value_or("0") == 
 class WireJob final : public Job {
  public:
   WireJob() {
-    place_.rank = number_from_environment("PMI_RANK").value_or(-1);
-    place_.size = number_from_environment("PMI_SIZE").value_or(-1);
-    if (!number_from_environment("PMI_FD")) {
+    place_.rank = os::number_from_environment("PMI_RANK").value_or(-1);
+    place_.size = os::number_from_environment("PMI_SIZE").value_or(-1);
+    if (!os::number_from_environment("PMI_FD")) {
       introduce_by_id();
     }
     const auto reply = ask({"init", {{"pmi_version", "1"}, {"pmi_subversion", "1"}}});
@@ -121,7 +122,7 @@ class WireJob final : public Job {
   }
 
   void introduce_by_id() {
-    demand({"initack", {{"pmiid", std::to_string(number_from_environment("PMI_ID").value_or(0))}}});
+    demand({"initack", {{"pmiid", std::to_string(os::number_from_environment("PMI_ID").value_or(0))}}});
     place_.size = next_reply().number("size");
     place_.rank = next_reply().number("rank");
     next_reply();  // The debug level.
@@ -160,7 +161,7 @@ class WireJob final : public Job {
       missing_contribution(owner);
     }
     // Hydra 5 puts another field after the value.
-    return from_hex(take_until(value, ' ').substr(1));
+    return from_hex(os::take_until(value, ' ').substr(1));
   }
 
   Connection server_{launcher_socket(), Wire::pmi1};

@@ -7,9 +7,9 @@
 #include <memory>
 #include <system_error>
 
+#include "os/parse.hpp"
 #include "pmi/connection.hpp"
 #include "pmi/servers.hpp"
-#include "pmi/text.hpp"
 
 namespace weft::pmi {
 namespace {
@@ -24,7 +24,7 @@ class WireServer {
     while (const auto request = client_.receive()) {
       if (request->command == "abort") {
         // PMI-2 has no exit code.
-        session_.abort(to_number(request->find("exitcode").value_or("")).value_or(EXIT_FAILURE),
+        session_.abort(os::to_number(request->find("exitcode").value_or("")).value_or(EXIT_FAILURE),
                        std::string(request->find("msg").value_or("the program called abort")));
       }
       if (client_.wire() == Wire::pmi1) {
@@ -96,7 +96,7 @@ class WireServer {
     refuse(request.command);
     // The replies to spawn, publish_name and their like are spawn_result, publish_result and so on.
     std::string_view command = request.command;
-    client_.send({std::string(take_until(command, '_')) + "_result", {{"rc", "-1"}, {"msg", "not_bridged"}}});
+    client_.send({std::string(os::take_until(command, '_')) + "_result", {{"rc", "-1"}, {"msg", "not_bridged"}}});
   }
 
   void refuse(const std::string& command) const {

@@ -15,7 +15,7 @@
 #include "cli/message.hpp"
 #include "cli/settings.hpp"
 #include "cli/system_call.hpp"
-#include "pmi/text.hpp"
+#include "os/environment.hpp"
 
 namespace weft::cli::bench {
 namespace {
@@ -24,7 +24,7 @@ namespace {
 void prepare_libfabric() {
   ::unsetenv("FI_PROVIDER");
   unset_job_settings();
-  auto folders = pmi::from_environment("FI_PROVIDER_PATH");
+  auto folders = os::from_environment("FI_PROVIDER_PATH");
   // A leading @ is an option of the whole list.
   folders.insert(folders.starts_with('@') ? 1 : 0, provider_library().parent_path().string() + ":");
   ::setenv("FI_PROVIDER_PATH", folders.c_str(), 1);

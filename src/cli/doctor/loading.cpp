@@ -11,7 +11,7 @@
 #include "cli/installation.hpp"
 #include "cli/libfabric.hpp"
 #include "cli/settings.hpp"
-#include "pmi/text.hpp"
+#include "os/parse.hpp"
 
 namespace weft::cli::doctor {
 namespace {
@@ -33,7 +33,7 @@ void check_settings(Survey& survey, const std::vector<std::string>& known) {
   std::vector<std::string> unknown;
   for (char** entry = environ; *entry != nullptr; ++entry) {
     std::string_view value = *entry;
-    const std::string name(pmi::take_until(value, '='));
+    const std::string name(os::take_until(value, '='));
     if (std::find(known.begin(), known.end(), name) != known.end()) {
       survey.settings[name] = name == "FI_WEFT_KEY" ? "(hidden)" : value;
     } else if (name.starts_with("FI_WEFT_")) {
@@ -106,7 +106,7 @@ std::string last_logged(int log, std::string_view mark) {
   }
   std::string_view last;
   for (std::string_view rest = tail; !rest.empty();) {
-    const auto line = pmi::take_until(rest, '\n');
+    const auto line = os::take_until(rest, '\n');
     if (const size_t at = line.find(mark); at != std::string_view::npos && !line.empty()) {
       last = line.substr(at + mark.size());
     }

@@ -11,8 +11,9 @@
 #include "cli/exec/supervisor.hpp"
 #include "cli/installation.hpp"
 #include "cli/message.hpp"
+#include "os/environment.hpp"
+#include "os/parse.hpp"
 #include "pmi/servers.hpp"
-#include "pmi/text.hpp"
 
 namespace weft::cli::exec {
 namespace {
@@ -40,15 +41,15 @@ Bridge through_second_bridge(const Bridge& bridge) {
 // On every node but its own, prterun puts its library folder in LD_LIBRARY_PATH for the sake of its daemon, and the
 // ranks there inherit it. A program built for another Open MPI would then be half one version and half the other.
 void undo_daemon_library_path(const std::string& first_ranks_path) {
-  const auto path = pmi::from_environment("LD_LIBRARY_PATH");
+  const auto path = os::from_environment("LD_LIBRARY_PATH");
   std::string_view rest = path;
-  const auto added = pmi::take_until(rest, ':');
+  const auto added = os::take_until(rest, ':');
   // It sets the variable of macOS alike, which tells its entry from a user's.
-  if (pmi::lists(pmi::from_environment("DYLD_LIBRARY_PATH"), ':', added) && !added.empty() &&
-      !pmi::lists(first_ranks_path, ':', added)) {
+  if (os::lists(os::from_environment("DYLD_LIBRARY_PATH"), ':', added) && !added.empty() &&
+      !os::lists(first_ranks_path, ':', added)) {
     // It is there a second time where PMIx shares the prefix.
     while (rest.substr(0, rest.find(':')) == added) {
-      pmi::take_until(rest, ':');
+      os::take_until(rest, ':');
     }
     setenv("LD_LIBRARY_PATH", std::string(rest).c_str(), 1);
   }
@@ -110,7 +111,7 @@ class RunningBridge {
     pmi::hide_launcher();
     auto meeting = std::async(std::launch::async, [this] {
       session_.emplace(*job_, pmi::Session::Hooks{.say = say, .on_init = [this] { check_library(); }},
-                       pmi::Session::Greeting{bridge_.hazards.encode(), pmi::from_environment("LD_LIBRARY_PATH")});
+                       pmi::Session::Greeting{bridge_.hazards.encode(), os::from_environment("LD_LIBRARY_PATH")});
     });
     if (const auto limit = start_limit(job_->size()); !completes(meeting, limit)) {
       give_up(

@@ -8,7 +8,7 @@
 #include <fstream>
 
 #include "cli/settings.hpp"
-#include "pmi/text.hpp"
+#include "os/environment.hpp"
 
 namespace weft::cli::exec {
 namespace {
@@ -22,7 +22,7 @@ bool is_hidden_from(const fs::path& library, const fs::path& process) {
   if (!fs::exists(root / ".", ignored)) {
     return false;
   }
-  for (const auto& folder : provider_path_entries(pmi::from_environment("FI_PROVIDER_PATH"))) {
+  for (const auto& folder : provider_path_entries(os::from_environment("FI_PROVIDER_PATH"))) {
     if (fs::exists(fs::symlink_status(root / fs::path(folder).relative_path() / library.filename(), ignored))) {
       return false;
     }
@@ -38,7 +38,7 @@ bool is_container_runtime(const fs::path& program) {
 }
 
 void search_image_folders() {
-  auto path = pmi::from_environment("FI_PROVIDER_PATH");
+  auto path = os::from_environment("FI_PROVIDER_PATH");
   for (const char* prefix : {"/usr/local", "/usr"}) {
     for (const char* libraries : {"lib/" WEFT_LIBRARY_ARCHITECTURE, "lib64", "lib"}) {
       path += fmt::format(":{}/{}/libfabric", prefix, libraries);

@@ -11,7 +11,7 @@
 
 #include "cli/message.hpp"
 #include "cli/system_call.hpp"
-#include "pmi/text.hpp"
+#include "os/environment.hpp"
 
 namespace weft::cli::exec {
 namespace {
@@ -22,14 +22,14 @@ constexpr const char* signaller_variable = "WEFT_GROUP_SIGNALLER";
 // The launchers known here signal a rank's whole process group or step, so what they send has reached the program
 // already. Returns the pid of the launcher's daemon, or -1 if that is not what started this process.
 pid_t find_group_signaller(const pmi::Launcher& launcher) {
-  if (const auto inherited = pmi::number_from_environment(signaller_variable)) {
+  if (const auto inherited = os::number_from_environment(signaller_variable)) {
     unsetenv(signaller_variable);
     return *inherited;
   }
   using enum pmi::Launcher::Kind;
   const bool leads_group =
       (launcher.kind == hydra || launcher.kind == orte || launcher.kind == prrte) && getpgrp() == getpid();
-  return leads_group || pmi::number_from_environment("SLURM_TASK_PID") == getpid() ? getppid() : -1;
+  return leads_group || os::number_from_environment("SLURM_TASK_PID") == getpid() ? getppid() : -1;
 }
 
 sigset_t all_signals() {

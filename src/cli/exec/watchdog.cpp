@@ -12,14 +12,14 @@
 
 #include "cli/exec/supervisor.hpp"
 #include "cli/message.hpp"
-#include "pmi/text.hpp"
+#include "os/environment.hpp"
 
 namespace weft::cli::exec {
 namespace {
 
 // Slurm hangs up on a PMI-1 or PMI-2 client that finalizes.
 bool has_finalized_by_wire() {
-  pollfd server{.fd = pmi::number_from_environment("PMI_FD").value_or(-1), .events = POLLRDHUP};
+  pollfd server{.fd = os::number_from_environment("PMI_FD").value_or(-1), .events = POLLRDHUP};
   return poll(&server, 1, 100) > 0;
 }
 
@@ -34,7 +34,7 @@ bool is_terminated_within(std::chrono::milliseconds limit) {
 
 // SIGTERM, unlike SIGKILL, lets each rank that has already failed keep its own status.
 bool terminate_step() {
-  const auto step = pmi::from_environment("SLURM_JOB_ID") + "." + pmi::from_environment("SLURM_STEP_ID");
+  const auto step = os::from_environment("SLURM_JOB_ID") + "." + os::from_environment("SLURM_STEP_ID");
   std::array<const char*, 4> words = {"scancel", "--signal=TERM", step.c_str(), nullptr};
   pid_t child = 0;
   int status = 0;

@@ -7,7 +7,7 @@
 #include <climits>
 
 #include "cli/message.hpp"
-#include "pmi/text.hpp"
+#include "os/parse.hpp"
 
 namespace weft::cli::inspect {
 namespace {
@@ -18,8 +18,8 @@ constexpr uint64_t mpi_tag_mask = (uint64_t{1} << 28) - 1;
 Record parse_fields(std::string_view line) {
   Record record;
   while (!line.empty()) {
-    auto value = pmi::take_until(line, ' ');
-    const auto key = pmi::take_until(value, '=');
+    auto value = os::take_until(line, ' ');
+    const auto key = os::take_until(value, '=');
     record.fields.emplace(key, printable(value));
   }
   return record;
@@ -71,8 +71,8 @@ uint64_t Record::number(const std::string& key) const {
 Snapshot Snapshot::parse(std::string_view text) {
   Snapshot snapshot;
   while (!text.empty() && !snapshot.complete) {
-    auto line = pmi::take_until(text, '\n');
-    const auto kind = pmi::take_until(line, ' ');
+    auto line = os::take_until(text, '\n');
+    const auto kind = os::take_until(line, ' ');
     if (kind == "end") {
       snapshot.complete = true;
     } else if (kind == "process") {

@@ -2,12 +2,11 @@
 
 #include <algorithm>
 #include <charconv>
-#include <cstdlib>
 #include <optional>
-#include <string>
 #include <string_view>
 
-namespace weft::pmi {
+/// Takes text apart, the same way in every locale.
+namespace weft::os {
 
 /// The decimal number that is the whole of `text`.
 inline std::optional<int> to_number(std::string_view text) {
@@ -17,14 +16,6 @@ inline std::optional<int> to_number(std::string_view text) {
   return error == std::errc() && stop == end ? std::optional(number) : std::nullopt;
 }
 
-/// Empty if the variable is not set.
-inline std::string from_environment(const std::string& name) {
-  const char* const value = std::getenv(name.c_str());
-  return value != nullptr ? value : "";
-}
-
-inline std::optional<int> number_from_environment(const std::string& name) { return to_number(from_environment(name)); }
-
 /// Removes the text up to the first `separator`, and the separator, and returns that text.
 inline std::string_view take_until(std::string_view& text, char separator) {
   const auto head = text.substr(0, text.find(separator));
@@ -32,6 +23,7 @@ inline std::string_view take_until(std::string_view& text, char separator) {
   return head;
 }
 
+/// Whether `item` is one of the pieces of `list`.
 inline bool lists(std::string_view list, char separator, std::string_view item) {
   while (!list.empty()) {
     if (take_until(list, separator) == item) {
@@ -41,4 +33,4 @@ inline bool lists(std::string_view list, char separator, std::string_view item) 
   return false;
 }
 
-}  // namespace weft::pmi
+}  // namespace weft::os

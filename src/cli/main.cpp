@@ -1,11 +1,12 @@
 // The command line of every verb. CLI11 is slow to compile, so no other file includes it.
 
+#include <fmt/core.h>
+
 #include <CLI/CLI.hpp>
 #include <algorithm>
 #include <climits>
 #include <cmath>
 #include <cstdio>
-#include <cstdlib>
 #include <exception>
 #include <functional>
 #include <memory>
@@ -16,6 +17,8 @@
 #include "cli/exec/exec.hpp"
 #include "cli/inspect/inspect.hpp"
 #include "cli/message.hpp"
+#include "os/parse.hpp"
+#include "os/quantity.hpp"
 
 namespace weft::cli {
 namespace {
@@ -35,28 +38,29 @@ std::pair<CLI::App*, Options*> add_verb(CLI::App& app, Action& action, const cha
   return {verb, options.get()};
 }
 
-CLI::Validator as_seconds() {
-  return CLI::AsNumberWithUnit(std::map<std::string, double>{{"ms", 0.001}, {"s", 1}}).description("");
+/// The value of an option, or a refusal that says which part of it is wrong.
+double value_of(const os::Quantity& quantity, const std::string& text, const char* example, const char* units) {
+  if (quantity.fault == os::Quantity::Fault::no_number) {
+    throw CLI::ValidationError('"' + text + "\" does not start with a number: give " + example);
+  }
+  if (quantity.fault == os::Quantity::Fault::unknown_unit) {
+    throw CLI::ValidationError('"' + text + "\" has an unknown unit: give " + units);
+  }
+  return quantity.value;
 }
 
-/// A size in bytes. CLI11 knows the units, but takes no fraction before one. The plan checks the range.
+/// A time in seconds, whose range the verb checks. A bare s or ms is one of that unit.
+std::string to_seconds(const std::string& time) {
+  const os::Quantity seconds = os::parse_seconds(os::is_one_of(os::trim(time), {"s", "ms"}) ? "1" + time : time);
+  return fmt::format("{}", value_of(seconds, time, "a time such as 2, 0.5s or 50ms", "s or ms"));
+}
+
+/// A size in bytes, whose range the plan checks.
 std::string to_bytes(const std::string& size) {
-  const auto refusal = [&](const std::string& cause) { return CLI::ValidationError('"' + size + "\" " + cause); };
-  char* unit = nullptr;
-  const double number = std::strtod(size.c_str(), &unit);
-  if (unit == size.c_str() || std::isnan(number)) {
-    throw refusal("does not start with a number: give a size such as 8, 1.5K or 1MiB");
-  }
-  auto unit_bytes = std::string("1 ").append(unit);
-  const CLI::AsSizeValue with_unit(false);
-  try {
-    with_unit(unit_bytes);
-  } catch (const CLI::ValidationError&) {
-    throw refusal("has an unknown unit: give B, K, M or G, also as KB or KiB");
-  }
-  const double bytes = number * std::stod(unit_bytes);
-  if (bytes == number && bytes != std::round(bytes)) {
-    throw refusal("is not a whole number of bytes: is its unit missing?");
+  const os::Quantity quantity = os::parse_bytes(size);
+  const double bytes = value_of(quantity, size, "a size such as 8, 1.5K or 1MiB", "B, K, M or G, also as KB or KiB");
+  if (quantity.factor == 1 && bytes != std::round(bytes)) {
+    throw CLI::ValidationError('"' + size + "\" is not a whole number of bytes: is its unit missing?");
   }
   return std::to_string(std::llround(std::clamp(bytes, 0.0, static_cast<double>(bench::max_size + 1))));
 }
@@ -139,10 +143,10 @@ void add_bench(CLI::App& app, Action& action) {
   verb->add_option("--rounds", options->rounds, "Runs of each provider (5)")
       ->check(CLI::Range(1, 1000).description(""));
   verb->add_option("--duration", options->duration_seconds, "Timed length of a run, in s or ms (50ms)")
-      ->transform(as_seconds())
+      ->transform(to_seconds)
       ->type_name("TIME");
   verb->add_option("--timeout", options->timeout_seconds, "Further time until a run counts as hung (10s)")
-      ->transform(as_seconds())
+      ->transform(to_seconds)
       ->type_name("TIME");
   verb->add_option("--cpus", options->cpus, "The CPU of each side, such as 2,6")->delimiter(',');
   verb->add_flag("--json", options->json, "Print JSON in place of the table");
@@ -161,7 +165,7 @@ void add_bench(CLI::App& app, Action& action) {
 
 void add_diagnosis_options(CLI::App& verb, double& timeout_seconds, const char* timeout_help, bool& json) {
   verb.add_option("--timeout", timeout_seconds, timeout_help)
-      ->transform(as_seconds())
+      ->transform(to_seconds)
       ->check(CLI::Range(0.1, 3600.0).description(""))
       ->type_name("TIME");
   verb.add_flag("--json", json, "Print JSON in place of text");

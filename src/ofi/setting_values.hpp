@@ -14,9 +14,9 @@ namespace weft::ofi {
 /// `word` is in lower case. This one does not throw.
 bool is_word(std::string_view text, std::string_view word);
 bool parse_switch(std::string_view text);
-/// 65536, 64K, 64KB, 64KiB or 1.5G. Every unit is a power of 1024.
+/// As os::parse_bytes, up to 1 TiB.
 size_t parse_size(std::string_view text);
-/// Seconds, unless followed by ms, s, m or h.
+/// As os::parse_seconds, up to a year.
 os::Duration parse_duration(std::string_view text);
 link::kernel::PortRange parse_port_range(std::string_view text);
 /// Words between commas or blanks.

@@ -10,6 +10,7 @@ add_library(weft_os STATIC
   named_memory.cpp
   polling.cpp
   process.cpp
+  quantity.cpp
   shared_memory.cpp
   signals.cpp
   socket.cpp

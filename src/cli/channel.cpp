@@ -20,7 +20,18 @@ bool receive_exactly(int fd, void* bytes, size_t length) {
   return length == 0 || ::recv(fd, bytes, length, MSG_WAITALL) == static_cast<ssize_t>(length);
 }
 
+/// No time at all means no limit.
+void limit_wait(int fd, int option, timeval patience) {
+  checked(::setsockopt(fd, SOL_SOCKET, option, &patience, sizeof patience), "setsockopt");
+}
+
 }  // namespace
+
+Channel::Channel(os::Socket socket) : socket_(std::move(socket).release_blocking()) {
+  for (const int option : {SO_SNDTIMEO, SO_RCVTIMEO}) {
+    limit_wait(fd(), option, {.tv_sec = 5});
+  }
+}
 
 std::pair<Channel, Channel> Channel::pair() {
   std::array<int, 2> ends{};
@@ -44,5 +55,7 @@ std::optional<Channel::Message> Channel::receive() {
   }
   return message;
 }
+
+void Channel::wait_without_limit() { limit_wait(fd(), SO_RCVTIMEO, {}); }
 
 }  // namespace weft::cli

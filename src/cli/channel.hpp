@@ -10,6 +10,7 @@
 #include <utility>
 
 #include "os/descriptor.hpp"
+#include "os/socket.hpp"
 
 namespace weft::cli {
 
@@ -25,12 +26,16 @@ class Channel {
   };
 
   explicit Channel(os::Descriptor socket) : socket_(std::move(socket)) {}
+  /// Over TCP, a send or a receive gives up after a few seconds.
+  explicit Channel(os::Socket socket);
   static std::pair<Channel, Channel> pair();
 
   /// A lost message shows as the end of the stream at the next receive.
   void send(Kind kind, std::string_view body);
   /// Empty at the end of the stream, or if what arrives is not a message.
   std::optional<Message> receive();
+  /// Lets each later receive wait as long as it must.
+  void wait_without_limit();
   int fd() const { return socket_.get(); }
 
  private:

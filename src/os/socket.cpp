@@ -63,9 +63,9 @@ Socket Socket::open(int family) {
 
 void Socket::set(int level, int option, int value) const { setsockopt(get(), level, option, &value, sizeof value); }
 
-Socket Socket::listen_tcp(const SocketAddress& address, bool known) {
+Socket Socket::listen_tcp(const SocketAddress& address, bool known, Wildcard wildcard) {
   SocketAddress bound = address;
-  bound.ip.v6 |= address.ip.is_any();
+  bound.ip.v6 |= address.ip.is_any() && wildcard == Wildcard::both_families;
   Socket result;
   try {
     result = open(bound.ip.v6 ? AF_INET6 : AF_INET);
@@ -202,6 +202,12 @@ Io Socket::write(std::span<const std::byte> bytes, std::span<const int> passed) 
   return outcome(sendmsg(get(), &message, MSG_NOSIGNAL));
 }
 
+int Socket::take_error() const {
+  int error = 0;
+  socklen_t size = sizeof error;
+  return getsockopt(get(), SOL_SOCKET, SO_ERROR, &error, &size) == 0 ? error : errno;
+}
+
 Health Socket::health() const {
   tcp_info info{};
   socklen_t size = sizeof info;
@@ -227,5 +233,13 @@ Neighbour Socket::neighbour() const {
 SocketAddress Socket::local_address() const { return address_from(get(), getsockname); }
 
 SocketAddress Socket::remote_address() const { return address_from(get(), getpeername); }
+
+Descriptor Socket::release_blocking() && {
+  int is_nonblocking = 0;
+  if (ioctl(get(), FIONBIO, &is_nonblocking) != 0) {
+    throw_errno("make a socket block");
+  }
+  return std::move(descriptor_);
+}
 
 }  // namespace weft::os

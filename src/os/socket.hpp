@@ -46,11 +46,15 @@ struct Neighbour {
 /// A stream socket that never blocks, never raises SIGPIPE and does not survive exec. Calls that make one throw.
 class Socket {
  public:
+  /// Whether 0.0.0.0 stands for the addresses of IPv6 too.
+  enum class Wildcard { both_families, as_given };
+
   Socket() = default;
 
   /// Listens on one address, or on all of both families for a wildcard. Empty if the port is taken. An address that is
   /// `known` to be this node's may still be undergoing IPv6's check for duplicates.
-  static Socket listen_tcp(const SocketAddress& address, bool known = false);
+  static Socket listen_tcp(const SocketAddress& address, bool known = false,
+                           Wildcard wildcard = Wildcard::both_families);
   /// Listens on a name in the abstract Unix namespace.
   static Socket listen_local(std::string_view name);
   /// Starts to connect. A refusal may be thrown here or come from the first read.
@@ -70,10 +74,15 @@ class Socket {
   Io read(std::span<std::byte> bytes, std::vector<Descriptor>& passed) const;
   Io write(std::span<const std::byte> bytes, std::span<const int> passed) const;
 
+  /// The errno that ended the connection, or the attempt to make it, or 0. Asking clears it.
+  int take_error() const;
   Health health() const;
   Neighbour neighbour() const;
   SocketAddress local_address() const;
   SocketAddress remote_address() const;
+
+  /// Gives up the descriptor, on which calls block from now on.
+  Descriptor release_blocking() &&;
 
   int get() const { return descriptor_.get(); }
   explicit operator bool() const { return static_cast<bool>(descriptor_); }

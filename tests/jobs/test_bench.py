@@ -142,6 +142,28 @@ def test_two_hosts():
     assert {(one.process[:2], one.peers[0][:2]) for one in result.reports} == {("n1", "n2"), ("n2", "n1")}
 
 
+@pytest.mark.parametrize(
+    ("options", "complaint"),
+    [
+        ("--connect n2:4000", "cannot reach n2:4000: Connection refused; is `weft bench --listen` running there?"),
+        ("--listen n2:4000", "cannot listen on n2:4000: Cannot assign requested address"),
+    ],
+)
+def test_a_host_that_will_not_do_is_named_with_the_cause(options, complaint):
+    result = run([WEFT, "bench", *options.split()], nodes=2, check=False)
+    assert result.returncode == 1 and complaint in result.stderr, result
+
+
+@pytest.mark.parametrize(("own", "other"), [("0.0.0.0", "127.0.0.1"), ("[::1]", "[::1]")])
+def test_a_listener_keeps_to_the_family_that_it_is_given(own, other):
+    require_namespaces()
+    script = f'"$0" bench --listen "{own}:4000" & "$0" "$@" && wait $!'
+    options = ["--connect", f"{other}:4000", "--provider", "weft", "--path", "network", "--workload", "latency"]
+    result, report = bench(*BRIEF, *options, before=["sh", "-c", script])
+    assert f"on {own}:4000" in result.stderr, result
+    assert statuses(report["cells"][0]) == {"weft": "ok", "socket": "ok"}
+
+
 def test_a_user_who_is_not_root_gets_a_veth_pair():
     require_namespaces()
     become = ["setpriv", "--reuid=65534", "--regid=65534", "--clear-groups"]

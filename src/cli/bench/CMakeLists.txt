@@ -5,6 +5,7 @@ add_library(weft_bench STATIC
   confinement.cpp
   endpoint.cpp
   fabric_exercise.cpp
+  host_port.cpp
   json.cpp
   messages.cpp
   one_sided.cpp
@@ -14,7 +15,6 @@ add_library(weft_bench STATIC
   remote.cpp
   results.cpp
   table.cpp
-  tcp.cpp
   team.cpp
   testbed.cpp
   veth.cpp)

@@ -1,12 +1,12 @@
 // What the machine can do between nodes, with no library in the way.
 
 #include <sched.h>
-#include <sys/socket.h>
+
+#include <system_error>
 
 #include "cli/bench/exercise.hpp"
+#include "cli/bench/host_port.hpp"
 #include "cli/bench/payload.hpp"
-#include "cli/bench/tcp.hpp"
-#include "cli/system_call.hpp"
 
 namespace weft::cli::bench {
 namespace {
@@ -23,11 +23,11 @@ class BareSocket final : public BareExercise {
         buffer_(batched_ ? size_ * window_ : size_, 1) {
     if (team_.leads()) {
       const auto address = team_.share({}).at(1);
-      socket_ = dial(Address::parse(address, 0));
+      socket_ = HostPort::parse(address, 0).dial();
     } else {
-      const auto listener = listen_on({seat.source, 0});
-      team_.share(Address::local_of(listener).text());
-      socket_ = accept_from(listener);
+      const auto listener = HostPort{seat.source, 0}.listen();
+      team_.share(HostPort::of(listener.local_address()).text());
+      socket_ = await_caller(listener);
     }
   }
 
@@ -65,23 +65,25 @@ class BareSocket final : public BareExercise {
   static constexpr size_t max_batched_bytes = 16 << 10;
 
   void send(size_t length) const {
-    transfer(length,
-             [&](std::byte* at, size_t left) { return ::send(socket_.get(), at, left, MSG_DONTWAIT | MSG_NOSIGNAL); });
+    transfer(length, [&](const iovec& part) { return socket_.write({&part, 1}); });
   }
 
   void receive(size_t length) const {
-    transfer(length, [&](std::byte* at, size_t left) { return ::recv(socket_.get(), at, left, MSG_DONTWAIT); });
+    transfer(length, [&](const iovec& part) { return socket_.read({&part, 1}); });
   }
 
   template <typename Call>
   void transfer(size_t length, Call call) const {
     for (size_t done = 0; done < length;) {
-      const auto moved = call(buffer_[0] + done, length - done);
-      if (moved == 0) {
+      const os::Io io = call(iovec{buffer_[0] + done, length - done});
+      if (io.error == os::Io::end_of_stream) {
         throw Failure(Status::failed, "the other side closed the socket");
       }
-      if (moved > 0 || errno != EAGAIN) {
-        done += static_cast<size_t>(checked(moved, "bare socket"));
+      if (io.broken()) {
+        throw std::system_error(io.error, std::generic_category(), "bare socket");
+      }
+      if (io.error == 0) {
+        done += io.bytes;
       } else if (seat_.crowded) {
         ::sched_yield();
       }
@@ -93,7 +95,7 @@ class BareSocket final : public BareExercise {
   const size_t window_;
   const bool batched_;
   const Slots buffer_;
-  os::Descriptor socket_;
+  os::Socket socket_;
 };
 
 }  // namespace

@@ -39,10 +39,10 @@ std::string greeting() {
 }
 
 /// Lets the listener be started a moment after the dialling side.
-os::Descriptor dial_patiently(const Address& address) {
+os::Socket dial_patiently(const HostPort& address) {
   for (const auto start = Clock::now();; std::this_thread::sleep_for(std::chrono::milliseconds(50))) {
     try {
-      return dial(address);
+      return address.dial();
     } catch (const std::system_error& error) {
       if (error.code() != std::errc::connection_refused || seconds_since(start) > 3) {
         throw std::runtime_error(fmt::format("{}; is `weft bench --listen` running there?", error.what()));
@@ -57,12 +57,12 @@ struct Session {
   std::string source;
 };
 
-Session await_session(const os::Descriptor& listener) {
+Session await_session(const os::Socket& listener) {
   while (true) {
-    auto socket = accept_from(listener);
+    auto socket = await_caller(listener);
     try {
-      auto peer = Address::peer_of(socket).host;
-      auto source = Address::local_of(socket).host;
+      auto peer = HostPort::of(socket.remote_address()).host;
+      auto source = HostPort::of(socket.local_address()).host;
       Session session{Channel(std::move(socket)), std::move(peer), std::move(source)};
       const auto message = session.channel.receive();
       if (message && message->kind == Channel::Kind::greeting) {
@@ -82,7 +82,7 @@ Session await_session(const os::Descriptor& listener) {
 struct Guest {
   Guest(Channel connection, const Order& order, const std::string& source, std::span<const int> cpus)
       : channel(std::move(connection)), process([&] {
-          wait_without_limit(channel.fd());
+          channel.wait_without_limit();
           report(channel, [&] { return play(order.trial, order.rank, channel, source, cpus); });
         }) {}
 
@@ -90,9 +90,9 @@ struct Guest {
   Child process;
 };
 
-void admit(std::list<Guest>& guests, os::Descriptor socket, const Session& session, std::span<const int> cpus) {
+void admit(std::list<Guest>& guests, os::Socket socket, const Session& session, std::span<const int> cpus) {
   try {
-    if (Address::peer_of(socket).host != session.peer) {
+    if (HostPort::of(socket.remote_address()).host != session.peer) {
       return;
     }
     Channel channel(std::move(socket));
@@ -111,8 +111,8 @@ void admit(std::list<Guest>& guests, os::Descriptor socket, const Session& sessi
 }  // namespace
 
 void serve(const std::string& address, std::span<const int> cpus) {
-  const auto listener = listen_on(Address::parse(address, default_port));
-  say(fmt::format("waiting for `weft bench --connect` on {}", Address::local_of(listener).text()));
+  const auto listener = HostPort::parse(address, default_port).listen();
+  say(fmt::format("waiting for `weft bench --connect` on {}", HostPort::of(listener.local_address()).text()));
   const auto session = await_session(listener);
   say(fmt::format("measuring with {}", session.peer));
 
@@ -136,16 +136,18 @@ void serve(const std::string& address, std::span<const int> cpus) {
       guest = events[0].revents != 0 || events[1].revents != 0 ? guests.erase(guest) : std::next(guest);
     }
     if (watched[1].revents != 0) {
-      admit(guests, accept_from(listener), session, cpus);
+      admit(guests, await_caller(listener), session, cpus);
     }
   }
 }
 
 RemoteHost::RemoteHost(const std::string& address)
-    : RemoteHost(dial_patiently(Address::parse(address, default_port))) {}
+    : RemoteHost(dial_patiently(HostPort::parse(address, default_port))) {}
 
-RemoteHost::RemoteHost(os::Descriptor session)
-    : listener_(Address::peer_of(session)), source_(Address::local_of(session).host), session_(std::move(session)) {
+RemoteHost::RemoteHost(os::Socket session)
+    : listener_(HostPort::of(session.remote_address())),
+      source_(HostPort::of(session.local_address()).host),
+      session_(std::move(session)) {
   session_.send(Channel::Kind::greeting, greeting());
   const auto reply = session_.receive();
   if (!reply || reply->kind != Channel::Kind::greeting) {
@@ -157,7 +159,7 @@ RemoteHost::RemoteHost(os::Descriptor session)
 }
 
 Channel RemoteHost::start(const Trial& trial, uint32_t rank) const {
-  Channel channel(dial(listener_));
+  Channel channel(listener_.dial());
   channel.send(Channel::Kind::order, pack(Order{trial, rank}));
   return channel;
 }

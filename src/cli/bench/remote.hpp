@@ -3,7 +3,7 @@
 #include <span>
 #include <string>
 
-#include "cli/bench/tcp.hpp"
+#include "cli/bench/host_port.hpp"
 #include "cli/bench/trial.hpp"
 #include "cli/channel.hpp"
 
@@ -23,9 +23,9 @@ class RemoteHost {
   const std::string& source() const { return source_; }
 
  private:
-  explicit RemoteHost(os::Descriptor session);
+  explicit RemoteHost(os::Socket session);
 
-  Address listener_;
+  HostPort listener_;
   std::string source_;
   Channel session_;
 };

@@ -50,8 +50,7 @@ constexpr std::array definitions{
                [](Settings& all, std::string_view text) { all.linger = parse_duration(text); }},
     Definition{"unexpected_budget", "Bytes of unexpected payload that an endpoint holds at most (default: 64M)",
                [](Settings& all, std::string_view text) { all.budget_bytes = parse_size(text); }},
-    Definition{"iface",
-               "Interfaces, addresses or subnets to listen on, best first: eth0,10.1.0.0/16 (default: all)",
+    Definition{"iface", "Interfaces, addresses or subnets to listen on, best first: eth0,10.1.0.0/16 (default: all)",
                [](Settings& all, std::string_view text) {
                  all.interfaces = parse_list(text);
                  link::kernel::choose_addresses(os::list_interfaces(), all.interfaces);

@@ -1,5 +1,7 @@
 #include "os/exit_status.hpp"
 
+#include <unistd.h>
+
 #include <algorithm>
 #include <atomic>
 #include <bit>
@@ -21,6 +23,10 @@ void note_exit(int status, void* /*argument*/) {
 // The provider is never unloaded, so the handler cannot outlive it.
 void watch_exit_status() {
   static std::atomic<uint64_t> calls = 0;
+  static std::atomic<pid_t> counted_in = 0;
+  if (const pid_t self = getpid(); counted_in.exchange(self) != self) {
+    calls = 0;  // A forked child registers exit handlers of its own, however many connections its parent made.
+  }
   if (const uint64_t call = ++calls; call <= 32 || std::has_single_bit(call)) {
     on_exit(note_exit, nullptr);
   }

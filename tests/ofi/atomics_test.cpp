@@ -13,6 +13,9 @@ __extension__ using Int128 = __int128;
 __extension__ using Uint128 = unsigned __int128;
 
 enum class Form { base, fetching, compare };
+/// For each form.
+constexpr std::array validity_calls{fi_atomicvalid, fi_fetch_atomicvalid, fi_compare_atomicvalid};
+
 enum class Family { integer, real, complex };
 
 template <typename T>
@@ -20,7 +23,13 @@ constexpr Family family = std::is_floating_point_v<T> ? Family::real
                           : std::is_class_v<T>        ? Family::complex
                                                       : Family::integer;
 
+/// FI_DIFF, which libfabric 1.17's headers lack.
+constexpr auto difference = static_cast<fi_op>(FI_MSWAP + 1);
+
 bool is_valid(Family kind, fi_op op, Form form) {
+  if (op == difference) {
+    return form != Form::compare;
+  }
   const bool bitwise = op == FI_BOR || op == FI_BAND || op == FI_BXOR || op == FI_MSWAP;
   const bool ordering = op == FI_MIN || op == FI_MAX || (op >= FI_CSWAP_LE && op <= FI_CSWAP_GT);
   if ((bitwise && kind != Family::integer) || (ordering && kind == Family::complex)) {
@@ -34,8 +43,11 @@ template <typename T>
 T model(fi_op op, T target, T operand, T compare) {
   const T zero{};
   if constexpr (family<T> == Family::integer) {
+    // Sums, differences and products wrap, for signed types too.
+    if (op == difference) {
+      return static_cast<T>(static_cast<Uint128>(target) - static_cast<Uint128>(operand));
+    }
     switch (op) {
-      // Sums and products wrap, for signed types too.
       case FI_SUM:
         return static_cast<T>(static_cast<Uint128>(target) + static_cast<Uint128>(operand));
       case FI_PROD:
@@ -51,6 +63,8 @@ T model(fi_op op, T target, T operand, T compare) {
       default:
         break;
     }
+  } else if (op == difference) {
+    return target - operand;
   } else if (op == FI_SUM || op == FI_PROD) {
     return op == FI_SUM ? target + operand : target * operand;
   }
@@ -203,7 +217,19 @@ class Atomics : public WithPair {
     }
   }
 
-  Atomics() : WithPair({.adjust = [](fi_info& hints) { hints.tx_attr->op_flags = FI_DELIVERY_COMPLETE; }}) {}
+  void check_or_expect_refusal(bool is_offered, const Datatype& type, fi_op op, Form form) {
+    if (is_offered) {
+      check_against_model(type, op, form, 0);
+      check_against_model(type, op, form, 1);
+    } else {
+      std::array<uint64_t, 4> any{};
+      EXPECT_EQ(submit(form, type.id, op, 1, 0, &any, &any, &any), -FI_EOPNOTSUPP);
+    }
+  }
+
+  explicit Atomics(uint32_t version = api_version)
+      : WithPair(
+            {.version = version, .adjust = [](fi_info& hints) { hints.tx_attr->op_flags = FI_DELIVERY_COMPLETE; }}) {}
 
   std::vector<uint64_t> words = std::vector<uint64_t>(128);
   Owned<fid_mr> region = b.domain->expose(words.data(), words.size() * sizeof(uint64_t), key);
@@ -212,26 +238,43 @@ WEFT_ON_PATHS(Atomics, all_paths);
 
 TEST_P(Atomics, EveryValidOperationAgreesWithTheManualAndTheRestAreRefused) {
   for_each_combination([&](const Datatype& type, fi_op op, Form form) {
-    if (is_valid(type.kind, op, form)) {
-      check_against_model(type, op, form, 0);
-      check_against_model(type, op, form, 1);
-    } else {
-      std::array<uint64_t, 4> any{};
-      EXPECT_EQ(submit(form, type.id, op, 1, 0, &any, &any, &any), -FI_EOPNOTSUPP);
-    }
+    check_or_expect_refusal(is_valid(type.kind, op, form), type, op, form);
   });
+}
+
+TEST_P(Atomics, DifferenceIsRefusedBeforeVersionTwo) {
+  check_or_expect_refusal(false, datatypes[0], difference, Form::base);
+}
+
+/// Asks for the version of the libfabric that is loaded. The tests run in 1.17 and again in 2.
+class NewestAtomics : public Atomics {
+ protected:
+  NewestAtomics() : Atomics(fi_version()) {}
+};
+WEFT_ON_PATHS(NewestAtomics, all_paths);
+
+TEST_P(NewestAtomics, DifferenceAgreesWithTheManualFromVersionTwo) {
+  for (const Datatype& type : datatypes) {
+    for (const Form form : {Form::base, Form::fetching, Form::compare}) {
+      SCOPED_TRACE(testing::Message() << "datatype " << type.id << ", form " << int(form));
+      const bool is_offered = fi_version() >= FI_VERSION(2, 0) && is_valid(type.kind, difference, form);
+      size_t count = 0;
+      EXPECT_EQ(validity_calls.at(static_cast<size_t>(form))(a, type.id, difference, &count),
+                is_offered ? 0 : -FI_EOPNOTSUPP);
+      check_or_expect_refusal(is_offered, type, difference, form);
+    }
+  }
 }
 
 TEST(AtomicQueries, AreTruthful) {
   const Endpoint endpoint;
   for_each_combination([&](const Datatype& type, fi_op op, Form form) {
     const auto index = static_cast<size_t>(form);
-    constexpr std::array calls{fi_atomicvalid, fi_fetch_atomicvalid, fi_compare_atomicvalid};
     constexpr std::array<uint64_t, 3> flags{0, FI_FETCH_ATOMIC, FI_COMPARE_ATOMIC};
     const int expected = is_valid(type.kind, op, form) ? 0 : -FI_EOPNOTSUPP;
     size_t count = 0;
     fi_atomic_attr attr{};
-    EXPECT_EQ(calls.at(index)(endpoint, type.id, op, &count), expected);
+    EXPECT_EQ(validity_calls.at(index)(endpoint, type.id, op, &count), expected);
     EXPECT_EQ(fi_query_atomic(*endpoint.domain, type.id, op, &attr, flags.at(index)), expected);
     EXPECT_TRUE(expected != 0 || (count > 0 && attr.count == count && attr.size == type.size));
   });
@@ -366,7 +409,7 @@ TEST(Atomicity, ThreeOriginsOnThreePathsNeverSeeTheSameValue) {
   near.introduce(target);
   far.introduce(target);
   // The local origin is by far the fastest, so it starts last.
-  WEFT_AWAIT(word > 0);
+  WEFT_AWAIT(peek(word) > 0);
   fetch_and_add(target, target.insert(target.name()), seen.first(each));
   near.wait(3 * patience);
   far.wait(3 * patience);

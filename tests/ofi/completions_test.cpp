@@ -70,7 +70,7 @@ TEST_P(Completions, SelectiveCompletionReportsWhatAsksAndAllErrors) {
     }
     EXPECT_EQ(pair.b.rx.next().op_context, context(1));
     EXPECT_EQ(pair.a.tx.next().op_context, context(1));
-    WEFT_AWAIT(received[0] == sent);
+    WEFT_AWAIT(peek_all(received[0]) == sent);
     EXPECT_TRUE(pair.a.tx.stays_empty());
     EXPECT_FALSE(pair.b.rx.poll());
   }

@@ -181,7 +181,7 @@ TEST_P(Regions, AWriteUnderWayDoesNotSpillIntoANewRegionWithTheSameKey) {
   Bytes second(KiB);
   auto region = pair.b.domain->expose(first, key);
   post_write(pair.a, {.buffer = sent, .peer = pair.to_b, .key = key});
-  WEFT_AWAIT(first[0] == 1);
+  WEFT_AWAIT(peek(first[0]) == 1);
   region.reset();
   region = pair.b.domain->expose(second, key);
   EXPECT_EQ(pair.a.tx.any().error, first.back() == 1 ? 0 : FI_EKEYREJECTED);

@@ -325,8 +325,8 @@ TEST_P(RmaBetweenProcesses, ClosingDeliversNoFlagWithoutTheDataBeforeIt) {
     const auto region = endpoint.domain->expose(memory, key);
     parent.introduce(endpoint);
     parent.wait();
-    WEFT_AWAIT(memory.back() == 1);
-    EXPECT_TRUE(same_bytes(std::span(memory).first(data.size()), data));
+    WEFT_AWAIT(peek(memory.back()) == 1);
+    EXPECT_TRUE(same_bytes(peek_all(std::span(memory).first(data.size())), data));
   });
   {
     const Endpoint origin;

@@ -1,6 +1,8 @@
 // Blocking calls, wait objects, poll sets and automatic progress.
 #include <poll.h>
+#include <unistd.h>
 
+#include <atomic>
 #include <random>
 #include <set>
 #include <thread>
@@ -11,15 +13,6 @@ namespace weft::test {
 namespace {
 
 constexpr int patience_ms = patience / 1ms;
-
-/// Expects this process to use under 1% of a core while `idle` runs.
-void expect_asleep(const std::function<void()>& idle) {
-  const auto start = Clock::now();
-  const auto used_before = processor_time();
-  idle();
-  const auto used = processor_time() - used_before;
-  EXPECT_LT(used / 1us, (Clock::now() - start) / 1us / (sanitized ? 10 : 100));
-}
 
 enum class Way { queue, counter, queue_descriptor, counter_descriptor, wait_set, wait_set_descriptor };
 constexpr std::array ways{
@@ -112,7 +105,7 @@ TEST_P(Waiting, EveryWaySleepsAndWakesForAMessage) {
       const fi_addr_t peer = endpoint.insert(parent.receive_idle());
       for (const size_t size : {size_t{8}, size_t{8}, buffer.size()}) {
         parent.wait_idle();
-        std::this_thread::sleep_for(5ms);
+        await_sleep(getppid());
         post_send(endpoint, {.buffer = std::span(buffer).first(size), .peer = peer});
         sleep_for_entry(endpoint.tx);
       }
@@ -127,7 +120,7 @@ TEST_P(Waiting, EveryWaySleepsAndWakesForAMessage) {
     for (int message = 0; message < 3; ++message) {
       post_receive(sleeper, {.buffer = buffer});
       if (message == 1) {
-        expect_asleep([&] { EXPECT_FALSE(sleeper.receive(200)); });
+        await_rest([&] { EXPECT_FALSE(sleeper.receive(100)); });
       }
       sender.signal();
       ASSERT_TRUE(sleeper.receive(patience_ms)) << "message " << message;
@@ -167,7 +160,7 @@ TEST_P(Waiting, ASleepingSenderWakesForRoomAndForAcknowledgements) {
   Child receiver(node(), [&](Channel& parent) {
     const Endpoint endpoint({.wait = FI_WAIT_UNSPEC});
     parent.introduce(endpoint);
-    std::this_thread::sleep_for(30ms);
+    await_sleep(getppid());
     for (size_t i = 0; i < count; ++i) {
       post_receive(endpoint, {.buffer = buffer});
       sleep_for_entry(endpoint.rx);
@@ -193,7 +186,7 @@ TEST_P(Waiting, AutomaticProgressServesATargetThatMakesNoCallAndThenRests) {
     post_receive(endpoint, {.buffer = received});
     parent.send(endpoint.name());
     parent.wait_idle();
-    expect_asleep([] { std::this_thread::sleep_for(300ms); });
+    await_rest([] { std::this_thread::sleep_for(100ms); });
     parent.signal();
     parent.wait_idle();
     EXPECT_TRUE(endpoint.rx.poll());
@@ -205,7 +198,6 @@ TEST_P(Waiting, AutomaticProgressServesATargetThatMakesNoCallAndThenRests) {
   Bytes buffer = expected;
   post_write(origin, {.buffer = buffer, .peer = peer, .key = key});
   origin.tx.next();
-  std::this_thread::sleep_for(20ms);
   target.signal();
   target.wait_idle();
   uint64_t zero = 0;
@@ -247,15 +239,21 @@ TEST_P(Waiting, AutomaticProgressFinishesWhatAnOriginLeftBehind) {
   origin.join();
 }
 
-/// Runs `wait` while another thread does `wake` a little later, and expects it to return well before its timeout.
+/// Runs `wait`, has another thread do `wake` once this one is waiting, and expects that to end it before its timeout.
 ssize_t woken_by(const std::function<void()>& wake, const std::function<ssize_t()>& wait) {
-  const std::jthread waker([&] {
-    std::this_thread::sleep_for(10ms);
+  std::atomic<bool> has_started = false;
+  const std::jthread waker([&, waiter = gettid()](const std::stop_token& has_returned) {
+    // A wait on FI_WAIT_YIELD never sleeps, and shows by the processor time that it takes.
+    const auto enough = processor_time() + 20ms;
+    while (!has_returned.stop_requested() && !(has_started && (is_asleep(waiter) || processor_time() > enough))) {
+      std::this_thread::sleep_for(1ms);
+    }
     wake();
   });
   const auto start = Clock::now();
+  has_started = true;
   const ssize_t result = wait();
-  EXPECT_LT(Clock::now() - start, patience / 2);
+  EXPECT_LT(Clock::now() - start, patience);
   return result;
 }
 
@@ -312,7 +310,7 @@ TEST(WaitingThreads, AnEventQueueSleepsAndWakesForAWrittenEvent) {
   const auto read = [&](int timeout_ms) {
     return fi_eq_sread(events.get(), &kind, &entry, sizeof entry, timeout_ms, 0);
   };
-  expect_asleep([&] { EXPECT_EQ(read(200), -FI_EAGAIN); });
+  await_rest([&] { EXPECT_EQ(read(100), -FI_EAGAIN); });
   const fi_eq_entry written{.data = 42};
   const auto write = [&] { fi_eq_write(events.get(), FI_NOTIFY, &written, sizeof written, 0); };
   EXPECT_EQ(woken_by(write, [&] { return read(patience_ms); }), sizeof entry);

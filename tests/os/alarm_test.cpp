@@ -19,7 +19,7 @@ TEST(Alarm, CanBeDestroyedByAHandlerThatInterruptsItsSleeper) {
     });
     alarm.emplace(false);
     ualarm(50'000, 0);
-    alarm->sleep(alarm->arm(), Clock::now() + std::chrono::milliseconds(500));
+    alarm->sleep(alarm->arm(), Clock::now() + std::chrono::seconds(10));
     _exit(1);
   };
   EXPECT_EXIT(sleep_until_interrupted(), testing::ExitedWithCode(0), "");

@@ -109,7 +109,7 @@ TEST_P(Closing, AfterAFailureTheProcessLeavesWithinTwoSecondsAndSaysWhatIsLost) 
       }
       const fi_addr_t peer = greet(*endpoint, server.address);
       kill(server.pid(), SIGSTOP);
-      doze(50ms);
+      doze_until([&] { return is_stopped(server.pid()); }, "the server to stop");
       inject(*endpoint, peer, 1000);
       std::exit(3);
     }

@@ -70,7 +70,7 @@ TEST_P(HostProcess, WritingToAPeerThatHasGoneRaisesNoSigpipe) {
   const Child application([](const Channel&) {
     count_signal(SIGPIPE);
     Server server(node());
-    const Endpoint endpoint;
+    Endpoint endpoint;
     Conversation conversation(endpoint, server);
     conversation.round();
     // The server dies while this thread is writing, which is before anything could have told it.
@@ -79,6 +79,7 @@ TEST_P(HostProcess, WritingToAPeerThatHasGoneRaisesNoSigpipe) {
     WEFT_AWAIT((fi_tinject(endpoint, "gone", 4, conversation.peer, 0), loss = endpoint.tx.poll()).has_value());
     server.kill();
     EXPECT_NE(loss->error, 0);
+    endpoint.close();  // It fails if the last inject came after the loss that was read.
     EXPECT_EQ(signals_caught, 0);
   });
 }
@@ -89,13 +90,13 @@ TEST_P(HostProcess, AStormOfSignalsHarmsNothing) {
     count_signal(SIGALRM);
     const itimerval often{{0, 200}, {0, 200}};
     require(setitimer(ITIMER_REAL, &often, nullptr), "setitimer");
-    for (int i = 0; i < 10; ++i) {
+    const Deadline deadline("100 signals", 3 * patience);
+    for (int i = 0; i < 10 || signals_caught < 100; ++i, deadline.check()) {
       const Endpoint endpoint({.wait = FI_WAIT_UNSPEC});
       Conversation(endpoint, server).round();
       fi_cq_tagged_entry entry{};
       EXPECT_EQ(fi_cq_sread(endpoint.rx, &entry, 1, nullptr, 5), -FI_EAGAIN);
     }
-    EXPECT_GT(signals_caught, 10);
   });
 }
 
@@ -153,10 +154,11 @@ TEST_P(HostProcess, AChildThatOutlivesItsKilledParentDoesNotHideTheDeath) {
 }
 
 TEST_P(HostProcess, ALastInjectOutlivesAnExitWithObjectsOpenAndDataUnread) {
+  const Setting usual_linger("FI_WEFT_LINGER", nullptr);
   for (const bool unread_data : {false, true}) {
     SCOPED_TRACE(unread_data ? "with unread data" : "as first contact");
     Child receiver([&](const Channel& parent) {
-      const Endpoint endpoint;
+      Endpoint endpoint;
       const fi_addr_t sender = parent.introduce(endpoint);
       for (int i = 0; unread_data && i < 100; ++i) {
         post_tagged(endpoint, sender, pattern(KiB), 1, FI_INJECT);
@@ -167,12 +169,16 @@ TEST_P(HostProcess, ALastInjectOutlivesAnExitWithObjectsOpenAndDataUnread) {
       expect_tagged(endpoint, received, 0);
       endpoint.rx.next();
       EXPECT_TRUE(same_bytes(received, pattern(100)));
+      // What the sender never read counts as lost, unless its provider took it in before the exit.
+      const int closing = endpoint.close();
+      EXPECT_TRUE(closing == 0 || (unread_data && closing == -FI_ECONNRESET)) << closing;
     });
     Child sender(node(), [](const Channel& parent) {
       const Endpoint endpoint;
       const fi_addr_t peer = parent.introduce(endpoint);
       parent.wait_idle();
       WEFT_POST(fi_tinject(endpoint, pattern(100).data(), 100, peer, 0));
+      parent.signal();
       std::exit(0);
     });
     sender.send(receiver.receive_idle());
@@ -180,7 +186,8 @@ TEST_P(HostProcess, ALastInjectOutlivesAnExitWithObjectsOpenAndDataUnread) {
     receiver.wait_idle();
     stop(receiver);
     sender.signal();
-    doze(linger / 4);
+    sender.wait_idle();
+    await_sleep(sender.pid());
     resume(receiver);
     sender.join();
     receiver.signal();
@@ -191,21 +198,23 @@ TEST_P(HostProcess, ASleeperStaysAsleepAfterItsClientsHaveClosedOrDied) {
   Child sleeper(node(), [](const Channel& parent) {
     const Endpoint endpoint({.wait = FI_WAIT_FD});
     parent.send(endpoint.name());
-    parent.wait();
-    expect_tagged(endpoint, {}, 1);
     fi_cq_tagged_entry entry{};
-    // Long enough for the last client to be found dead.
-    EXPECT_EQ(fi_cq_sread(endpoint.rx, &entry, 1, nullptr, 1000), -FI_EAGAIN);
-    const auto before = processor_time();
-    EXPECT_EQ(fi_cq_sread(endpoint.rx, &entry, 1, nullptr, 500), -FI_EAGAIN);
+    // A receive from the last client fails once that client has been found dead.
+    expect_tagged(endpoint, {}, 1, endpoint.insert(parent.receive()));
+    endpoint.rx.next_error();
+    expect_tagged(endpoint, {}, 1);
+    await_rest([&] { EXPECT_EQ(fi_cq_sread(endpoint.rx, &entry, 1, nullptr, 250), -FI_EAGAIN); });
     fid* queue = endpoint.rx.id();
     pollfd descriptor{.events = POLLIN};
     WEFT_CHECK(fi_control(queue, FI_GETWAIT, &descriptor.fd));
-    WEFT_CHECK(fi_trywait(endpoint.domain->fabric.get(), &queue, 1));
-    EXPECT_EQ(poll(&descriptor, 1, 500), 0);
-    EXPECT_LT(seconds(processor_time() - before), sanitized ? 0.1 : 0.01);
+    await_rest([&] {
+      WEFT_CHECK(fi_trywait(endpoint.domain->fabric.get(), &queue, 1));
+      EXPECT_EQ(poll(&descriptor, 1, 250), 0);
+    });
     parent.signal();
-    EXPECT_EQ(fi_cq_sread(endpoint.rx, &entry, 1, nullptr, (slack + 1s) / 1ms), 1);
+    const auto start = Clock::now();
+    EXPECT_EQ(fi_cq_sread(endpoint.rx, &entry, 1, nullptr, patience / 1ms), 1);
+    EXPECT_LT(Clock::now() - start, patience);
   });
   const std::string address = sleeper.receive_idle();
   const auto visit = [&](const Endpoint& endpoint, uint64_t tag) {
@@ -213,13 +222,17 @@ TEST_P(HostProcess, ASleeperStaysAsleepAfterItsClientsHaveClosedOrDied) {
     endpoint.tx.next();
   };
   visit(Endpoint(), 0);
-  Child([&](const Channel&) {
+  Child mortal([&](const Channel& parent) {
     const Endpoint endpoint;
     visit(endpoint, 0);
+    parent.send(endpoint.name());
     _exit(0);
-  }).join();
-  sleeper.signal();
+  });
+  const std::string dead_address = mortal.receive_idle();
+  mortal.join();
+  sleeper.send(dead_address);
   sleeper.wait_idle();
+  await_sleep(sleeper.pid());
   visit(Endpoint(), 1);
 }
 
@@ -238,7 +251,7 @@ TEST_P(HostProcess, ASignalEndsAWaitOnAQueueAlsoWhileTrafficKeepsItSpinning) {
       uint32_t kind = 0;
       EXPECT_EQ(fi_cq_sread(endpoint.rx, &entry, 1, nullptr, -1), -FI_EAGAIN);
       EXPECT_EQ(fi_eq_sread(events.get(), &kind, &entry, sizeof entry, -1, 0), -FI_EAGAIN);
-      memory[0] = 1;
+      poke(memory[0], 1);
       parent.wait();
     });
     const Endpoint endpoint;

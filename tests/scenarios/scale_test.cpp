@@ -104,8 +104,11 @@ void all_to_all_on_eight_nodes(size_t processes, size_t each) {
 
 TEST_F(Scale, EndpointsOnEightNodesCompleteAnAllToAll) { all_to_all_on_eight_nodes(8, sanitized ? 4 : 16); }
 
-// Its 131,000 handshakes take minutes on two cores. Run it with --gtest_also_run_disabled_tests.
-TEST_F(Scale, DISABLED_FiveHundredTwelveEndpointsCompleteAnAllToAll) { all_to_all_on_eight_nodes(32, 16); }
+/// What only `make soak` runs.
+using Soak = Scale;
+
+// Its 131,000 handshakes take minutes on two cores.
+TEST_F(Soak, FiveHundredTwelveEndpointsCompleteAnAllToAll) { all_to_all_on_eight_nodes(32, 16); }
 
 TEST_F(Scale, AnAddressVectorHoldsAMillionEntries) {
   const Server server("n2");

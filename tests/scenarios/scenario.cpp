@@ -3,7 +3,9 @@
 #include <malloc.h>
 #include <sys/wait.h>
 
+#include <algorithm>
 #include <csignal>
+#include <filesystem>
 #include <system_error>
 #include <thread>
 
@@ -75,6 +77,12 @@ int require(long result, const char* what) {
     throw std::system_error(errno, std::generic_category(), what);
   }
   return static_cast<int>(result);
+}
+
+bool is_stopped(pid_t process) {
+  const std::filesystem::directory_iterator threads("/proc/" + std::to_string(process) + "/task");
+  return std::all_of(begin(threads), end(threads),
+                     [](const auto& thread) { return thread_state(std::stoi(thread.path().filename())) == 'T'; });
 }
 
 void stop(const Child& child) {

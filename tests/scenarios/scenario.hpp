@@ -12,11 +12,10 @@
 
 namespace weft::test {
 
-/// FI_WEFT_TIMEOUT and FI_WEFT_LINGER, as every scenario sets them.
+/// FI_WEFT_TIMEOUT, as every scenario sets it.
 inline constexpr Clock::duration timeout = 2s;
-inline constexpr Clock::duration linger = 2s;
-/// What a busy machine may add to a promised bound.
-inline constexpr Clock::duration slack = sanitized ? 3s : 1s;
+/// What a test adds to a promised bound. Only `make soak`, which has the machine to itself, holds weft to the clock.
+inline const Clock::duration slack = in_soak() ? 1s : patience;
 
 /// A test on n1 of tools/cluster. The network of each node that it ran a script on is put back afterwards.
 class Scenario : public ::testing::Test {
@@ -52,6 +51,8 @@ class OnBothPaths : public Scenario, public ::testing::WithParamInterface<Path> 
 
 /// Throws if a system call failed.
 int require(long result, const char* what);
+/// Whether every thread of a process has stopped.
+bool is_stopped(pid_t process);
 /// Returns once every thread of a child has stopped.
 void stop(const Child& child);
 void resume(const Child& child);

@@ -3,7 +3,10 @@
 #include <sys/mman.h>
 #include <sys/resource.h>
 
+#include <algorithm>
+#include <numeric>
 #include <sstream>
+#include <thread>
 
 #include "scenarios/job.hpp"
 
@@ -108,10 +111,9 @@ TEST_P(Shortage, OfDescriptorsIsToldToACallerAndBurnsNoCore) {
     parent.introduce(endpoint);
     {
       const DescriptorHog hog(0);
-      const auto before = processor_time();
       parent.signal();
       parent.wait_idle();
-      EXPECT_LT(seconds(processor_time() - before), 0.1);
+      await_rest([] { std::this_thread::sleep_for(100ms); });
     }
     parent.signal();
     expect_tagged(endpoint, {}, 0);
@@ -176,7 +178,9 @@ TEST_P(Shortage, OfMemoryInAReceiverLosesNothingSilentlyAndPasses) {
     parent.barrier();
     {
       const MemoryHog hog;
-      progress_for(400ms);
+      parent.signal();
+      parent.wait();
+      progress_for(100ms);
     }
     parent.signal();
     Bytes received(sent.size());
@@ -193,11 +197,11 @@ TEST_P(Shortage, OfMemoryInAReceiverLosesNothingSilentlyAndPasses) {
   post_tagged(endpoint, peer, {}, count, FI_DELIVERY_COMPLETE);
   endpoint.tx.next();
   receiver.barrier();
-  doze(100ms);
+  receiver.wait();
   for (size_t tag = 0; tag < count; ++tag) {
     post_tagged(endpoint, peer, sent, tag, FI_DELIVERY_COMPLETE, context(tag));
   }
-  receiver.wait();
+  receiver.barrier();
   std::string delivered;
   for (size_t i = 0; i < count; ++i) {
     const Completion entry = endpoint.tx.any();
@@ -222,20 +226,24 @@ TEST_P(Shortage, OfCoresCostsABarrierSwitchesAndNotTimeSlices) {
     const Endpoint endpoint;
     rank.meet(endpoint);
     all_to_all(rank, endpoint, KiB);
-    constexpr size_t barriers = scaled(1000);
-    const auto before = processor_time();
-    for (size_t barrier = 0; barrier < barriers; ++barrier) {
-      for (size_t distance = 1; distance < rank.size; distance *= 2) {
-        expect_tagged(endpoint, {}, distance);
-        WEFT_POST(fi_tinject(endpoint, nullptr, 0, (rank.index + distance) % rank.size, distance));
-        endpoint.rx.next();
+    constexpr size_t batches = 10;
+    constexpr size_t barriers = scaled(100);
+    std::array<double, batches> milliseconds{};
+    for (double& each : milliseconds) {
+      const auto before = processor_time();
+      for (size_t barrier = 0; barrier < barriers; ++barrier) {
+        for (size_t distance = 1; distance < rank.size; distance *= 2) {
+          expect_tagged(endpoint, {}, distance);
+          WEFT_POST(fi_tinject(endpoint, nullptr, 0, (rank.index + distance) % rank.size, distance));
+          endpoint.rx.next();
+        }
       }
+      each = 1000 * seconds(processor_time() - before) / barriers;
     }
-    // A rank that spins through its time slices burns milliseconds on each barrier, however busy the machine is.
-    const double milliseconds = 1000 * seconds(processor_time() - before) / barriers;
-    EXPECT_LT(milliseconds, sanitized ? 3 : 1);
+    // A rank that spins through its time slices burns milliseconds on each barrier, even in its best batch.
+    EXPECT_LT(*std::min_element(milliseconds.begin(), milliseconds.end()), sanitized ? 3 : 1);
     if (rank.index == 0) {
-      report("processor time for a barrier", milliseconds, "ms");
+      report("processor time for a barrier", std::reduce(milliseconds.begin(), milliseconds.end()) / batches, "ms");
     }
     rank.barrier();
   });

@@ -162,14 +162,15 @@ Completion DoomedWork::expect_failure(Clock::duration bound) const {
   const auto start = Clock::now();
   std::vector<Completion> endings;
   while (endings.size() < count_ - 1) {
-    endings.push_back(doze_for_entry(endpoint_.tx, bound + patience));
+    endings.push_back(doze_for_entry(endpoint_.tx, bound + slack - (Clock::now() - start)));
   }
-  endings.push_back(doze_for_entry(endpoint_.rx));
-  const auto taken = Clock::now() - start;
-  report("work failed after", seconds(taken), "s");
-  EXPECT_LT(seconds(taken), seconds(bound + slack));
+  endings.push_back(doze_for_entry(endpoint_.rx, bound + slack - (Clock::now() - start)));
+  report("work failed after", seconds(Clock::now() - start), "s");
 
-  const std::set lost_peer{FI_ECONNRESET, FI_ECONNREFUSED, FI_ETIMEDOUT, FI_EHOSTUNREACH};
+  std::set lost_peer{FI_ECONNRESET, FI_ECONNREFUSED};
+  if (bound >= timeout) {
+    lost_peer.insert({FI_ETIMEDOUT, FI_EHOSTUNREACH});
+  }
   for (size_t i = 0; i < count_; ++i) {
     const auto is_this = [&](const Completion& ending) { return ending.op_context == context(i); };
     EXPECT_EQ(std::count_if(endings.begin(), endings.end(), is_this), 1) << "operation " << i;

@@ -56,7 +56,8 @@ class Conversation {
 class DoomedWork {
  public:
   DoomedWork(const Endpoint& endpoint, fi_addr_t peer);
-  /// Expects each to end exactly once, in an error that means a lost peer, within `bound`. Returns the first error.
+  /// Expects each to end exactly once, in an error that means a lost peer, within `bound` and the slack. With a
+  /// bound below the timeout, the error must show that the timeout was not what ended it. Returns the first error.
   Completion expect_failure(Clock::duration bound) const;
 
  private:

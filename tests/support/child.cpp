@@ -2,6 +2,7 @@
 
 #include <fcntl.h>
 #include <poll.h>
+#include <pthread.h>
 #include <sched.h>
 #include <sys/prctl.h>
 #include <sys/socket.h>
@@ -14,22 +15,45 @@
 #include <fstream>
 #include <system_error>
 
+#include "support/exit.hpp"
+
+#ifdef __SANITIZE_THREAD__
 // A child starts the provider's service thread, which ThreadSanitizer forbids by default if the parent had threads.
+// A race ends its process at once, because a child leaves by a way that would not change its status.
 extern "C" [[gnu::visibility("default")]] const char* __tsan_default_options() {
-  return "die_after_fork=0:report_signal_unsafe=0";
+  return "die_after_fork=0:report_signal_unsafe=0:halt_on_error=1:atexit_sleep_ms=0";
 }
 
-#include "support/exit.hpp"
+// In a child, glibc gives a new thread the stack, and so the id, of one of the parent's. ThreadSanitizer still counts
+// that one as alive, and gives up. A thread that needs a larger stack gets a new one.
+[[gnu::constructor]] static void give_children_new_stacks() {
+  pthread_atfork(nullptr, nullptr, [] {
+    pthread_attr_t defaults;
+    size_t stack_bytes = 0;
+    pthread_getattr_default_np(&defaults);
+    pthread_attr_getstacksize(&defaults, &stack_bytes);
+    pthread_attr_setstacksize(&defaults, stack_bytes + (1 << 20));
+    pthread_setattr_default_np(&defaults);
+    pthread_attr_destroy(&defaults);
+  });
+}
+#endif
 
 namespace weft::test {
 namespace {
 
+/// Allocates only on failure, so a process that is out of memory can still signal.
 template <typename Result>
-Result system_check(Result result, const std::string& what) {
+Result system_check(Result result, std::string_view what) {
   if (result < 0) {
-    throw std::system_error(errno, std::generic_category(), what);
+    throw std::system_error(errno, std::generic_category(), std::string(what));
   }
   return result;
+}
+
+bool is_true(const char* variable) {
+  const char* value = getenv(variable);
+  return value != nullptr && std::string_view(value) == "true";
 }
 
 void enter(const std::string& node) {
@@ -65,10 +89,9 @@ void enter(const std::string& node) {
 
 }  // namespace
 
-bool in_ci() {
-  const char* value = getenv("CI");
-  return value != nullptr && std::string_view(value) == "true";
-}
+bool in_ci() { return is_true("CI"); }
+
+bool in_soak() { return is_true("WEFT_SOAK"); }
 
 int cluster_nodes() {
   const char* nodes = getenv("WEFT_NODES");
@@ -99,6 +122,7 @@ std::string Channel::read() const {
 
 std::string Channel::receive(Clock::duration limit) const {
   await([&] { return readable(0); }, "word from the other process", limit);
+  progress();  // See barrier().
   return read();
 }
 
@@ -110,7 +134,10 @@ std::string Channel::receive_idle(Clock::duration limit) const {
   return read();
 }
 
+// ThreadSanitizer cannot follow an order that leads through another process. Progress on both sides of the wait takes
+// the provider's locks, which orders this thread's use of a buffer against that of the provider's thread.
 void Channel::barrier() const {
+  progress();
   signal();
   wait();
 }

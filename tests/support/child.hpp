@@ -28,6 +28,8 @@
 namespace weft::test {
 
 bool in_ci();
+/// Whether this run is part of `make soak`.
+bool in_soak();
 /// 0 outside tools/cluster.
 int cluster_nodes();
 

@@ -12,9 +12,11 @@
 #include <fstream>
 #include <mutex>
 #include <system_error>
+#include <thread>
 #include <vector>
 
 #include "support/fabric.hpp"
+#include "support/progress.hpp"
 
 namespace weft::test {
 namespace {
@@ -109,6 +111,35 @@ std::chrono::nanoseconds processor_time() {
   timespec time{};
   clock_gettime(CLOCK_PROCESS_CPUTIME_ID, &time);
   return std::chrono::seconds(time.tv_sec) + std::chrono::nanoseconds(time.tv_nsec);
+}
+
+char thread_state(pid_t thread) {
+  std::string status;
+  std::getline(std::ifstream("/proc/" + std::to_string(thread) + "/stat"), status);
+  // The state follows the program's name, which is in parentheses.
+  return status.empty() ? 'Z' : status.at(status.rfind(')') + 2);
+}
+
+bool is_asleep(pid_t thread) {
+  const char state = thread_state(thread);
+  return state == 'S' || state == 'Z';
+}
+
+void await_sleep(pid_t thread) {
+  for (const Deadline deadline("a thread to fall asleep"); !is_asleep(thread); deadline.check()) {
+    std::this_thread::sleep_for(200us);
+  }
+}
+
+void await_rest(const std::function<void()>& idle) {
+  for (const Deadline deadline("this process to come to rest");; deadline.check()) {
+    const auto start = Clock::now();
+    const auto used_before = processor_time();
+    idle();
+    if (processor_time() - used_before < (Clock::now() - start) / (sanitized ? 10 : 100)) {
+      return;
+    }
+  }
 }
 
 }  // namespace weft::test

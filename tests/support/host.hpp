@@ -1,6 +1,9 @@
 #pragma once
 
+#include <sys/types.h>
+
 #include <chrono>
+#include <functional>
 #include <initializer_list>
 #include <optional>
 #include <string>
@@ -49,5 +52,15 @@ size_t open_descriptors();
 size_t resident_bytes();
 /// The processor time that all threads of this process have used.
 std::chrono::nanoseconds processor_time();
+
+/// The letter that ps shows for a thread, or for a process's first one.
+char thread_state(pid_t thread);
+/// Whether it sleeps in the kernel or has ended.
+bool is_asleep(pid_t thread);
+/// Returns once it does, and makes no libfabric call meanwhile. Throws when patience runs out.
+void await_sleep(pid_t thread);
+/// Repeats `idle`, a wait of some 100 ms, until this process uses under 1% of a core during one. Throws when patience
+/// runs out.
+void await_rest(const std::function<void()>& idle);
 
 }  // namespace weft::test

@@ -4,7 +4,8 @@ set_source_files_properties(heap.cpp PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON)
 
 # It opens no socket, and so needs no namespace.
 if(WEFT_SANITIZE)
-  add_test(NAME simulation COMMAND weft_sim --seconds 5)
+  add_test(NAME simulation COMMAND weft_sim --seconds 5 WORKING_DIRECTORY ${PROJECT_SOURCE_DIR})
 else()
-  add_test(NAME simulation COMMAND weft_sim --seconds 60)
+  add_test(NAME simulation COMMAND weft_sim --seconds 20 WORKING_DIRECTORY ${PROJECT_SOURCE_DIR})
+  add_test(NAME simulation.soak COMMAND weft_sim --seconds 600 WORKING_DIRECTORY ${PROJECT_SOURCE_DIR} CONFIGURATIONS Soak)
 endif()

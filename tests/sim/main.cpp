@@ -8,6 +8,9 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
+#include <array>
+#include <charconv>
+#include <cstdio>
 #include <filesystem>
 #include <iostream>
 
@@ -19,11 +22,25 @@ namespace {
 
 constexpr const char* usage =
     "usage: weft_sim [--seed FIRST] [--seconds N | --operations N] [--keep-going] [--verbose]\n"
-    "Runs seeds from FIRST on until the time or the count is reached; with neither, runs that one seed.\n";
+    "Runs seeds from FIRST on until the time or the count is reached; with neither, runs that one seed.\n"
+    "FIRST is by default the first 8 hex digits of the commit in the current folder, or 1 outside a checkout.\n";
 constexpr unsigned run_seconds_max = 300;
 
-struct Arguments {
+/// Each commit explores seeds of its own, and a second run on the same commit repeats them.
+uint64_t seed_of_commit() {
+  std::array<char, 8> digits{};
+  size_t count = 0;
+  if (FILE* const git = popen("git rev-parse --verify --quiet HEAD 2>/dev/null", "re")) {
+    count = fread(digits.data(), 1, digits.size(), git);
+    pclose(git);
+  }
   uint64_t seed = 1;
+  std::from_chars(digits.data(), digits.data() + count, seed, 16);
+  return seed;
+}
+
+struct Arguments {
+  uint64_t seed = seed_of_commit();
   uint64_t seconds = 0;
   uint64_t operations = 0;
   bool keep_going = false;
@@ -82,6 +99,7 @@ int run(const Arguments& arguments, const char* program) {
   Tally& tally = *static_cast<Tally*>(shared);
   const Time deadline = os::Clock::now() + std::chrono::seconds(arguments.seconds);
   uint64_t seed = arguments.seed;
+  std::cout << "The first seed is " << seed << "." << std::endl;  // Flushed, or each child would inherit the line.
   uint64_t failures = 0;
   do {
     if (!passes(seed, arguments.verbose, tally)) {

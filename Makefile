@@ -1,6 +1,6 @@
 # Shortcuts over CMake's presets. Each one first installs the packages that it lacks (tools/setup).
 
-.PHONY: build demo test sanitizers fuzz lint format coverage package tarball clean help
+.PHONY: build demo test soak sanitizers fuzz lint format coverage package tarball clean help
 # The targets share apt's lock and build folders, and each uses every core by itself.
 .NOTPARALLEL:
 
@@ -17,6 +17,10 @@ demo: ## Run an MPI example over weft, and compare weft with the other providers
 test: ## Run all tests
 	@tools/setup build demo test
 	@tools/check release
+
+soak: ## Run all tests at full length and against the clock, and the long ones too (needs an idle machine)
+	@tools/setup build demo test
+	@WEFT_SOAK=true tools/check release -C Soak
 
 sanitizers: ## Run the provider's tests under ASan with UBSan, and under TSan
 	@tools/setup build test

@@ -16,5 +16,7 @@ add_library(weft_pmi STATIC
   wire.cpp
   wire_job.cpp
   wire_server.cpp)
+# None of it is hot, and a full optimizer takes much longer.
+target_compile_options(weft_pmi PRIVATE -O1)
 target_include_directories(weft_pmi SYSTEM PRIVATE ${pmix_INCLUDE_DIRS})
 target_link_libraries(weft_pmi PUBLIC weft_os PRIVATE fmt::fmt ${CMAKE_DL_LIBS})

@@ -20,6 +20,8 @@ NSH = SOURCE / "tools/nsh"
 PROGRAMS = SOURCE / "tests/jobs/programs"
 TRANSPOSE = SOURCE / "examples/transpose.c"
 TRANSPOSED = "transposed a 1024 x 1024 matrix on 4 ranks: 0 wrong elements"
+# Under `make soak`, the tests that are about endurance run at their full length.
+SOAK = os.environ.get("WEFT_SOAK") == "true"
 
 
 def unavailable(reason):

@@ -4,9 +4,9 @@ import os
 
 import pytest
 
-from harness import MPICH5, WEFT, assert_paths_follow_placement, run
+from harness import MPICH5, SOAK, WEFT, assert_paths_follow_placement, run
 
-ROUNDS = 100_000
+ROUNDS = 100_000 if SOAK else 20_000
 each_placement = pytest.mark.parametrize("nodes", [1, 2], ids=["one-node", "two-nodes"])
 
 

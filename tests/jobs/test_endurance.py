@@ -2,7 +2,7 @@
 
 from concurrent.futures import ThreadPoolExecutor
 
-from harness import MPIS, WEFT, run
+from harness import MPIS, SOAK, WEFT, run
 
 PORTS = "20000-20100"
 
@@ -19,14 +19,14 @@ def outage(mpi, seconds, batches):
 
 
 def test_sends_outlast_an_outage_also_if_their_sender_finalizes():
-    """The jobs do little but wait, so they all run at once."""
-    long_outages = [outage(mpi, 36, 3) for mpi in MPIS]
-    early_ends = [outage(mpi, 14, 2) for mpi in MPIS]
+    """The jobs do little but wait, so they all run at once. Only the soak outlasts the warning at 30 s."""
+    long_outages = [outage(mpi, 36 if SOAK else 4, 3) for mpi in MPIS]
+    early_ends = [outage(mpi, 14 if SOAK else 4, 2) for mpi in MPIS]
     with ThreadPoolExecutor(2 * len(MPIS)) as pool:
         results = list(pool.map(lambda job: job(), long_outages + early_ends))
     for result in results[: len(MPIS)]:
         assert "all 30 arrived in order" in result.stdout, result
-        assert 1 <= result.stderr.count("has been silent for 30 s") <= 2, result
+        assert result.stderr.count("has been silent for 30 s") in ((1, 2) if SOAK else (0,)), result
     for result in results[len(MPIS) :]:
         assert "all 20 arrived in order" in result.stdout, result
         assert result.paths == {"tcp"}, result

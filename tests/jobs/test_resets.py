@@ -2,9 +2,9 @@
 
 import re
 
-from harness import PROGRAMS, WEFT, assert_paths_follow_placement, run
+from harness import PROGRAMS, SOAK, WEFT, assert_paths_follow_placement, run
 
-RESETS = 1000
+RESETS = 1000 if SOAK else 200
 
 
 def test_job_survives_connection_resets(mpi, tmp_path):

@@ -23,7 +23,6 @@ weft_add_test(ofi_test NODES 3
 if(NOT WEFT_SANITIZE)
   target_sources(ofi_test PRIVATE allocation_test.cpp)
 endif()
-set_target_properties(ofi_test PROPERTIES UNITY_BUILD_BATCH_SIZE 9)
 add_dependencies(ofi_test weft-fi)
 
 weft_add_test(gni_test NODES 2 SOURCES gni_test.cpp LIBRARIES ofi_fixture)

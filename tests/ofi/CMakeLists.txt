@@ -28,3 +28,8 @@ add_dependencies(ofi_test weft-fi)
 weft_add_test(gni_test NODES 2 SOURCES gni_test.cpp LIBRARIES ofi_fixture)
 target_compile_definitions(gni_test PRIVATE WEFT_GNI_DIR="${PROJECT_BINARY_DIR}/${WEFT_ALIAS_DIR}/gni")
 add_dependencies(gni_test gni-fi)
+
+# These reach the provider only through its C interface. UBSan in their own code adds half to the time to compile them.
+foreach(program ofi_test gni_test)
+  target_compile_options(${program} PRIVATE -fno-sanitize=undefined)
+endforeach()

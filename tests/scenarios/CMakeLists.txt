@@ -14,7 +14,8 @@ add_executable(scenarios_test
   shortages_test.cpp
   strangers_test.cpp)
 target_link_libraries(scenarios_test PRIVATE GTest::gtest_main weft_test_support)
-target_compile_options(scenarios_test PRIVATE -O0)
+# As in tests/ofi, UBSan is for the provider and not for the scenarios' own code.
+target_compile_options(scenarios_test PRIVATE -O0 -fno-sanitize=undefined)
 add_dependencies(scenarios_test weft-fi)
 
 # Most scenarios wait for time to pass, so they are cut into parts that run side by side, each in its own cluster.

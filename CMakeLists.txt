@@ -20,6 +20,8 @@ include(cmake/toolchain.cmake)
 find_package(PkgConfig REQUIRED)
 find_package(Threads REQUIRED)
 pkg_check_modules(libfabric REQUIRED IMPORTED_TARGET libfabric>=1.17)
+pkg_check_modules(libsodium REQUIRED IMPORTED_TARGET libsodium)
+find_package(Boost 1.66 REQUIRED)
 include(cmake/layout.cmake)
 
 add_subdirectory(src/os)

@@ -1,7 +1,22 @@
-# The simulation's kernel and clock, for whatever needs real workers in a world that it controls.
+# The link and core layers with their assertions, which a release build of the provider leaves out.
+if(CMAKE_BUILD_TYPE STREQUAL Debug)
+  add_library(checked_core ALIAS weft_core)
+else()
+  add_library(checked_core STATIC)
+  foreach(layer link core)
+    get_target_property(sources weft_${layer} SOURCES)
+    list(TRANSFORM sources PREPEND ${PROJECT_SOURCE_DIR}/src/${layer}/)
+    target_sources(checked_core PRIVATE ${sources})
+  endforeach()
+  target_compile_options(checked_core PUBLIC -UNDEBUG PRIVATE -O1)
+  target_include_directories(checked_core SYSTEM PUBLIC ${libfabric_INCLUDE_DIRS})
+  target_link_libraries(checked_core PUBLIC weft_os Boost::headers PkgConfig::libsodium)
+endif()
+
+# The simulation's kernel and clock, for whatever needs real contexts in a world that it controls.
 add_library(sim_world STATIC sim/connection.cpp sim/process.cpp sim/world.cpp)
 target_include_directories(sim_world PUBLIC ${PROJECT_SOURCE_DIR}/tests)
-target_link_libraries(sim_world PUBLIC weft_core)
+target_link_libraries(sim_world PUBLIC checked_core)
 
 if(WEFT_FUZZ)
   add_subdirectory(fuzz)

@@ -1,29 +1,35 @@
 add_library(weft_core STATIC
-  address_table.cpp
-  atomics.cpp
-  completion_queue.cpp
-  crew.cpp
-  flow_control.cpp
-  inbox.cpp
-  inbox_arrivals.cpp
-  inbox_envelopes.cpp
+  address/address_table.cpp
+  address/routes.cpp
+  channel/channel.cpp
+  channel/operation.cpp
+  channel/reply_queue.cpp
+  completion/completion_queue.cpp
+  completion/completion_sink.cpp
+  completion/completions.cpp
+  completion/triggers.cpp
+  connected_context.cpp
+  context.cpp
+  diagnostics/inspect.cpp
+  diagnostics/traffic_report.cpp
+  domain.cpp
+  flow/flow_control.cpp
+  flow/inbound_flow.cpp
   linger.cpp
-  mailbox.cpp
-  matcher.cpp
-  origin_end.cpp
-  origin_send.cpp
-  outlet.cpp
+  match/match_queues.cpp
+  match/matcher.cpp
+  memory/regions.cpp
+  message/message_receiver.cpp
+  message/rendezvous_receiver.cpp
+  message/rendezvous_sender.cpp
   peer.cpp
-  regions.cpp
-  replies.cpp
-  routes.cpp
-  target.cpp
-  triggers.cpp
-  worker.cpp
-  worker_closing.cpp
-  worker_life.cpp
-  worker_reports.cpp
-  worker_view.cpp)
+  progress_set.cpp
+  rma/atomics.cpp
+  rma/initiator.cpp
+  rma/target.cpp
+  transmit/answer_queue.cpp
+  transmit/transmit_queue.cpp
+  worker.cpp)
 # Only libfabric's constants are used here, and none of its code.
 target_include_directories(weft_core SYSTEM PUBLIC ${libfabric_INCLUDE_DIRS})
 target_link_libraries(weft_core PUBLIC weft_link)

@@ -1,7 +1,5 @@
 #include "core/linger.hpp"
 
-#include <utility>
-
 #include "os/log.hpp"
 
 namespace weft::core {
@@ -16,19 +14,44 @@ constexpr os::Duration farewell_wait = 250ms;
 
 }  // namespace
 
-bool Linger::goes_on(os::Time now, const Debt& debt) {
-  if (debt.kind != kind_ || debt.delivered != delivered_) {
-    kind_ = debt.kind;
-    delivered_ = debt.delivered;
+Linger::Linger(link::SessionTable& sessions, Completions& completions, std::optional<os::Duration> limit)
+    : sessions_(sessions), completions_(completions), limit_(limit), began_(sessions.scheduler().network().now()) {}
+
+Linger::Debt Linger::debt() const {
+  Debt debt;
+  for_each_peer(sessions_, [&](Peer& peer) {
+    const link::Link* const link = peer.link();
+    // After a shutdown the farewell goes out by itself, unless the link has to end to free some buffer.
+    const bool awaits_farewell = link != nullptr && (completions_.is_closed() || peer.needs_buffers());
+    const Debt::Kind kind = peer.is_owed()    ? Debt::Kind::frames
+                            : awaits_farewell ? Debt::Kind::farewells
+                                              : Debt::Kind::none;
+    if (kind > debt.kind) {
+      debt = {.kind = kind, .first = &peer};
+    }
+    if (kind == debt.kind) {
+      ++debt.peers;
+      debt.delivered += link != nullptr ? link->delivered() : 0;
+    }
+  });
+  return debt;
+}
+
+bool Linger::goes_on() {
+  const os::Time now = sessions_.scheduler().network().now();
+  const Debt owed = debt();
+  if (owed.kind != kind_ || owed.delivered != delivered_) {
+    kind_ = owed.kind;
+    delivered_ = owed.delivered;
     moved_ = now;
   }
   has_run_out_ = limit_ ? now - began_ >= *limit_ : now - moved_ >= standstill_max;
-  if (has_run_out_ || debt.kind != Debt::Kind::frames) {
-    return !has_run_out_ && debt.kind == Debt::Kind::farewells && now - moved_ < farewell_wait;
+  if (has_run_out_ || owed.kind != Debt::Kind::frames) {
+    return !has_run_out_ && owed.kind == Debt::Kind::farewells && now - moved_ < farewell_wait;
   }
   if (now - began_ >= long_wait && !std::exchange(has_told_, true)) {
-    os::alert("closing waits for ", debt.first_peer,
-              debt.peers > 1 ? os::Text(" and ", debt.peers - 1, " more") : os::Text(),
+    os::alert("closing waits for ", owed.first->name(),
+              owed.peers > 1 ? os::Text(" and ", owed.peers - 1, " more") : os::Text(),
               " to take what was sent; FI_WEFT_LINGER limits the wait");
   }
   return true;
@@ -40,6 +63,22 @@ os::Text Linger::excuse() const {
   }
   return limit_ ? os::Text("it has not taken everything in ", os::milliseconds(*limit_), " ms (FI_WEFT_LINGER)")
                 : os::Text("it has taken nothing for ", standstill_max / 1min, " minutes (FI_WEFT_LINGER)");
+}
+
+link::Failure Linger::conclude() {
+  for_each_peer(sessions_, [&](Peer& peer) {
+    if (peer.is_owed()) {
+      sessions_.fail(peer, link::Failure::of(FI_ETIMEDOUT, excuse()));
+    } else if (!completions_.is_closed() && peer.needs_buffers()) {
+      sessions_.fail(peer, link::Failure::of(FI_ECANCELED, "the endpoint was shut down with transfers under way"));
+    }
+  });
+  sessions_.scheduler().settle();
+  const Completions::Loss loss = completions_.take_loss();
+  if (loss.sends != 0) {
+    os::alert(describe_loss(loss.sends), ": ", link::Failure::explain(loss.cause.detail));
+  }
+  return loss.cause;
 }
 
 }  // namespace weft::core

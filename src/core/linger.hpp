@@ -1,42 +1,47 @@
 #pragma once
 
-#include <cstdint>
 #include <optional>
 
-#include "os/clock.hpp"
-#include "os/text.hpp"
+#include "core/peer.hpp"
 
 namespace weft::core {
 
-/// What keeps a worker from leaving.
-struct Debt {
-  enum class Kind {
-    none,
-    farewells,  ///< Peers have yet to hear that it leaves.
-    frames,     ///< Peers have yet to take sends or answers.
-  };
-
-  Kind kind = Kind::none;
-  uint64_t delivered = 0;  ///< Changes whenever one of those peers takes something.
-  size_t peers = 0;
-  os::Text first_peer;
-};
-
-/// Decides for how long a worker that is closing, or shutting its connection down, waits for its peers.
+/// The wait of a context that is closing, or shutting its connection down, until its peers have what they are owed.
+/// The service makes the progress meanwhile. It is used under the worker's lock.
 class Linger {
  public:
   /// Without a `limit` on the whole wait, it ends only when nothing has moved for 15 minutes.
-  Linger(os::Time now, std::optional<os::Duration> limit) : began_(now), moved_(now), limit_(limit) {}
+  Linger(link::SessionTable& sessions, Completions& completions, std::optional<os::Duration> limit);
 
   /// Whether to go on waiting. Once that takes long, it tells the user for whom.
-  bool goes_on(os::Time now, const Debt& debt);
-  /// Why a peer that is still owed something is given up.
-  os::Text excuse() const;
+  bool goes_on();
+  /// Gives up on the rest. If completed sends were lost and the application has not heard so, it tells the user and
+  /// returns the cause.
+  link::Failure conclude();
 
  private:
-  os::Time began_;
-  os::Time moved_;
+  /// What keeps the context from leaving.
+  struct Debt {
+    enum class Kind {
+      none,
+      farewells,  ///< Peers have yet to hear that it leaves.
+      frames,     ///< Peers have yet to take sends or answers.
+    };
+
+    Kind kind = Kind::none;
+    uint64_t delivered = 0;  ///< Changes whenever one of those peers takes something.
+    size_t peers = 0;
+    const Peer* first = nullptr;
+  };
+
+  Debt debt() const;
+  os::Text excuse() const;
+
+  link::SessionTable& sessions_;
+  Completions& completions_;
   std::optional<os::Duration> limit_;
+  os::Time began_;
+  os::Time moved_ = began_;
   Debt::Kind kind_ = Debt::Kind::none;
   uint64_t delivered_ = 0;
   bool has_told_ = false;

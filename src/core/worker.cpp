@@ -1,196 +1,79 @@
-// How a worker takes operations and makes progress.
 #include "core/worker.hpp"
 
 namespace weft::core {
-namespace {
 
-constexpr int sends_between_looks = 4096;
-
-}  // namespace
-
-[[gnu::flatten]] ssize_t Worker::transmit(const Request& request) {
-  if (is_inherited()) [[unlikely]] {
-    return -FI_EOPBADSTATE;
-  }
-  const std::lock_guard lock(mailbox_->lock());
-  if (!hub_ || closing_) [[unlikely]] {
-    return -FI_EOPBADSTATE;
-  }
-  Peer* const peer = route(request.destination);
-  if (peer == nullptr) [[unlikely]] {
-    return config_.connected ? -FI_ENOTCONN : -FI_EINVAL;
-  }
-  Origin& origin = peer->origin();
-  if (!(request.is_message() ? origin.try_send(request) : origin.try_access(request))) [[unlikely]] {
-    return transmit_later(*peer, request);
-  }
-  if (++direct_sends_ % sends_between_looks == 0) [[unlikely]] {
-    look_for_pause();
-  }
-  return 0;
+// Its AsyncProgress is a task of the service, and so is made and destroyed under the service's mutex.
+std::shared_ptr<Worker> Worker::make(const std::shared_ptr<link::Service>& service, const link::Options& options,
+                                     RegionTable& regions, std::shared_ptr<os::BiasedLock> lock) {
+  const std::lock_guard service_lock(service->mutex());
+  // A weak pointer keeps the deleter, which therefore lets go of the service itself.
+  return {new Worker(*service, options, regions, std::move(lock)), [held = service](Worker* worker) mutable {
+            const auto last = std::move(held);
+            const std::lock_guard deleting(last->mutex());
+            delete worker;
+          }};
 }
 
-// An application that does nothing but inject never polls, and would never hear a receiver that has had enough.
-[[gnu::noinline]] void Worker::look_for_pause() {
-  if (std::exchange(polls_at_last_look_, polls()) == polls()) {
-    poll();
-    polls_at_last_look_ = polls();
-  }
-}
+Worker::Worker(link::Service& service, const link::Options& options, RegionTable& regions,
+               std::shared_ptr<os::BiasedLock> lock)
+    : lock_(std::move(lock)),
+      options_(options),
+      async_progress_(service, *this, *lock_, scheduler_),
+      scheduler_(service.network(), options_, async_progress_),
+      regions_(regions) {}
 
-[[gnu::noinline]] ssize_t Worker::transmit_later(Peer& peer, const Request& request) {
-  Origin& origin = peer.origin();
-  if (!origin.has_room(request)) {
-    if (origin.is_paused()) {
-      flow_control_.on_own_send_paused();
-    }
-    poll();
-    return -FI_EAGAIN;
-  }
-  origin.queue(request);
-  if (peer.link() == nullptr) [[unlikely]] {
-    hub_->connect(peer);
-  }
-  if (peer.can_write()) {
-    origin.pump_backlog();
-  }
-  if (peer.is_busy()) {
-    peer.mark_busy();
-    hub_->attendant().want_ticks();
-  }
-  return 0;
-}
-
-[[gnu::flatten]] ssize_t Worker::receive(const Posting& posting) {
-  if (is_inherited()) [[unlikely]] {
-    return -FI_EOPBADSTATE;
-  }
-  const std::lock_guard lock(mailbox_->lock());
-  if (closing_) [[unlikely]] {
-    return -FI_EOPBADSTATE;
-  }
-  Identity source = any_source;
-  bool is_usual = (posting.flags & (FI_PEEK | FI_CLAIM)) == 0;
-  if (posting.source != FI_ADDR_UNSPEC && config_.directed_receives) {
-    const Peer* const peer = routes_.known(posting.source);
-    is_usual = is_usual && peer != nullptr && peer->link() != nullptr;
-    source = is_usual ? peer->key().identity : any_source;
-  }
-  return is_usual ? mailbox_->post(*this, posting, source) : receive_unusual(posting);
-}
-
-// A peek, a claim, or a receive from a peer that has no link.
-[[gnu::noinline]] ssize_t Worker::receive_unusual(const Posting& posting) {
-  if ((posting.flags & FI_PEEK) != 0 && hub_) {
-    poll();  // A loop of peeks always finds an entry in its queue, and would otherwise never get to the links.
-  }
-  Identity source = any_source;
-  Peer* peer = nullptr;
-  const bool is_claim = (posting.flags & (FI_CLAIM | FI_PEEK)) == FI_CLAIM;
-  if (posting.source != FI_ADDR_UNSPEC && config_.directed_receives && routes_.table() && !is_claim) {
-    peer = hub_ ? route(posting.source) : nullptr;
-    const auto address = peer == nullptr ? routes_.table()->at(posting.source) : std::nullopt;
-    if (peer == nullptr && !address) [[unlikely]] {
-      return -FI_EINVAL;
-    }
-    source = peer != nullptr ? peer->key().identity : resolve(address->identity());
-  }
-  const int result = mailbox_->post(*this, posting, source);
-  // A receive must not wait for ever on a peer that has died: a dial finds out, and fails it.
-  if (peer != nullptr && (peer->has_failed() || !(peer->is_named() || peer->has_closed())) &&
-      (peer->has_secret() || peer->is_severed()) && (posting.flags & FI_PEEK) == 0) {
-    hub_->connect(*peer);
-  }
-  return result;
-}
-
-// What a host and port has turned out to be. A shared receive context has no hub of its own to ask.
-Identity Worker::resolve(Identity name) const {
-  for (const Worker* const worker : mailbox_->workers) {
-    if (const Identity found = worker->hub_->resolve(name); found != name) {
-      return found;
-    }
-  }
-  return name;
-}
-
-void Worker::cancel(const void* context) {
-  const std::lock_guard lock(mailbox_->lock());
-  bool found = mailbox_->cancel(*this, context);
-  if (hub_ && context != nullptr && !found) {
-    for_each_peer([&](Peer& peer) { found = found || peer.origin().cancel(context); });
-  }
-}
-
-[[gnu::noinline]] Peer* Worker::find_route(fi_addr_t address) {
-  if (config_.connected) {
-    return fixed_peer_ != nullptr && !fixed_peer_->is_hanging_up() ? fixed_peer_ : nullptr;
-  }
-  return routes_.find(address, *hub_);
+Worker::~Worker() {
+  assert(busy_.empty() && spares_.operations.in_use() + spares_.messages.in_use() + spares_.replies.in_use() == 0);
+  async_progress_.stop_watching();
 }
 
 bool Worker::progress() {
   if (is_inherited()) [[unlikely]] {
     return false;
   }
-  const std::unique_lock lock(mailbox_->lock(), std::try_to_lock);
-  return lock && hub_ && poll();
+  const std::unique_lock lock(*lock_, std::try_to_lock);
+  return lock && poll();
 }
 
 bool Worker::poll() {
   polls_.store(polls() + 1, std::memory_order_relaxed);
-  hub_->attendant().on_poll();
+  async_progress_.on_poll();
   const bool worked = turn();
-  if (owes()) [[unlikely]] {
-    hub_->attendant().want_ticks();
+  if (has_pending_work()) [[unlikely]] {
+    async_progress_.want_ticks();
   }
   return worked;
 }
 
 bool Worker::turn() {
-  link::Rota& rota = hub_->rota();
-  rota.flush();
-  turning_ = true;
-  bool worked = rota.poll();
+  assert(!busy_.in_progress);
+  scheduler_.flush();
+  busy_.in_progress = true;
+  bool worked = scheduler_.poll();
   if (!busy_.empty()) {
-    worked |= pump();
+    worked |= busy_.pump();
   }
-  turning_ = false;
-  hub_->settle();
+  busy_.in_progress = false;
+  scheduler_.settle();
   return worked;
 }
 
-[[gnu::noinline]] bool Worker::pump() {
-  bool worked = false;
-  for (auto peer = busy_.begin(); peer != busy_.end();) {
-    worked |= peer->pump();
-    peer = peer->is_busy() ? std::next(peer) : busy_.erase(peer);
+void Worker::hand_over() {
+  if (is_inherited()) {
+    return;
   }
-  return worked;
-}
-
-// What is left over must go out even if the application never calls again. A turn sees to that when it ends.
-void Worker::mark_busy(Peer& peer) {
-  busy_.push_back(peer);
-  if (!turning_) {
-    hub_->attendant().want_ticks();
+  const std::lock_guard lock(*lock_);
+  if (!std::exchange(was_handed_over_, true)) {
+    async_progress_.begin_automatic();
   }
+  async_progress_.hand_over();
 }
 
-size_t Worker::eager_bytes_max(link::Link& link) const {
-  // Up to these sizes the round trip that asks for the payload would cost more than a copy that it might save.
-  constexpr size_t tcp_bytes = size_t{1} << 20;
-  constexpr size_t copied_twice_bytes = size_t{128} << 10;
-  const bool is_copied_once = link.bulk() == nullptr || link.bulk()->works();
-  return std::min(config_.eager_bytes_max, link.path() == link::Path::tcp ? tcp_bytes
-                                           : is_copied_once               ? local_eager_bytes
-                                                                          : copied_twice_bytes);
-}
-
-bool Worker::has_sleeper() const {
-  const auto sleeps = [](const auto& object) { return object && object->has_sleeper(); };
-  return sleeps(send_outlet_.queue()) || sleeps(receive_outlet_.queue()) ||
-         std::any_of(counters_.begin(), counters_.end(), sleeps);
+void Worker::forget(const Region& region) {
+  if (!is_inherited()) {
+    const std::lock_guard lock(*lock_);
+    regions_.forget(region);
+  }
 }
 
 }  // namespace weft::core

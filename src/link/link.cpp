@@ -2,17 +2,17 @@
 
 #include <cerrno>
 
-#include "link/rota.hpp"
+#include "link/poll_scheduler.hpp"
 #include "os/error.hpp"
 
 namespace weft::link {
 
-Link::Link(Rota& rota, Receiver& receiver, Path path, size_t borrow_bytes)
-    : rota_(rota), receiver_(receiver), path_(path), borrow_bytes_(borrow_bytes) {
-  rota_.add(*this);
+Link::Link(PollScheduler& scheduler, Receiver& receiver, Path path, size_t borrow_bytes)
+    : scheduler_(scheduler), receiver_(receiver), path_(path), borrow_bytes_(borrow_bytes) {
+  scheduler_.add(*this);
 }
 
-Link::~Link() { rota_.remove(*this); }
+Link::~Link() { scheduler_.remove(*this); }
 
 void Link::take_stream(std::unique_ptr<Stream> stream, uint64_t peer_received) {
   watch_ = {};
@@ -26,15 +26,15 @@ void Link::take_stream(std::unique_ptr<Stream> stream, uint64_t peer_received) {
 void Link::watch_stream() {
   try {
     if (stream_ && !watch_) {
-      watch_ = Watch(rota_.poller(), stream_->handle(), EPOLLIN, reinterpret_cast<uintptr_t>(this));
+      watch_ = Watch(scheduler_.poller(), stream_->handle(), EPOLLIN, reinterpret_cast<uintptr_t>(this));
     }
   } catch (const std::exception& error) {
     end(Failure::of(os::code_of(error), error.what()));
   }
 }
 
-void Link::note_error(ErrorRun& run, const char* action, int error, Time now) {
-  if (const Duration limit = rota_.options().silence_max(true); run.on_error(now, limit)) {
+void Link::note_error(ErrorRun& run, const char* action, int error) {
+  if (const Duration limit = scheduler_.options().silence_max(true); run.on_error(scheduler_.network().now(), limit)) {
     end(Failure::of(error, "this process has been unable to ", action, " its socket for ", os::milliseconds(limit),
                     " ms: ", os::describe_errno(error)));
   }
@@ -51,7 +51,7 @@ void Link::end(Failure failure) {
   if (state_ != State::ended) {
     state_ = State::ended;
     failure_ = failure;
-    rota_.report(*this);
+    scheduler_.report(*this);
   }
 }
 

@@ -12,7 +12,7 @@
 
 namespace weft::link {
 
-class Rota;
+class PollScheduler;
 
 enum class Path : uint8_t { self, shm, tcp };
 inline constexpr size_t path_count = 3;
@@ -47,6 +47,8 @@ class Receiver {
   /// False means "not now": the same frame is offered again later.
   virtual bool on_frame(Bytes frame, size_t body_bytes) = 0;
   virtual Sink& body() = 0;
+  /// The link has broken or ended. This comes between polls, so it may destroy the link.
+  virtual void on_trouble() = 0;
 
  protected:
   ~Receiver() = default;
@@ -146,16 +148,16 @@ class Link : public Hook<Known>, public Hook<Active>, public Hook<Held>, public 
   Receiver& receiver() const { return receiver_; }
 
  protected:
-  Link(Rota& rota, Receiver& receiver, Path path, size_t borrow_bytes);
+  Link(PollScheduler& scheduler, Receiver& receiver, Path path, size_t borrow_bytes);
 
   /// A read or write has failed, and is going to be tried again. If that has gone on for the timeout, the session ends.
-  void note_error(ErrorRun& run, const char* action, int error, Time now);
+  void note_error(ErrorRun& run, const char* action, int error);
   /// Ends the session as the peer's last word says; without one, its process has died.
   void on_farewell(Farewell farewell);
 
-  // The rest is the rota's.
-  friend class Rota;
-  /// Has the rota's poller tell of the socket, unless it does. If that cannot be, the session ends.
+  // The rest is the scheduler's.
+  friend class PollScheduler;
+  /// Has the scheduler's poller tell of the socket, unless it does. If that cannot be, the session ends.
   void watch_stream();
   /// Whether only arrivals are awaited, so that reading the socket does all that the poller would.
   virtual bool may_go_unwatched() const { return false; }
@@ -164,7 +166,7 @@ class Link : public Hook<Known>, public Hook<Active>, public Hook<Held>, public 
   virtual bool poll() = 0;
   virtual bool on_event(uint32_t /*events*/) { return false; }
   virtual void flush() {}
-  /// Runs every few milliseconds while it returns true, after Rota::keep_warm.
+  /// Runs every few milliseconds while it returns true, after PollScheduler::keep_warm.
   virtual bool tick(Time /*now*/) { return false; }
   virtual void check_health(Time /*now*/) {}
   /// Asks the peer to ring before its next frame. True if that is news.
@@ -172,7 +174,7 @@ class Link : public Hook<Known>, public Hook<Active>, public Hook<Held>, public 
   /// Whether the link can go unpolled.
   virtual bool is_dozing() const { return true; }
 
-  Rota& rota_;
+  PollScheduler& scheduler_;
   Receiver& receiver_;
   State state_ = State::open;
   std::unique_ptr<Stream> stream_;

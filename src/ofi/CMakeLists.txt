@@ -3,12 +3,18 @@ add_library(weft_ofi OBJECT
   address_vector.cpp
   atomic.cpp
   completion_queue.cpp
-  connection.cpp
   counter.cpp
   domain.cpp
-  endpoint.cpp
-  endpoint_binding.cpp
-  endpoint_options.cpp
+  endpoint/active_endpoint.cpp
+  endpoint/bindings.cpp
+  endpoint/connected_endpoint.cpp
+  endpoint/endpoint.cpp
+  endpoint/endpoint_group.cpp
+  endpoint/options.cpp
+  endpoint/passive_endpoint.cpp
+  endpoint/registry.cpp
+  endpoint/scalable_endpoint.cpp
+  endpoint/shared_contexts.cpp
   event_queue.cpp
   fabric.cpp
   getinfo.cpp
@@ -17,13 +23,10 @@ add_library(weft_ofi OBJECT
   messages.cpp
   object.cpp
   offer.cpp
-  passive_endpoint.cpp
   provider.cpp
-  registry.cpp
   rma.cpp
   setting_values.cpp
   settings.cpp
-  sites.cpp
   transfers.cpp
   triggered.cpp
   waitable.cpp

@@ -3,7 +3,7 @@
 #include <memory>
 #include <mutex>
 
-#include "core/address_table.hpp"
+#include "core/address/address_table.hpp"
 #include "ofi/domain.hpp"
 #include "os/named_memory.hpp"
 

@@ -1,5 +1,5 @@
 // fi_atomic(3).
-#include "core/atomics.hpp"
+#include "core/rma/atomics.hpp"
 #include "ofi/transfers.hpp"
 
 namespace weft::ofi {
@@ -181,7 +181,7 @@ ssize_t submit_atomic(Endpoint& endpoint, const fi_msg_atomic& message, unsigned
                         .operation = static_cast<uint8_t>(operation),
                         .flags = flags,
                         .destination = message.addr,
-                        .notice = {.context = message.context},
+                        .completion = {.context = message.context},
                         .data = message.data,
                         .size = size,
                         .local = operands.parts(),

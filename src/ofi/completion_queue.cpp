@@ -9,7 +9,7 @@ namespace weft::ofi {
 static_assert(offsetof(core::Completion, tag) == offsetof(fi_cq_tagged_entry, tag));
 
 template <typename Entry>
-ssize_t CompletionQueue::pop(void* buffer, size_t count, fi_addr_t* sources) {
+[[gnu::always_inline]] inline ssize_t CompletionQueue::pop(void* buffer, size_t count, fi_addr_t* sources) {
   if (buffer == nullptr && count != 0) [[unlikely]] {
     return -FI_EINVAL;
   }
@@ -34,12 +34,12 @@ ssize_t CompletionQueue::pop(void* buffer, size_t count, fi_addr_t* sources) {
 template <typename Entry>
 ssize_t CompletionQueue::read(void* buffer, size_t count, fi_addr_t* sources) {
   // A caller that cannot take all that is there will be back.
-  const bool worked = (count == 0 || queue->size() <= count) && crew.progress();
+  const bool worked = (count == 0 || queue->size() <= count) && progress_set.progress();
   if (queue->size() != 0) {
     return pop<Entry>(buffer, count, sources);
   }
   if (!worked) {
-    crew.idle();
+    progress_set.idle();
   }
   return -FI_EAGAIN;
 }
@@ -76,7 +76,7 @@ ssize_t CompletionQueue::read_error(fi_cq_err_entry& entry) {
   const auto error = queue->pop_error();
   // Loops of peeks that miss, and OpenSHMEM's retries, come through here and never find the queue empty.
   if (!error || error->completion.failure.code == FI_ENOMSG) {
-    crew.idle();
+    progress_set.idle();
   }
   if (!error) {
     return -FI_EAGAIN;
@@ -143,7 +143,7 @@ CompletionQueue::CompletionQueue(Domain& domain, fi_cq_attr& attributes, void* c
       Waitable(attributes.wait_obj, attributes.wait_set),
       domain(domain),
       queue(std::make_shared<core::CompletionQueue>(alarm())),
-      crew(domain.core),
+      progress_set(domain.core),
       has_threshold_(attributes.wait_cond == FI_CQ_COND_THRESHOLD) {
   const std::array formats{&Format<fi_cq_entry>::operations, &Format<fi_cq_entry>::operations,
                            &Format<fi_cq_msg_entry>::operations, &Format<fi_cq_data_entry>::operations,

@@ -4,7 +4,7 @@
 #include <mutex>
 #include <vector>
 
-#include "core/completion_queue.hpp"
+#include "core/completion/completion_queue.hpp"
 #include "ofi/domain.hpp"
 #include "ofi/waitable.hpp"
 
@@ -18,9 +18,9 @@ class CompletionQueue final : public Object<CompletionQueue, fid_cq>, public Wai
 
   int control(int command, void* argument) const { return control_wait(command, argument); }
 
-  bool progress() override { return crew.progress(); }
-  void idle() override { crew.idle(); }
-  void hand_over() override { crew.hand_over(); }
+  bool progress() override { return progress_set.progress(); }
+  void idle() override { progress_set.idle(); }
+  void hand_over() override { progress_set.hand_over(); }
   bool has_news() override { return queue->has(1) || signal_pending_.exchange(false); }
 
   /// `Entry` is the structure of the queue's format.
@@ -33,7 +33,7 @@ class CompletionQueue final : public Object<CompletionQueue, fid_cq>, public Wai
 
   const Use<Domain> domain;
   const std::shared_ptr<core::CompletionQueue> queue;
-  core::Crew crew;
+  core::ProgressSet progress_set;
 
  private:
   template <typename Entry>

@@ -45,7 +45,7 @@ Counter::Counter(Domain& domain, const fi_cntr_attr& attributes, void* context)
       Waitable(attributes.wait_obj, attributes.wait_set),
       domain(domain),
       counter(std::make_shared<core::Counter>(alarm(), domain.core.triggers, counts_bytes(attributes))),
-      crew(domain.core) {
+      progress_set(domain.core) {
   ops = &counter_operations;
   join_set();
 }
@@ -72,7 +72,7 @@ void Counter::check_unused() {
 }
 
 bool Counter::progress() {
-  bool worked = crew.progress();
+  bool worked = progress_set.progress();
   if (serves_region.load(std::memory_order_relaxed)) {
     worked |= domain->core.targets().progress();
   }
@@ -80,7 +80,7 @@ bool Counter::progress() {
 }
 
 void Counter::hand_over() {
-  crew.hand_over();
+  progress_set.hand_over();
   if (serves_region.load(std::memory_order_relaxed)) {
     domain->core.targets().hand_over();
   }

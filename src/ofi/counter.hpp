@@ -3,7 +3,7 @@
 #include <array>
 #include <atomic>
 
-#include "core/counter.hpp"
+#include "core/completion/counter.hpp"
 #include "ofi/domain.hpp"
 #include "ofi/waitable.hpp"
 
@@ -19,7 +19,7 @@ class Counter final : public Object<Counter, fid_cntr>, public Waitable {
   void check_unused();
 
   bool progress() override;
-  void idle() override { crew.idle(); }
+  void idle() override { progress_set.idle(); }
   void hand_over() override;
   bool has_news() override;
 
@@ -30,7 +30,7 @@ class Counter final : public Object<Counter, fid_cntr>, public Waitable {
 
   const Use<Domain> domain;
   const std::shared_ptr<core::Counter> counter;
-  core::Crew crew;
+  core::ProgressSet progress_set;
   /// It counts for a region, which any endpoint of the domain may serve.
   std::atomic<bool> serves_region = false;
 

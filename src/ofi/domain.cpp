@@ -1,9 +1,11 @@
 #include "ofi/domain.hpp"
 
+#include "link/kernel/kernel_network.hpp"
 #include "ofi/address_vector.hpp"
 #include "ofi/completion_queue.hpp"
 #include "ofi/counter.hpp"
-#include "ofi/endpoint.hpp"
+#include "ofi/endpoint/connected_endpoint.hpp"
+#include "ofi/endpoint/scalable_endpoint.hpp"
 #include "ofi/memory_region.hpp"
 #include "ofi/offer.hpp"
 #include "ofi/transfers.hpp"
@@ -18,14 +20,29 @@ int open_with(fid_domain* domain, Attributes* attributes, Fid** result, void* co
   return open<T>(result, Domain::of(domain), required(attributes, "attr"), context);
 }
 
-template <size_t fclass>
+fi_ep_type type_of(const fi_info* info) {
+  const fi_ep_type type = required(required(info, "info").ep_attr, "info->ep_attr").type;
+  if (type > FI_EP_RDM) {
+    throw Error(FI_EINVAL, "an endpoint is FI_EP_RDM, FI_EP_DGRAM or FI_EP_MSG");
+  }
+  return type;
+}
+
 int open_endpoint(fid_domain* domain, fi_info* info, fid_ep** endpoint, void* context) {
-  return open<Endpoint>(endpoint, Domain::of(domain), fclass, required(info, "info"), context);
+  return type_of(info) == FI_EP_MSG ? open<ConnectedEndpoint>(endpoint, Domain::of(domain), *info, context)
+                                    : open<ConnectionlessEndpoint>(endpoint, Domain::of(domain), *info, context);
+}
+
+int open_scalable_endpoint(fid_domain* domain, fi_info* info, fid_ep** endpoint, void* context) {
+  if (type_of(info) == FI_EP_MSG) {
+    throw Error(FI_EINVAL, "a scalable endpoint is FI_EP_RDM or FI_EP_DGRAM, and not FI_EP_MSG");
+  }
+  return open<ScalableEndpoint>(endpoint, Domain::of(domain), *info, context);
 }
 
 int open_endpoint_with_flags(fid_domain* domain, fi_info* info, fid_ep** endpoint, uint64_t flags, void* context) {
   require_no_flags(flags, "fi_endpoint2");
-  return open_endpoint<FI_CLASS_EP>(domain, info, endpoint, context);
+  return open_endpoint(domain, info, endpoint, context);
 }
 
 int open_poll_set(fid_domain* domain, fi_poll_attr* /*attributes*/, fid_poll** set) {
@@ -33,18 +50,18 @@ int open_poll_set(fid_domain* domain, fi_poll_attr* /*attributes*/, fid_poll** s
 }
 
 int open_shared_transmit(fid_domain* domain, fi_tx_attr* attributes, fid_stx** shared, void* context) {
-  return open<SharedTransmit>(shared, Domain::of(domain), attributes, context);
+  return open<SharedTransmitContext>(shared, Domain::of(domain), attributes, context);
 }
 
 int open_shared_receive(fid_domain* domain, fi_rx_attr* attributes, fid_ep** shared, void* context) {
-  return open<Endpoint>(shared, Domain::of(domain), attributes, context);
+  return open<SharedReceiveContext>(shared, Domain::of(domain), attributes, context);
 }
 
 fi_ops_domain domain_operations{.size = sizeof(fi_ops_domain),
                                 .av_open = guarded<open_with<AddressVector, fi_av_attr, fid_av>>,
                                 .cq_open = guarded<open_with<CompletionQueue, fi_cq_attr, fid_cq>>,
-                                .endpoint = guarded<open_endpoint<FI_CLASS_EP>>,
-                                .scalable_ep = guarded<open_endpoint<FI_CLASS_SEP>>,
+                                .endpoint = guarded<open_endpoint>,
+                                .scalable_ep = guarded<open_scalable_endpoint>,
                                 .cntr_open = guarded<open_with<Counter, fi_cntr_attr, fid_cntr>>,
                                 .poll_open = guarded<open_poll_set>,
                                 .stx_ctx = guarded<open_shared_transmit>,
@@ -87,7 +104,11 @@ int Domain::open_operations(const char* name, void** table) {
   return fabric->persona.is_gni ? gni::open_domain_operations(name, table) : -FI_ENOSYS;
 }
 
-core::Worker::Config Domain::worker_config(const fi_info& info, size_t count) const {
+std::shared_ptr<core::Worker> Domain::make_worker(const core::Context& context) {
+  return core::Worker::make(link::kernel::service(), context.config().link, core.regions, context.lock());
+}
+
+core::Config Domain::context_config(const fi_info& info, size_t count) const {
   const Settings& settings = fabric->settings;
   const fi_tx_attr transmit = info.tx_attr != nullptr ? *info.tx_attr : fi_tx_attr{};
   const uint64_t asked = info.caps | (info.rx_attr != nullptr ? info.rx_attr->caps : 0);
@@ -95,7 +116,7 @@ core::Worker::Config Domain::worker_config(const fi_info& info, size_t count) co
   constexpr uint64_t after_read =
       FI_ORDER_RAR | FI_ORDER_WAR | FI_ORDER_RMA_RAR | FI_ORDER_RMA_WAR | FI_ORDER_ATOMIC_WAR;
   const size_t injected_bytes = std::max(settings.budget_bytes / count, size_t{32} << 20);
-  core::Worker::Config config{
+  core::Config config{
       .link = settings.link,
       .limits = {.budget_bytes = settings.budget_bytes / count,
                  .injected_bytes = injected_bytes,
@@ -103,7 +124,6 @@ core::Worker::Config Domain::worker_config(const fi_info& info, size_t count) co
       .auth = fabric->digest(!own_key.empty() ? own_key : link::Bytes(auth_key)),
       .linger = settings.linger,
       .queue_size = std::clamp(transmit.size, queue_size_default, queue_size_max),
-      .connected = info.ep_attr != nullptr && info.ep_attr->type == FI_EP_MSG,
       .keep_reads_in_order = (transmit.msg_order & after_read) != 0,
       .keep_sends_behind_reads = (transmit.msg_order & FI_ORDER_SAR) != 0,
       .directed_receives = (asked & FI_DIRECTED_RECV) != 0,
@@ -111,7 +131,7 @@ core::Worker::Config Domain::worker_config(const fi_info& info, size_t count) co
       .source_errors = (asked & FI_SOURCE) != 0 && (asked & FI_SOURCE_ERR) != 0,
       .is_target = (asked & (FI_REMOTE_READ | FI_REMOTE_WRITE)) != 0 || (asked & (FI_READ | FI_WRITE)) == 0,
   };
-  config.source_errors &= !config.connected;
+  config.source_errors &= info.ep_attr == nullptr || info.ep_attr->type != FI_EP_MSG;
   tunables.apply(config);
   return config;
 }

@@ -2,8 +2,7 @@
 
 #include <vector>
 
-#include "core/crew.hpp"
-#include "core/worker.hpp"
+#include "core/context.hpp"
 #include "ofi/event_queue.hpp"
 #include "ofi/fabric.hpp"
 #include "ofi/gni/extensions.hpp"
@@ -18,8 +17,10 @@ class Domain : public Object<Domain, fid_domain> {
   int control(int command, void* argument);
   int open_operations(const char* name, void** table);
 
-  /// How a worker of an endpoint opened from `info` behaves, if it is one of `count`.
-  core::Worker::Config worker_config(const fi_info& info, size_t count) const;
+  /// How a context of an endpoint opened from `info` behaves, if it is one of `count`.
+  core::Config context_config(const fi_info& info, size_t count) const;
+  /// A worker for this context alone.
+  std::shared_ptr<core::Worker> make_worker(const core::Context& context);
 
   const Use<Fabric> fabric;
   const AddressFormat format;

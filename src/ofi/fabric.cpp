@@ -3,8 +3,8 @@
 #include <sodium.h>
 
 #include "ofi/domain.hpp"
+#include "ofi/endpoint/passive_endpoint.hpp"
 #include "ofi/event_queue.hpp"
-#include "ofi/passive_endpoint.hpp"
 #include "ofi/waiting.hpp"
 
 namespace weft::ofi {

@@ -1,6 +1,6 @@
 #pragma once
 
-#include "link/setup/handshake.hpp"
+#include "link/handshake/handshake.hpp"
 #include "ofi/address_format.hpp"
 #include "ofi/object.hpp"
 #include "ofi/provider.hpp"

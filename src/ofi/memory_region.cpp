@@ -2,7 +2,7 @@
 
 #include <cstring>
 
-#include "ofi/endpoint.hpp"
+#include "ofi/endpoint/endpoint.hpp"
 
 namespace weft::ofi {
 namespace {

@@ -3,7 +3,7 @@
 #include <memory>
 #include <vector>
 
-#include "core/regions.hpp"
+#include "core/memory/regions.hpp"
 #include "ofi/counter.hpp"
 
 namespace weft::ofi {

@@ -19,7 +19,7 @@ struct Outgoing {
   core::Request request{.kind = message.kind,
                         .flags = flags,
                         .destination = message.destination,
-                        .notice = {.context = message.context},
+                        .completion = {.context = message.context},
                         .tag = message.tag,
                         .data = message.data,
                         .size = checked_size(parts),
@@ -27,21 +27,21 @@ struct Outgoing {
   return submit(endpoint, request);
 }
 
-[[gnu::always_inline]] inline ssize_t receive(Endpoint& endpoint, core::Posting posting) {
-  if ((posting.flags & (FI_PEEK | FI_DISCARD)) != 0) [[unlikely]] {
-    if ((posting.flags & (FI_PEEK | FI_CLAIM)) == 0) {
+[[gnu::always_inline]] inline ssize_t receive(Endpoint& endpoint, core::ReceiveRequest request) {
+  if ((request.flags & (FI_PEEK | FI_DISCARD)) != 0) [[unlikely]] {
+    if ((request.flags & (FI_PEEK | FI_CLAIM)) == 0) {
       throw Error(FI_EBADFLAGS, "FI_DISCARD goes with FI_PEEK or FI_CLAIM");
     }
-    posting.buffers = {};
+    request.buffers = {};
   }
   // Some callers post a null buffer with a size for messages that have none. Any other message is then truncated.
-  if (posting.buffers.size() == 1 && posting.buffers.data() != nullptr && posting.buffers[0].iov_base == nullptr)
+  if (request.buffers.size() == 1 && request.buffers.data() != nullptr && request.buffers[0].iov_base == nullptr)
       [[unlikely]] {
-    posting.buffers = {};
+    request.buffers = {};
   }
-  checked_size(posting.buffers);
-  posting.notice.entry = endpoint.reports(false, posting.flags);
-  return (posting.flags & FI_TRIGGER) == 0 ? endpoint.worker->receive(posting) : trigger(endpoint, posting);
+  checked_size(request.buffers);
+  request.completion.entry = endpoint.bindings().reports(false, request.flags);
+  return (request.flags & FI_TRIGGER) == 0 ? endpoint.core->receive(request) : trigger(endpoint, request);
 }
 
 // The tagged calls. Each untagged one is its twin without a tag.

@@ -2,7 +2,7 @@
 
 #include <cstring>
 
-#include "link/setup/handshake.hpp"
+#include "link/handshake/handshake.hpp"
 #include "ofi/domain.hpp"
 #include "os/process.hpp"
 

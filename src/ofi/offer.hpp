@@ -2,7 +2,7 @@
 
 #include <climits>
 
-#include "core/wire.hpp"
+#include "core/protocol/wire.hpp"
 #include "ofi/object.hpp"
 #include "ofi/provider.hpp"
 #include "ofi/settings.hpp"

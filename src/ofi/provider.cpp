@@ -4,9 +4,9 @@
 
 #include <cstdio>
 
+#include "ofi/endpoint/endpoint_group.hpp"
 #include "ofi/fabric.hpp"
 #include "ofi/settings.hpp"
-#include "ofi/sites.hpp"
 #include "os/exit_status.hpp"
 #include "os/log.hpp"
 #include "os/process.hpp"
@@ -30,7 +30,7 @@ constexpr fi_provider provider_as{.version = FI_VERSION(WEFT_VERSION_MAJOR, WEFT
                                   .name = persona.name,
                                   .getinfo = guarded<get_info_as<persona>>,
                                   .fabric = guarded<open_fabric_as<persona>>,
-                                  .cleanup = close_sites_at_exit};
+                                  .cleanup = close_endpoints_at_exit};
 
 // Writable, because libfabric keeps its own flags in them.
 constinit Providers providers{provider_as<as_weft>, provider_as<as_gni>};

@@ -12,7 +12,7 @@ ssize_t access(Endpoint& endpoint, const fi_msg_rma& message, uint64_t flags) {
   core::Request request{.kind = kind,
                         .flags = kind == Kind::read ? flags & ~FI_REMOTE_CQ_DATA : flags,
                         .destination = message.addr,
-                        .notice = {.context = message.context},
+                        .completion = {.context = message.context},
                         .data = message.data,
                         .size = checked_size(local),
                         .local = local};

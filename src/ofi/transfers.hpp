@@ -2,11 +2,11 @@
 
 #include <span>
 
-#include "core/request.hpp"
-#include "ofi/endpoint.hpp"
+#include "core/protocol/request.hpp"
+#include "ofi/endpoint/endpoint.hpp"
 
-/// The calls that move data. Each checks its arguments, puts them into a core::Request or core::Posting, and hands that
-/// to the endpoint's worker.
+/// The calls that move data. Each checks its arguments, puts them into a core::Request or core::ReceiveRequest, and
+/// hands that to the endpoint's core::Context.
 namespace weft::ofi {
 
 extern fi_ops_msg message_operations;
@@ -82,13 +82,13 @@ class Segments {
 
 /// The flags of the inject calls. With no entry to wait for, a completion level matters only to a counter.
 inline uint64_t inject_flags(const Endpoint& endpoint) {
-  return (endpoint.transmit_flags & (endpoint.counts_sends() ? completion_levels | FI_FENCE : FI_FENCE)) | FI_INJECT |
-         quiet;
+  return (endpoint.transmit_flags & (endpoint.bindings().counts_sends() ? completion_levels | FI_FENCE : FI_FENCE)) |
+         FI_INJECT | quiet;
 }
 
 /// Holds back a request with FI_TRIGGER until its counter is there.
 ssize_t trigger(Endpoint& endpoint, const core::Request& request);
-ssize_t trigger(Endpoint& endpoint, const core::Posting& posting);
+ssize_t trigger(Endpoint& endpoint, const core::ReceiveRequest& request);
 
 /// The last step of every transmit call.
 [[gnu::always_inline]] inline ssize_t submit(Endpoint& endpoint, core::Request& request) {
@@ -96,8 +96,8 @@ ssize_t trigger(Endpoint& endpoint, const core::Posting& posting);
       request.kind != core::Request::Kind::read) [[unlikely]] {
     throw_large_inject(request.size);
   }
-  request.notice.entry = (request.flags & quiet) == 0 && endpoint.reports(true, request.flags);
-  return (request.flags & FI_TRIGGER) == 0 ? endpoint.worker->transmit(request) : trigger(endpoint, request);
+  request.completion.entry = (request.flags & quiet) == 0 && endpoint.bindings().reports(true, request.flags);
+  return (request.flags & FI_TRIGGER) == 0 ? endpoint.core->transmit(request) : trigger(endpoint, request);
 }
 
 /// The fi_*atomicmsg calls, with any operation of core::atomics.

@@ -40,15 +40,15 @@ struct HeldRequest {
       }
     }
   }
-  ssize_t start(core::Worker& worker) const { return worker.transmit(work); }
+  ssize_t start(core::Context& owner) const { return owner.transmit(work); }
 };
 
-struct HeldPosting {
-  core::Posting work;
+struct HeldReceive {
+  core::ReceiveRequest work;
   std::vector<iovec> buffers;
 
-  explicit HeldPosting(const core::Posting& posting) : work(posting) { keep(work.buffers, buffers); }
-  ssize_t start(core::Worker& worker) const { return worker.receive(work); }
+  explicit HeldReceive(const core::ReceiveRequest& request) : work(request) { keep(work.buffers, buffers); }
+  ssize_t start(core::Context& owner) const { return owner.receive(work); }
 };
 
 Counter& counter_of(fid_cntr* fid, const Domain& domain) {
@@ -62,39 +62,40 @@ Counter& counter_of(fid_cntr* fid, const Domain& domain) {
 template <typename Held>
 ssize_t hold(Endpoint& endpoint, const std::shared_ptr<Held>& held) {
   Domain& domain = *Endpoint::live(&endpoint.fid).domain;
-  core::Notice& notice = held->work.notice;
+  core::CompletionRequest& completion = held->work.completion;
   fi_trigger_threshold condition{};
   std::shared_ptr<core::Counter> completion_counter;
   if ((held->work.flags & deferred) != 0) {
-    const auto& work = *static_cast<fi_deferred_work*>(notice.context);
+    const auto& work = *static_cast<fi_deferred_work*>(completion.context);
     condition = {work.triggering_cntr, work.threshold};
     completion_counter = work.completion_cntr != nullptr ? counter_of(work.completion_cntr, domain).counter : nullptr;
-    notice.counter = completion_counter.get();
-    notice.entry = notice.counted = (held->work.flags & FI_COMPLETION) != 0;
+    completion.counter = completion_counter.get();
+    completion.entry = completion.counted = (held->work.flags & FI_COMPLETION) != 0;
   } else {
-    const auto& context = required(static_cast<fi_triggered_context*>(notice.context), "the triggered context");
+    const auto& context = required(static_cast<fi_triggered_context*>(completion.context), "the triggered context");
     if (context.event_type != FI_TRIGGER_THRESHOLD) {
       throw Error(FI_ENOSYS, "the only trigger is FI_TRIGGER_THRESHOLD");
     }
     condition = context.trigger.threshold;
   }
-  core::Worker& worker = *endpoint.worker;
+  core::Context& owner = *endpoint.core;
   if (completion_counter) {
-    worker.retain(completion_counter);
+    owner.retain(completion_counter);
   }
-  const auto act = [&worker, held](bool cancelled) {
+  const auto act = [&owner, held](bool cancelled) {
     int code = FI_ECANCELED;
     try {
-      code = cancelled ? code : static_cast<int>(-held->start(worker));
+      code = cancelled ? code : static_cast<int>(-held->start(owner));
     } catch (const std::exception& error) {
       code = -report(error);
     }
     if (code != 0) {
-      worker.fail(held->work, Failure::plain(code));
+      owner.fail(held->work, Failure::plain(code));
     }
   };
-  domain.core.triggers.add(link::kernel::service(), *counter_of(condition.cntr, domain).counter, condition.threshold,
-                           {&endpoint.base(), notice.context, notice.counter, act, (held->work.flags & deferred) != 0});
+  domain.core.triggers.add(
+      link::kernel::service(), *counter_of(condition.cntr, domain).counter, condition.threshold,
+      {&endpoint.base(), completion.context, completion.counter, act, (held->work.flags & deferred) != 0});
   return 0;
 }
 
@@ -163,8 +164,8 @@ ssize_t trigger(Endpoint& endpoint, const core::Request& request) {
   return hold(endpoint, std::make_shared<HeldRequest>(request));
 }
 
-ssize_t trigger(Endpoint& endpoint, const core::Posting& posting) {
-  return hold(endpoint, std::make_shared<HeldPosting>(posting));
+ssize_t trigger(Endpoint& endpoint, const core::ReceiveRequest& request) {
+  return hold(endpoint, std::make_shared<HeldReceive>(request));
 }
 
 int control_deferred_work(Domain& domain, int command, void* argument) {

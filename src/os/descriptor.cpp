@@ -9,27 +9,27 @@
 namespace weft::os {
 namespace {
 
-struct Registry {
+struct OpenDescriptors {
   RecursiveMutex mutex;
   std::vector<bool> open;
 };
 
 // Never destroyed: descriptors are still closed while the process runs its destructors.
-Registry& registry() {
-  static auto* const instance = new Registry;
+OpenDescriptors& open_descriptors() {
+  static auto* const instance = new OpenDescriptors;
   return *instance;
 }
 
 }  // namespace
 
-RecursiveMutex& process_mutex() { return registry().mutex; }
+RecursiveMutex& process_mutex() { return open_descriptors().mutex; }
 
 Descriptor::Descriptor(int fd) : generation_(current_generation_) {
   if (fd < 0) {
     return;
   }
   const std::lock_guard lock(process_mutex());
-  auto& open = registry().open;
+  auto& open = open_descriptors().open;
   const auto index = static_cast<size_t>(fd);
   try {
     open.resize(std::max(open.size(), index + 1));
@@ -55,7 +55,7 @@ void Descriptor::close() {
   if (get() >= 0) {
     const int saved = errno;
     const std::lock_guard lock(process_mutex());
-    registry().open[static_cast<size_t>(fd_)] = false;
+    open_descriptors().open[static_cast<size_t>(fd_)] = false;
     ::close(fd_);
     errno = saved;
   }
@@ -63,7 +63,7 @@ void Descriptor::close() {
 }
 
 void Descriptor::close_inherited() {
-  auto& open = registry().open;
+  auto& open = open_descriptors().open;
   for (size_t fd = 0; fd < open.size(); ++fd) {
     if (open[fd]) {
       ::close(static_cast<int>(fd));

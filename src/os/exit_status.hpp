@@ -4,8 +4,8 @@
 
 namespace weft::os {
 
-/// Has exit() note its status. Exit handlers run last first, so only those that were registered before this call can
-/// ask. Call it again whenever there may be new ones; it registers ever more rarely.
+/// Has exit() note its status, before the application's exit handlers run if it is this thread that exits. For any
+/// other thread that holds only of the handlers registered so far, so call it again whenever there may be new ones.
 void watch_exit_status();
 /// When this process began to exit with a failure status; never, if it has not.
 Time failed_exit_time();

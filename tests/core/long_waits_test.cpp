@@ -26,7 +26,7 @@ class LongWaits : public testing::Test {
   }
   ~LongWaits() override { os::log_sink = nullptr; }
 
-  void start(const Worker::Config& config, link::Address::Kind kind = link::Address::Kind::closed) {
+  void start(const Config& config, link::Address::Kind kind = link::Address::Kind::closed) {
     sender.emplace(near, 1, kind, config);
     receiver.emplace(far, 2, kind, config);
     sender->addresses().insert(receiver->address());
@@ -52,14 +52,14 @@ class LongWaits : public testing::Test {
   }
 
   ssize_t send(uint64_t tag, uint64_t flags = 0) {
-    return sender->worker().transmit({.kind = Request::Kind::tagged,
-                                      .flags = flags,
-                                      .notice = {.context = this, .entry = (flags & FI_INJECT) == 0},
-                                      .tag = tag});
+    return sender->context().transmit({.kind = Request::Kind::tagged,
+                                       .flags = flags,
+                                       .completion = {.context = this, .entry = (flags & FI_INJECT) == 0},
+                                       .tag = tag});
   }
   void receive(uint64_t tag, uint64_t flags = 0) {
-    ASSERT_EQ(receiver->worker().receive(
-                  {.tagged = true, .flags = flags, .notice = {.context = this, .entry = true}, .tag = tag}),
+    ASSERT_EQ(receiver->context().receive(
+                  {.tagged = true, .flags = flags, .completion = {.context = this, .entry = true}, .tag = tag}),
               0);
   }
   /// The error of a process's next entry, or -1 if none comes within `limit`.
@@ -148,10 +148,10 @@ TEST_F(LongWaits, ClosingGivesAStoppedPeerFifteenMinutesAndSaysSo) {
   connect();
   receiver_is_stopped = true;
   ASSERT_EQ(send(1), 0);
-  Worker& worker = sender->worker();
-  worker.begin_closing();
-  EXPECT_NEAR(run(1h, [&] { return !worker.linger(); }) / 1s, 15 * 60, 1);
-  EXPECT_EQ(worker.conclude().code, FI_ETIMEDOUT);
+  Context& context = sender->context();
+  context.begin_closing();
+  EXPECT_NEAR(run(1h, [&] { return !context.linger(); }) / 1s, 15 * 60, 1);
+  EXPECT_EQ(context.conclude().code, FI_ETIMEDOUT);
   ASSERT_EQ(alerts.size(), 2U);
   EXPECT_TRUE(alerts[0].starts_with("closing waits for process2")) << alerts[0];
   EXPECT_TRUE(alerts[1].starts_with("1 completed send may be lost: lost process2")) << alerts[1];
@@ -188,7 +188,7 @@ TEST_F(LongWaits, AConsumingReceiverKeepsItsCaps) {
       receive(1);
       next_receive = world.now + 100ms;
     }
-    EXPECT_LT(receiver->worker().budget().held_bytes(), 200 * Limits::envelope_bytes);
+    EXPECT_LT(receiver->context().flow_control().budget().held_bytes(), 200 * Limits::envelope_bytes);
   });
 }
 
@@ -232,22 +232,22 @@ TEST_F(LongWaits, PeekingForAMessageRaisesTheCapsToo) {
 
 TEST_F(LongWaits, DepartedPeersAreForgottenThoughTheirAddressesStay) {
   start({.directed_receives = true}, link::Address::Kind::open);
-  link::Hub& hub = *sender->worker().hub();
+  const link::SessionTable& table = sender->context().sessions();
   const link::Identity first_place = link::identity_of(far.ip(), 1000);
   for (uint16_t port = 1000; port < 1600; ++port) {
-    receiver.emplace(far, port, link::Address::Kind::open, Worker::Config());
+    receiver.emplace(far, port, link::Address::Kind::open, Config());
     const fi_addr_t address = sender->addresses().insert(receiver->address());
-    ASSERT_EQ(
-        sender->worker().transmit({.flags = FI_DELIVERY_COMPLETE, .destination = address, .notice = {.entry = true}}),
-        0);
+    ASSERT_EQ(sender->context().transmit(
+                  {.flags = FI_DELIVERY_COMPLETE, .destination = address, .completion = {.entry = true}}),
+              0);
     ASSERT_EQ(next_error(*sender, 1s), 0);
-    ASSERT_TRUE(port != 1000 || hub.resolve(first_place) == receiver->identity());
-    receiver->worker().begin_closing();
-    run(1s, [&] { return !receiver->worker().linger(); });
+    ASSERT_TRUE(port != 1000 || table.resolve(first_place) == receiver->identity());
+    receiver->context().begin_closing();
+    run(1s, [&] { return !receiver->context().linger(); });
   }
   run(1s);
-  EXPECT_LE(hub.contacts().size(), 128U);
-  EXPECT_EQ(hub.resolve(first_place), first_place);
+  EXPECT_LE(table.sessions().size(), 128U);
+  EXPECT_EQ(table.resolve(first_place), first_place);
 }
 
 TEST_F(LongWaits, ACounterOfDeferredWorkIsKeptOnlyWhileSomethingNeedsIt) {
@@ -255,8 +255,8 @@ TEST_F(LongWaits, ACounterOfDeferredWorkIsKeptOnlyWhileSomethingNeedsIt) {
   Triggers triggers;
   const auto retain_one = [&](bool is_needed) {
     const auto counter = std::make_shared<Counter>(std::make_shared<os::Alarm>(false), triggers, false);
-    receiver->worker().retain(counter);
-    EXPECT_TRUE(!is_needed || receiver->worker().receive({.notice = {.counter = counter.get()}}) == 0);
+    receiver->context().retain(counter);
+    EXPECT_TRUE(!is_needed || receiver->context().receive({.completion = {.counter = counter.get()}}) == 0);
     return std::weak_ptr(counter);
   };
   const auto needed = retain_one(true);

@@ -1,4 +1,4 @@
-#include "core/matcher.hpp"
+#include "core/match/matcher.hpp"
 
 #include <gtest/gtest.h>
 #include <rapidcheck.h>
@@ -35,14 +35,14 @@ class Pair {
   }
 
  private:
-  static bool accepts(const Pattern& pattern, const Label& label) {
-    return (pattern.tag | pattern.ignore) == (label.tag | pattern.ignore) &&
-           (pattern.source == any_source || pattern.source == label.source);
+  static bool accepts(const Pattern& pattern, const Envelope& envelope) {
+    return (pattern.tag | pattern.ignore) == (envelope.tag | pattern.ignore) &&
+           (pattern.source == any_source || pattern.source == envelope.source);
   }
 
   void post(Pattern& pattern) {
     const auto first = std::find_if(unexpected_.begin(), unexpected_.end(),
-                                    [&](const Label* label) { return accepts(pattern, *label); });
+                                    [&](const Envelope* envelope) { return accepts(pattern, *envelope); });
     RC_ASSERT(matcher_.find_unexpected(pattern) == (first != unexpected_.end() ? *first : nullptr));
     if (first != unexpected_.end()) {
       matcher_.remove(**first);
@@ -54,17 +54,17 @@ class Pair {
   }
 
   void arrive(uint64_t tag, Identity source) {
-    Label& label = labels_.emplace_back();
-    label.tag = tag;
-    label.source = source;
-    const auto first =
-        std::find_if(posted_.begin(), posted_.end(), [&](const Pattern* pattern) { return accepts(*pattern, label); });
+    Envelope& envelope = labels_.emplace_back();
+    envelope.tag = tag;
+    envelope.source = source;
+    const auto first = std::find_if(posted_.begin(), posted_.end(),
+                                    [&](const Pattern* pattern) { return accepts(*pattern, envelope); });
     RC_ASSERT(matcher_.find_posted(tag, source) == (first != posted_.end() ? *first : nullptr));
     if (first != posted_.end()) {
       take(**first);
     } else {
-      matcher_.add(label);
-      unexpected_.push_back(&label);
+      matcher_.add(envelope);
+      unexpected_.push_back(&envelope);
     }
   }
 
@@ -83,11 +83,11 @@ class Pair {
   }
 
   std::deque<Pattern> patterns_;
-  std::deque<Label> labels_;
+  std::deque<Envelope> labels_;
   Matcher matcher_;
   std::vector<Pattern*> posted_;
   std::vector<Pattern*> taken_;
-  std::vector<Label*> unexpected_;
+  std::vector<Envelope*> unexpected_;
 };
 
 TEST(Matcher, AgreesWithANaiveOne) {

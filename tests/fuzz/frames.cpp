@@ -1,5 +1,5 @@
-// A peer that has passed the handshake sends a real worker anything: frames of any content, raw bytes over TCP, and
-// garbage in the memory that they share. The worker may end the session, but must stay within its buffers, and must
+// A peer that has passed the handshake sends a real context anything: frames of any content, raw bytes over TCP, and
+// garbage in the memory that they share. The context may end the session, but must stay within its buffers, and must
 // end each of its own operations exactly once when the peer goes.
 
 #include <rdma/fi_domain.h>
@@ -8,7 +8,8 @@
 
 #include "fuzz/victim.hpp"
 #include "link/shm/pair.hpp"
-#include "link/tcp/tcp_link.hpp"
+#include "link/shm/shared_segment.hpp"
+#include "link/tcp/prefix.hpp"
 
 namespace weft::fuzz {
 namespace {
@@ -16,8 +17,8 @@ namespace {
 using namespace std::chrono_literals;
 using link::Bytes;
 using link::Path;
-using link::shm::CommonsMemory;
 using link::shm::PairMemory;
+using link::shm::SegmentMemory;
 
 constexpr int steps_max = 40;
 
@@ -32,10 +33,10 @@ class Session {
   Session(FuzzedDataProvider& input, Path path) : input_(input), handshake_(victim_.dial(path), victim_.credentials) {
     victim_.process.expose(region_, 0);
     require(victim_.greet(handshake_, {.to = victim_.process.identity(), .path = path}));
-    const os::Descriptor commons =
-        path == Path::shm ? os::create_memory("peer", sizeof(CommonsMemory)) : os::Descriptor();
-    const int passed = commons.get();
-    handshake_.state({}, std::span(&passed, commons ? 1 : 0));
+    const os::Descriptor segment =
+        path == Path::shm ? os::create_memory("peer", sizeof(SegmentMemory)) : os::Descriptor();
+    const int passed = segment.get();
+    handshake_.state({}, std::span(&passed, segment ? 1 : 0));
     victim_.turn();
     require(handshake_.await_statement() == 0 && victim_.has_link());
     if (path == Path::shm) {
@@ -121,16 +122,16 @@ class Session {
     const core::wire::Segment segment{.size = part.iov_len};
     const auto flags = input_.PickValueInArray<uint64_t>({0, FI_DELIVERY_COMPLETE, FI_MATCH_COMPLETE, FI_FENCE});
     operation.ended =
-        victim_.process.worker().transmit({.kind = kind,
-                                           .datatype = FI_UINT64,
-                                           .operation = FI_SUM,
-                                           .flags = flags,
-                                           .destination = Victim::peer,
-                                           .notice = {.context = &operation, .entry = true},
-                                           .size = part.iov_len,
-                                           .local = {&part, 1},
-                                           .remote = {&segment, kind > Kind::tagged ? 1U : 0U},
-                                           .result = {&part, kind == Kind::fetching_atomic ? 1U : 0U}}) != 0;
+        victim_.process.context().transmit({.kind = kind,
+                                            .datatype = FI_UINT64,
+                                            .operation = FI_SUM,
+                                            .flags = flags,
+                                            .destination = Victim::peer,
+                                            .completion = {.context = &operation, .entry = true},
+                                            .size = part.iov_len,
+                                            .local = {&part, 1},
+                                            .remote = {&segment, kind > Kind::tagged ? 1U : 0U},
+                                            .result = {&part, kind == Kind::fetching_atomic ? 1U : 0U}}) != 0;
   }
 
   void receive() {
@@ -139,17 +140,17 @@ class Session {
     const auto flags = input_.PickValueInArray<uint64_t>({0, 0, FI_MULTI_RECV, FI_PEEK | FI_DISCARD});
     operation.multi = flags == FI_MULTI_RECV;
     const iovec part{operation.buffer.data(), operation.buffer.size()};
-    require(victim_.process.worker().receive({.tagged = input_.ConsumeBool(),
-                                              .flags = flags,
-                                              .source = Victim::peer,
-                                              .notice = {.context = &operation, .entry = true},
-                                              .ignore = input_.ConsumeBool() ? 0 : UINT64_MAX,
-                                              .buffers = {&part, 1}}) == 0);
+    require(victim_.process.context().receive({.tagged = input_.ConsumeBool(),
+                                               .flags = flags,
+                                               .source = Victim::peer,
+                                               .completion = {.context = &operation, .entry = true},
+                                               .ignore = input_.ConsumeBool() ? 0 : UINT64_MAX,
+                                               .buffers = {&part, 1}}) == 0);
   }
 
   void cancel() {
     if (!operations_.empty()) {
-      victim_.process.worker().cancel(&operations_[input_.ConsumeIntegralInRange<size_t>(0, operations_.size() - 1)]);
+      victim_.process.context().cancel(&operations_[input_.ConsumeIntegralInRange<size_t>(0, operations_.size() - 1)]);
     }
   }
 
@@ -157,7 +158,7 @@ class Session {
     // A goodbye leaves receives posted, so they are cancelled once the peer has gone.
     for (Operation& operation : operations_) {
       if (!handshake_.stream() && !operation.ended && !victim_.has_link()) {
-        victim_.process.worker().cancel(&operation);
+        victim_.process.context().cancel(&operation);
       }
     }
     while (const auto completion = victim_.process.next_completion()) {

@@ -1,8 +1,8 @@
-// Three kinds of peer meet a real worker: a stranger that dials it, a stranger that it dials, and one that has its
+// Three kinds of peer meet a real context: a stranger that dials it, a stranger that it dials, and one that has its
 // address but says anything in the handshake. No stranger gets a link, and every dial ends.
 
 #include "fuzz/victim.hpp"
-#include "link/shm/commons.hpp"
+#include "link/shm/shared_segment.hpp"
 
 namespace weft::fuzz {
 namespace {
@@ -44,7 +44,7 @@ void stranger_dials(FuzzedDataProvider& input) {
 void stranger_answers(FuzzedDataProvider& input) {
   Victim victim(Address::Kind::closed);
   auto listener = victim.host.listen(draw_path(input) == Path::tcp ? Victim::peer_port : victim.credentials.identity);
-  require(victim.process.worker().transmit({.kind = core::Request::Kind::message, .destination = Victim::peer}) == 0);
+  require(victim.process.context().transmit({.kind = core::Request::Kind::message, .destination = Victim::peer}) == 0);
   victim.turn();
   victim.turn();
   auto stream = listener->accept();
@@ -79,11 +79,11 @@ void insider_dials(FuzzedDataProvider& input) {
                             .path = path,
                             .session = {small(1)}};
     if (input.ConsumeBool()) {
-      victim.process.worker().transmit({.kind = core::Request::Kind::message, .destination = Victim::peer});
+      victim.process.context().transmit({.kind = core::Request::Kind::message, .destination = Victim::peer});
     }
     if (victim.greet(handshake, hello)) {
       const os::Descriptor memory =
-          os::create_memory("peer", input.ConsumeBool() ? 1 : sizeof(link::shm::CommonsMemory));
+          os::create_memory("peer", input.ConsumeBool() ? 1 : sizeof(link::shm::SegmentMemory));
       const std::array passed{memory.get(), memory.get(), memory.get()};
       handshake.state(input.ConsumeBool() ? consume<link::Statement>(input) : link::Statement{},
                       std::span(passed).first(path == Path::shm ? small(3) : 0));

@@ -5,7 +5,7 @@
 
 namespace weft::fuzz {
 
-/// A real worker in a simulated world, and the credentials of a peer that the fuzz target plays by hand.
+/// A real context in a simulated world, and the credentials of a peer that the fuzz target plays by hand.
 struct Victim {
   static constexpr uint16_t peer_port = 2;
   static constexpr fi_addr_t peer = 0;
@@ -51,8 +51,8 @@ struct Victim {
   }
 
   bool has_link() {
-    const auto& contacts = process.worker().hub()->contacts();
-    return std::any_of(contacts.begin(), contacts.end(), [](const auto& one) { return one.second->link() != nullptr; });
+    const auto& sessions = process.context().sessions().sessions();
+    return std::any_of(sessions.begin(), sessions.end(), [](const auto& one) { return one.second->link() != nullptr; });
   }
 
   /// Its neighbours have no pid, so that addresses from the input are never used on this process.

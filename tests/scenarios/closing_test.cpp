@@ -104,10 +104,10 @@ TEST_P(Closing, AfterAFailureTheProcessLeavesWithinTwoSecondsAndSaysWhatIsLost) 
     const pid_t failing = require(fork(), "fork");
     if (failing == 0) {
       static Endpoint* const endpoint = new Endpoint;
-      if (closes_at_exit) {
-        std::atexit([] { endpoint->close(); });
-      }
       const fi_addr_t peer = greet(*endpoint, server.address);
+      if (closes_at_exit) {
+        std::atexit([] { endpoint->close(); });  // After all of weft's own, so that it would run before them.
+      }
       kill(server.pid(), SIGSTOP);
       doze_until([&] { return is_stopped(server.pid()); }, "the server to stop");
       inject(*endpoint, peer, 1000);

@@ -343,6 +343,31 @@ TEST_F(SilentHost, ThatMissedCompletedSendsGetsNoLaterOnesAndBothEndsAreTold) {
   receiver.barrier();
 }
 
+TEST_F(SilentHost, BehindAFilterThatRejectsCountsAsDeadButBothEndsHearOfTheLossOnceItIsBack) {
+  Child receiver("n2", [](const Channel& parent) {
+    const Endpoint endpoint;
+    parent.introduce(endpoint);
+    expect_tagged(endpoint, {}, 0);
+    expect_tagged(endpoint, {}, 0);
+    endpoint.rx.next();
+    EXPECT_TRUE(mentions(doze_for_entry(endpoint.rx).cause, "were lost"));
+    parent.barrier();
+  });
+  const Endpoint endpoint;
+  const fi_addr_t peer = receiver.introduce(endpoint);
+  post_tagged(endpoint, peer, {}, 0, FI_DELIVERY_COMPLETE);
+  endpoint.tx.next();
+  filter("n2", "tcp flags & rst == 0 reject with tcp reset");
+  post_tagged(endpoint, peer, {}, 0, 0, context(0));
+  endpoint.tx.next();
+  doze(2s);
+  run("n2", "nft flush ruleset");
+  const Completion loss = doze_for_entry(endpoint.tx);
+  EXPECT_EQ(loss.error, FI_ECONNREFUSED);
+  EXPECT_EQ(loss.op_context, nullptr);
+  receiver.barrier();
+}
+
 TEST_F(SilentHost, IsNoticedByAProcessThatOnlyWaitsToReceive) {
   const Server server("n2");
   const Endpoint endpoint;

@@ -229,5 +229,75 @@ TEST_P(ManyPeers, OneRankTalksToTwoThousandAtADescriptorEach) {
   }
 }
 
+/// One side of many connections, whose endpoints share an event queue and a completion queue.
+class Connections {
+ public:
+  Connections() { WEFT_CHECK(fi_eq_open(domain_.fabric.get(), &event_attributes_, Out(events_), nullptr)); }
+
+  std::string listen() {
+    WEFT_CHECK(fi_passive_ep(domain_.fabric.get(), domain_.info.get(), Out(passive_), nullptr));
+    WEFT_CHECK(fi_pep_bind(passive_.get(), &events_->fid, 0));
+    WEFT_CHECK(fi_listen(passive_.get()));
+    return name_of(&passive_->fid);
+  }
+
+  /// Dials `address`, or without one accepts. Each connection carries one message each way.
+  void open_and_measure(size_t count, const std::string& address = "") {
+    const size_t memory = settled_resident_bytes();
+    const size_t descriptors = open_descriptors();
+    for (size_t i = 0; i < count; ++i) {
+      fid_ep* const endpoint = open(address.empty() ? Info(next_event(FI_CONNREQ)).get() : domain_.info.get());
+      WEFT_CHECK(fi_recv(endpoint, nullptr, 0, nullptr, FI_ADDR_UNSPEC, nullptr));
+      WEFT_CHECK(address.empty() ? fi_accept(endpoint, nullptr, 0) : fi_connect(endpoint, address.data(), nullptr, 0));
+      next_event(FI_CONNECTED);
+      WEFT_POST(fi_inject(endpoint, nullptr, 0, FI_ADDR_UNSPEC));
+      ASSERT_EQ(nap_for_entry(queue_).error, 0);
+    }
+    const auto each = [&](size_t amount) { return static_cast<double>(amount) / static_cast<double>(count); };
+    const std::string what =
+        "each of " + std::to_string(count) + (address.empty() ? " accepted" : " dialled") + " endpoints";
+    const double kibibytes = (each(settled_resident_bytes()) - each(memory)) / KiB;
+    report(what, kibibytes, "KiB");
+    report(what, each(open_descriptors() - descriptors), "descriptors");
+    EXPECT_TRUE(sanitized || kibibytes < 32) << kibibytes;
+    EXPECT_LE(open_descriptors() - descriptors, (address.empty() ? count : 2 * count) + 16);
+  }
+
+ private:
+  fid_ep* open(fi_info* info) {
+    Owned<fid_ep>& endpoint = endpoints_.emplace_back();
+    WEFT_CHECK(fi_endpoint(domain_, info, Out(endpoint), nullptr));
+    WEFT_CHECK(fi_ep_bind(endpoint.get(), &events_->fid, 0));
+    WEFT_CHECK(fi_ep_bind(endpoint.get(), queue_.id(), FI_TRANSMIT | FI_RECV));
+    WEFT_CHECK(fi_enable(endpoint.get()));
+    return endpoint.get();
+  }
+  fi_info* next_event(uint32_t expected) const {
+    uint32_t kind = 0;
+    fi_eq_cm_entry entry{};
+    WEFT_CHECK(fi_eq_sread(events_.get(), &kind, &entry, sizeof entry, patience / 1ms, 0));
+    EXPECT_EQ(kind, expected);
+    return entry.info;
+  }
+
+  Domain domain_{Options{.caps = FI_MSG, .type = FI_EP_MSG}};
+  fi_eq_attr event_attributes_{.wait_obj = FI_WAIT_UNSPEC};
+  Owned<fid_eq> events_;
+  Queue queue_{domain_, {.format = FI_CQ_FORMAT_TAGGED, .wait_obj = FI_WAIT_UNSPEC}};
+  Owned<fid_pep> passive_;
+  std::vector<Owned<fid_ep>> endpoints_;
+};
+
+TEST_P(ManyPeers, AConnectedEndpointCostsAboutWhatAPeerDoes) {
+  constexpr size_t count = scaled(1000);
+  WEFT_REQUIRE_DESCRIPTORS(3 * count);
+  run_job({"", node_for(GetParam())}, [&](const Rank& rank) {
+    Connections connections;
+    const std::string address = rank.gather(rank.index == 0 ? connections.listen() : "");
+    connections.open_and_measure(count, rank.index == 0 ? "" : address);
+    rank.barrier();
+  });
+}
+
 }  // namespace
 }  // namespace weft::test

@@ -4,7 +4,7 @@
 #include <cstdlib>
 #include <functional>
 
-#include "link/setup/handshake.hpp"
+#include "link/handshake/handshake.hpp"
 
 namespace weft::sim {
 namespace {
@@ -214,7 +214,7 @@ void Ledger::audit() {
 }
 
 void Ledger::audit_messages() {
-  // For each pair and tag (the last stands for untagged): the latest posting that has taken a message.
+  // For each pair and tag (the last stands for untagged): the latest request that has taken a message.
   std::map<std::pair<size_t, size_t>, std::array<size_t, Record::tag_count + 1>> latest;
   for (size_t id = audited_; id < records_.size(); ++id) {
     const Record& send = records_[id];
@@ -235,8 +235,8 @@ void Ledger::audit_messages() {
           !send.match->accepts(tag != Record::tag_count, tag % Record::tag_count) || postings[tag] <= send.match->id,
           send, "a message overtook another");
     }
-    size_t& posting = postings[send.tagged ? send.tag : Record::tag_count];
-    posting = std::max(posting, send.match->id);
+    size_t& request = postings[send.tagged ? send.tag : Record::tag_count];
+    request = std::max(request, send.match->id);
   }
 }
 

@@ -5,7 +5,7 @@
 #include <set>
 #include <vector>
 
-#include "core/completion_queue.hpp"
+#include "core/completion/completion_queue.hpp"
 #include "sim/buffer.hpp"
 #include "sim/random.hpp"
 
@@ -21,7 +21,7 @@ struct Record {
   static constexpr uint64_t last_tag = tag_count - 1;  ///< Only for the message that a rank asks for out of turn.
 
   Kind kind{};
-  size_t id = 0;  ///< Rises in the order of posting, and is a message's CQ data.
+  size_t id = 0;  ///< Rises in the order of request, and is a message's CQ data.
   size_t rank = 0;
   fi_addr_t peer = FI_ADDR_UNSPEC;
   bool tagged = false;

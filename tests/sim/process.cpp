@@ -2,8 +2,8 @@
 
 namespace weft::sim {
 
-Process::Process(Host& host, uint16_t port, link::Address::Kind kind, const core::Worker::Config& config)
-    : host_(host), queue_(std::make_shared<core::CompletionQueue>(alarm_)), worker_(domain_, config) {
+Process::Process(Host& host, uint16_t port, link::Address::Kind kind, const core::Config& config)
+    : host_(host), queue_(std::make_shared<core::CompletionQueue>(alarm_)), context_(domain_, config) {
   auto poller = std::make_unique<FakePoller>(host.world());
   poller_ = poller.get();
   service_ = std::make_shared<link::Service>(host, std::move(poller), [this] { woken_ = true; });
@@ -15,10 +15,11 @@ Process::Process(Host& host, uint16_t port, link::Address::Kind kind, const core
   listeners.tcp.push_back(host.listen(port));
   port_ = link::Port::make(service_, link::Port::Role::connectionless, std::move(credentials), std::move(listeners));
 
-  worker_.bind(addresses_);
-  worker_.bind(true, queue_);
-  worker_.bind(false, queue_);
-  worker_.start(port_, 0);
+  context_.routes().bind(addresses_);
+  context_.completions().bind(true, queue_);
+  context_.completions().bind(false, queue_);
+  context_.attach(core::Worker::make(service_, config.link, domain_.regions, context_.lock()));
+  context_.start(port_, 0);
   port_->start();
 }
 
@@ -38,12 +39,7 @@ void Process::expose(link::Room memory, uint64_t key) {
   domain_.regions.add(region, true);
 }
 
-void Process::kill() {
-  worker_.hub()->disconnect_all();
-  for (const auto& entry : worker_.hub()->contacts()) {
-    entry.second->on_ended({});
-  }
-}
+void Process::kill() { context_.sessions().abort_all(); }
 
 std::optional<core::Completion> Process::next_completion() {
   std::optional<core::Completion> next;

@@ -1,6 +1,6 @@
 #pragma once
 
-#include "core/worker.hpp"
+#include "core/context.hpp"
 #include "sim/world.hpp"
 
 namespace weft::sim {
@@ -8,7 +8,7 @@ namespace weft::sim {
 /// A process with one endpoint, put together as src/ofi does it. Its service has no thread, and is turned by hand.
 class Process {
  public:
-  Process(Host& host, uint16_t port, link::Address::Kind kind, const core::Worker::Config& config);
+  Process(Host& host, uint16_t port, link::Address::Kind kind, const core::Config& config);
   Process(const Process&) = delete;
 
   /// Turns the service, but only if its thread would have woken, so that a lost wake-up shows. True if it did.
@@ -23,7 +23,8 @@ class Process {
   const link::Address& address() const { return port_->credentials().address; }
   link::Identity identity() const { return port_->credentials().identity; }
   Host& host() const { return host_; }
-  core::Worker& worker() { return worker_; }
+  core::Context& context() { return context_; }
+  core::Worker& worker() { return *context_.worker(); }
   core::AddressTable& addresses() { return *addresses_; }
   /// The next entry of the completion queue, be it an error or not.
   std::optional<core::Completion> next_completion();
@@ -39,7 +40,7 @@ class Process {
   std::shared_ptr<os::Alarm> alarm_ = std::make_shared<os::Alarm>(false);
   std::shared_ptr<core::CompletionQueue> queue_;
   core::Domain domain_;
-  core::Worker worker_;
+  core::Context context_;
 };
 
 }  // namespace weft::sim

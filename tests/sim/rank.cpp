@@ -156,10 +156,10 @@ bool Rank::transmit(Record& record, Request request) {
   record.flags |= !record.quiet && random_.one_in(200) ? FI_FENCE : 0;
   request.flags = record.flags;
   request.size = record.size;
-  request.notice = {.context = &record, .entry = !record.quiet};
+  request.completion = {.context = &record, .entry = !record.quiet};
   ssize_t result = -FI_EAGAIN;
   try {
-    result = enter([&] { return process_->worker().transmit(request); });
+    result = enter([&] { return process_->context().transmit(request); });
   } catch (const std::bad_alloc&) {
     result = -FI_ENOMEM;
   }
@@ -205,10 +205,11 @@ void Rank::receive_anything() {
 }
 
 bool Rank::post(Record& record, void* context) {
-  const core::Posting posting{record.tagged, record.flags,  record.peer,          {.context = context, .entry = true},
-                              record.tag,    record.ignore, record.buffer.parts()};
+  const core::ReceiveRequest request{
+      record.tagged, record.flags,  record.peer,          {.context = context, .entry = true},
+      record.tag,    record.ignore, record.buffer.parts()};
   try {
-    if (const ssize_t result = enter([&] { return process_->worker().receive(posting); }); result != 0) {
+    if (const ssize_t result = enter([&] { return process_->context().receive(request); }); result != 0) {
       fail(os::Text("refused with ", result, ": ", record.text()));
     }
   } catch (const std::bad_alloc&) {
@@ -236,7 +237,7 @@ void Rank::claim(Record& peek) {
 void Rank::cancel(Record& record) {
   record.cancelled = true;
   try {
-    enter([&] { process_->worker().cancel(&record); });
+    enter([&] { process_->context().cancel(&record); });
   } catch (const std::bad_alloc&) {
     record.cancelled = true;  // An earlier call may have got through.
   }
@@ -280,14 +281,14 @@ bool Rank::serve() {
 void Rank::close(link::Farewell farewell) {
   poll();
   ledger_.fates[number_].closed = true;
-  enter([&] { process_->worker().begin_closing(farewell); });
+  enter([&] { process_->context().begin_closing(farewell); });
   go_on_closing();
 }
 
 void Rank::go_on_closing() {
-  core::Worker& worker = process_->worker();
-  if (!enter([&] { return worker.linger(); })) {
-    ledger_.fates[number_].reported_loss = static_cast<bool>(enter([&] { return worker.conclude(); }));
+  core::Context& context = process_->context();
+  if (!enter([&] { return context.linger(); })) {
+    ledger_.fates[number_].reported_loss = static_cast<bool>(enter([&] { return context.conclude(); }));
     exit();
   }
 }
@@ -299,10 +300,10 @@ void Rank::kill() {
 }
 
 void Rank::exit() {
-  core::Worker& worker = process_->worker();
-  enter([&] { worker.stop(); });
+  core::Context& context = process_->context();
+  enter([&] { context.stop(); });
   // A budget promises half of what it has left.
-  if (worker.budget().promise(SIZE_MAX) != worker.config().limits.budget_bytes / 2) {
+  if (context.flow_control().budget().promise(SIZE_MAX) != context.config().limits.budget_bytes / 2) {
     fail(os::Text("rank ", number_, " did not get all of its credit back"));
   }
   process_.reset();

@@ -4,6 +4,7 @@
 
 #include <cstdio>
 
+#include "core/diagnostics/inspect.hpp"
 #include "os/log.hpp"
 
 namespace weft::sim {
@@ -86,16 +87,16 @@ void Simulation::run() {
 }
 
 void Simulation::spawn() {
-  core::Worker::Config config{.link = options_,
-                              .limits = {.budget_bytes = random_.pick({0U, 2000U, 50'000U, 4'000'000U}),
-                                         .envelopes = random_.pick({16U, 200U, 1'000'000U}),
-                                         .injected_bytes = random_.pick({2000U, 1'000'000U}),
-                                         .envelopes_of_innocent = random_.pick({2U, 8U})},
-                              .queue_size = random_.pick({2U, 16U, 1024U}),
-                              .eager_bytes_max = random_.pick<size_t>({0, 2000, SIZE_MAX, SIZE_MAX}),
-                              .keep_sends_behind_reads = random_.one_in(2),
-                              .directed_receives = true,
-                              .sources = true};
+  core::Config config{.link = options_,
+                      .limits = {.budget_bytes = random_.pick({0U, 2000U, 50'000U, 4'000'000U}),
+                                 .envelopes = random_.pick({16U, 200U, 1'000'000U}),
+                                 .injected_bytes = random_.pick({2000U, 1'000'000U}),
+                                 .envelopes_of_innocent = random_.pick({2U, 8U})},
+                      .queue_size = random_.pick({2U, 16U, 1024U}),
+                      .eager_bytes_max = random_.pick<size_t>({0, 2000, SIZE_MAX, SIZE_MAX}),
+                      .keep_sends_behind_reads = random_.one_in(2),
+                      .directed_receives = true,
+                      .sources = true};
   config.link.shared_memory = !random_.one_in(6);
   config.link.cross_memory = !random_.one_in(6);
   config.link.pool_blocks = random_.pick({0U, 1U, 3U, 32U});
@@ -255,7 +256,7 @@ void Simulation::fail_unfinished(const os::Text& what) const {
   for (const Rank& rank : ranks_) {
     std::string snapshot;
     if (verbose_ && rank.process() != nullptr) {
-      rank.process()->worker().inspect(snapshot, os::Text("rank ", rank.number()));
+      core::inspect(rank.process()->context(), os::Text("rank ", rank.number()), snapshot);
     }
     std::fputs(snapshot.c_str(), stderr);
   }

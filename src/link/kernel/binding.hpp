@@ -4,7 +4,7 @@
 #include <string>
 #include <vector>
 
-#include "link/setup/port.hpp"
+#include "link/handshake/port.hpp"
 #include "os/interfaces.hpp"
 
 /// Where on this machine an endpoint listens, and which addresses it tells its peers.

@@ -3,7 +3,7 @@
 #include <memory>
 
 #include "link/network.hpp"
-#include "link/service.hpp"
+#include "link/progress/service.hpp"
 
 /// The real world behind the seam.
 namespace weft::link::kernel {

@@ -6,7 +6,7 @@
 
 namespace weft::link::shm {
 
-/// What one worker of a pair tells the other outside its ring. Either may write anything here, so nothing is trusted.
+/// What one side of a pair tells the other outside its ring. Either may write anything here, so nothing is trusted.
 struct Side {
   /// One bulk transfer from this side.
   struct alignas(32) Transfer {
@@ -32,7 +32,7 @@ struct Side {
   RingMemory ring;  ///< Written by this side.
 };
 
-/// The memory that two workers on one node share. The one that was dialled makes it, and is side 0.
+/// The memory that two contexts on one node share. The one that was dialled makes it, and is side 0.
 struct PairMemory {
   uint64_t cookie;  ///< Random: finding it in a process proves that the process is the peer.
   std::array<Side, 2> sides;

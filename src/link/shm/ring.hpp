@@ -2,6 +2,7 @@
 
 #include <array>
 #include <atomic>
+#include <cassert>
 #include <cstdint>
 
 #include "link/link.hpp"
@@ -90,6 +91,7 @@ class RingWriter {
 
   void commit(size_t bytes, uint16_t flags) {
     const Stamp stamp(position_, bytes, flags);
+    assert(position_ + stamp.slots() < limit_);
     const uint64_t index = position_ & mask_;
     for (uint32_t slot = 1; slot < stamp.slots(); ++slot) {
       holds_payload_[index + slot] = true;

@@ -4,7 +4,7 @@
 
 #include <cerrno>
 
-#include "link/rota.hpp"
+#include "link/poll_scheduler.hpp"
 
 namespace weft::link::shm {
 namespace {
@@ -15,7 +15,7 @@ static_assert(Link::whole_frame_bytes <= Stamp::inline_bytes_max, "any transfer 
 constexpr size_t ring_frame_bytes = 248;
 // The reader copies one piece out while the writer copies the next one in. A long run needs fewer and larger ones.
 constexpr size_t piece_bytes_min = size_t{16} << 10;
-constexpr size_t piece_bytes_max = CommonsMemory::block_bytes - os::cache_line_bytes;
+constexpr size_t piece_bytes_max = SegmentMemory::block_bytes - os::cache_line_bytes;
 // The processor finds the rest of a frame by itself.
 constexpr size_t prefetched_bytes = 512;
 constexpr int frames_a_poll = 64;
@@ -29,25 +29,25 @@ os::Descriptor ShmLink::create_pair() {
   return memory;
 }
 
-ShmLink::ShmLink(Rota& rota, Receiver& receiver, const Stream& stream, const Memory& memory, const Network& network)
-    : Link(rota, receiver, Path::shm, SIZE_MAX),
+ShmLink::ShmLink(PollScheduler& scheduler, Receiver& receiver, const Stream& stream, const Memory& memory)
+    : Link(scheduler, receiver, Path::shm, SIZE_MAX),
       pair_mapping_(memory.pair, sizeof(PairMemory)),
-      commons_mapping_(memory.peer_commons, sizeof(CommonsMemory)),
+      segment_mapping_(memory.peer_segment, sizeof(SegmentMemory)),
       mine_(pair().sides[memory.dialled ? 1 : 0]),
       theirs_(pair().sides[memory.dialled ? 0 : 1]),
-      reader_(theirs_.ring, rota.options().ring_slots),
-      writer_(mine_.ring, rota.options().ring_slots),
-      commons_(rota.commons()),
-      bulk_(pair(), memory.dialled ? 1 : 0, rota.options().cross_memory ? stream.neighbour().pid : 0, network, *this),
-      bell_(commons_.assign_bell(*this)),
-      peer_pid_(stream.neighbour().pid),
-      network_(network) {
+      reader_(theirs_.ring, scheduler.options().ring_slots),
+      writer_(mine_.ring, scheduler.options().ring_slots),
+      segment_(SharedSegment::of(scheduler)),
+      bulk_(pair(), memory.dialled ? 1 : 0, scheduler.options().cross_memory ? stream.neighbour().pid : 0,
+            scheduler.network(), *this),
+      bell_(segment_.assign_bell(*this)),
+      peer_pid_(stream.neighbour().pid) {
   mine_.attached.store(1);
 }
 
 void ShmLink::on_stream(uint64_t /*peer_received*/) {
-  rota_.activate(*this);
-  rota_.keep_warm(*this);
+  scheduler_.activate(*this);
+  scheduler_.keep_warm(*this);
 }
 
 ShmLink::~ShmLink() {
@@ -57,8 +57,8 @@ ShmLink::~ShmLink() {
   if (!has_peer_left()) {
     reader = {std::move(pair_mapping_), &theirs_, &mine_.ring, writer_.position(), peer_pid_};
   }
-  commons_.release(lease_, std::move(reader));
-  commons_.release_bell(bell_);
+  segment_.release(lease_, std::move(reader));
+  segment_.release_bell(bell_);
 }
 
 Room ShmLink::reserve(size_t bytes, uintptr_t origin) {
@@ -78,7 +78,7 @@ Room ShmLink::reserve(size_t bytes, uintptr_t origin) {
   // A short last piece is not worth a frame of its own.
   const size_t pooled_bytes =
       bytes <= piece_bytes_min + 1024 ? bytes : std::clamp(bytes / 2, piece_bytes_min, piece_bytes_max);
-  if (std::byte* const frame = commons_.reserve(lease_, pooled_bytes, origin % os::cache_line_bytes)) {
+  if (std::byte* const frame = segment_.reserve(lease_, pooled_bytes, origin % os::cache_line_bytes)) {
     for (size_t offset = 0; offset < std::min(pooled_bytes, prefetched_bytes); offset += os::cache_line_bytes) {
       os::prefetch_for_write(frame + offset);
     }
@@ -95,7 +95,7 @@ Room ShmLink::reserve(size_t bytes, uintptr_t origin) {
 [[gnu::noinline]] Room ShmLink::starve() {
   starved_ = true;
   if (mine_.wants_room.load(std::memory_order_relaxed) == 0) {
-    rota_.activate(*this);  // So that it dozes afresh, and asks.
+    scheduler_.activate(*this);  // So that it dozes afresh, and asks.
   }
   return {};
 }
@@ -106,7 +106,7 @@ void ShmLink::commit(size_t bytes, Commit how) {
 }
 
 [[gnu::noinline]] void ShmLink::stamp_pooled(size_t bytes, uint16_t flags) {
-  const uint32_t offset = commons_.commit(lease_, bytes);
+  const uint32_t offset = segment_.commit(lease_, bytes);
   std::memcpy(pooled_slot_, &offset, sizeof offset);
   stamp(bytes, flags | Stamp::pooled);
 }
@@ -120,14 +120,15 @@ void ShmLink::commit(size_t bytes, Commit how) {
 }
 
 void ShmLink::notify() {
-  std::atomic_signal_fence(std::memory_order_seq_cst);  // Rota::arm explains why this need not be a real fence.
+  // PollScheduler::arm explains why this need not be a real fence.
+  std::atomic_signal_fence(std::memory_order_seq_cst);
   if (theirs_.bell.load(std::memory_order_relaxed) != 0) [[unlikely]] {
     ring_bell();
   }
 }
 
 [[gnu::noinline]] void ShmLink::ring_bell() {
-  if (const uint32_t bell = theirs_.bell.exchange(0); bell != 0 && peer_commons().ring(bell - 1)) {
+  if (const uint32_t bell = theirs_.bell.exchange(0); bell != 0 && peer_segment().ring(bell - 1)) {
     wake_peer();
   }
 }
@@ -139,8 +140,8 @@ void ShmLink::wake_peer() {
   const os::Io io = stream_ ? stream_->write({&part, 1}) : os::Io();
   owes_wake_up_ = io.error != 0 && io.error != EAGAIN && !io.is_hang_up();
   if (owes_wake_up_) [[unlikely]] {
-    note_error(write_errors_, "write to", io.error, network_.now());
-    rota_.keep_warm(*this);
+    note_error(write_errors_, "write to", io.error);
+    scheduler_.keep_warm(*this);
   } else {
     write_errors_.on_success();
   }
@@ -167,8 +168,8 @@ bool ShmLink::poll() {
 [[gnu::noinline]] const std::byte* ShmLink::locate(Stamp stamp) {
   uint32_t offset = 0;
   std::memcpy(&offset, reader_.frame(), sizeof offset);
-  if (stamp.has(Stamp::pooled) && size_t{offset} + stamp.bytes() <= peer_commons().pool.size()) {
-    return peer_commons().pool.data() + offset;
+  if (stamp.has(Stamp::pooled) && size_t{offset} + stamp.bytes() <= peer_segment().pool.size()) {
+    return peer_segment().pool.data() + offset;
   }
   end(Failure::of(EPROTO, "it wrote a frame that lies outside its shared memory"));
   return nullptr;
@@ -182,7 +183,7 @@ bool ShmLink::poll() {
   }
   stalled_ = !receiver_.on_frame({frame, stamp.bytes()}, 0);
   if (stalled_) [[unlikely]] {
-    rota_.keep_warm(*this);
+    scheduler_.keep_warm(*this);
     return false;
   }
   reader_.advance(stamp);
@@ -195,7 +196,7 @@ bool ShmLink::drain_socket() {
   const os::Io io = hung_up_ ? os::Io() : stream_->read({&part, 1});
   hung_up_ |= io.is_hang_up();
   if (io.error != 0 && io.error != EAGAIN && !hung_up_) [[unlikely]] {
-    note_error(read_errors_, "read", io.error, network_.now());
+    note_error(read_errors_, "read", io.error);
   } else {
     read_errors_.on_success();
   }
@@ -203,7 +204,7 @@ bool ShmLink::drain_socket() {
 }
 
 bool ShmLink::on_event(uint32_t /*events*/) {
-  rota_.activate(*this);
+  scheduler_.activate(*this);
   if (drain_socket() && !has_peer_left()) {
     poll();
     // Also if the ring was empty, or the writer would not ask again.

@@ -2,19 +2,19 @@
 
 #include "link/link.hpp"
 #include "link/network.hpp"
-#include "link/shm/commons.hpp"
 #include "link/shm/cross_memory.hpp"
 #include "link/shm/pair.hpp"
+#include "link/shm/shared_segment.hpp"
 #include "os/shared_memory.hpp"
 
 namespace weft::link::shm {
 
-/// A link to a worker on the same node: a ring each way. The socket only wakes the peer and tells of its death.
+/// A link to a context on the same node: a ring each way. The socket only wakes the peer and tells of its death.
 class ShmLink final : public Link, private CrossMemory::Notifier {
  public:
   struct Memory {
     const os::Descriptor& pair;
-    const os::Descriptor& peer_commons;
+    const os::Descriptor& peer_segment;
     bool dialled;
   };
 
@@ -22,7 +22,7 @@ class ShmLink final : public Link, private CrossMemory::Notifier {
   static os::Descriptor create_pair();
 
   /// Throws if the memory cannot be mapped.
-  ShmLink(Rota& rota, Receiver& receiver, const Stream& stream, const Memory& memory, const Network& network);
+  ShmLink(PollScheduler& scheduler, Receiver& receiver, const Stream& stream, const Memory& memory);
   ~ShmLink() override;
 
   Room reserve(size_t bytes, uintptr_t origin) override;
@@ -46,7 +46,7 @@ class ShmLink final : public Link, private CrossMemory::Notifier {
   bool is_connected() override { return stream_ && drain_socket(); }
 
   PairMemory& pair() const { return *reinterpret_cast<PairMemory*>(pair_mapping_.data()); }
-  CommonsMemory& peer_commons() const { return *reinterpret_cast<CommonsMemory*>(commons_mapping_.data()); }
+  SegmentMemory& peer_segment() const { return *reinterpret_cast<SegmentMemory*>(segment_mapping_.data()); }
   Room reserve_large(size_t bytes, uintptr_t origin);
   Room starve();
   void stamp(size_t bytes, uint16_t flags);
@@ -61,7 +61,7 @@ class ShmLink final : public Link, private CrossMemory::Notifier {
   void finish_draining();
 
   os::Mapping pair_mapping_;
-  os::Mapping commons_mapping_;
+  os::Mapping segment_mapping_;
   Side& mine_;
   Side& theirs_;
   RingReader reader_;
@@ -72,12 +72,11 @@ class ShmLink final : public Link, private CrossMemory::Notifier {
   bool owes_wake_up_ = false;  ///< The last one could not be written.
   bool in_burst_ = false;      ///< A frame has been sent since the last poll.
   RingWriter writer_;
-  Commons& commons_;
+  SharedSegment& segment_;
   Lease lease_{&writer_};
   CrossMemory bulk_;
   uint32_t bell_ = 0;
   pid_t peer_pid_;
-  const Network& network_;
   ErrorRun write_errors_;
   ErrorRun read_errors_;
 };

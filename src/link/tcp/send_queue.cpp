@@ -1,6 +1,7 @@
 #include "link/tcp/send_queue.hpp"
 
 #include <bit>
+#include <cassert>
 #include <new>
 
 namespace weft::link::tcp {
@@ -8,22 +9,20 @@ namespace {
 
 constexpr size_t idle_capacity_bytes = 1024;
 
-}  // namespace
-
+// A full ring would overwrite its oldest item.
 template <typename T>
-void SendQueue::Fifo<T>::make_room() {
-  if (items.size() < items.capacity()) [[likely]] {
-    return;
+void make_room(boost::circular_buffer<T>& ring) {
+  if (ring.full()) [[unlikely]] {
+    ring.set_capacity(std::max<size_t>(4, 2 * ring.size()));
   }
-  items.erase(items.begin(), items.begin() + static_cast<ptrdiff_t>(head));
-  head = 0;
-  items.reserve(std::max<size_t>(8, 2 * items.size()));
 }
+
+}  // namespace
 
 std::byte* SendQueue::reserve(size_t bytes) {
   try {
-    loans_.make_room();
-    marks_.make_room();
+    make_room(loans_);
+    make_room(marks_);
   } catch (const std::bad_alloc&) {
     return nullptr;
   }
@@ -54,16 +53,17 @@ bool SendQueue::relocate(size_t capacity) {
 
 void SendQueue::append(size_t bytes) {
   tail_ += bytes;
+  assert(tail_ <= capacity_);
   end_ += bytes;
 }
 
 void SendQueue::lend(Bytes bytes) {
-  loans_.items.push_back({end_, bytes});
+  loans_.push_back(Loan{end_, bytes});
   end_ += bytes.size();
 }
 
 bool SendQueue::copy_loans() {
-  for (Loan& loan : loans_.live()) {
+  for (Loan& loan : loans_) {
     if (!loan.copy) {
       loan.copy.reset(new (std::nothrow) std::byte[loan.bytes.size()]);
       if (!loan.copy) {
@@ -87,7 +87,7 @@ size_t SendQueue::gather(std::span<iovec> parts) const {
     position += run.size();
   };
   Bytes copies(copies_.get() + head_, copied_bytes());
-  for (const Loan& loan : loans_.live()) {
+  for (const Loan& loan : loans_) {
     const size_t before = loan.position - position;
     offer(copies.first(before));
     copies = copies.subspan(before);
@@ -102,22 +102,19 @@ bool SendQueue::acknowledge(uint64_t position) {
     return false;
   }
   size_t copied = position - acknowledged_;
-  for (Loan& loan : loans_.live()) {
-    if (loan.position >= position) {
-      break;
-    }
+  while (!loans_.empty() && loans_.front().position < position) {
+    Loan& loan = loans_.front();
     const size_t returned = std::min<size_t>(position - loan.position, loan.bytes.size());
     loan.position += returned;
     loan.bytes = loan.bytes.subspan(returned);
     copied -= returned;
     if (loan.bytes.empty()) {
-      loan.copy.reset();
-      ++loans_.head;
+      loans_.pop_front();
     }
   }
-  const auto marks = marks_.live();
   const auto is_passed = [&](const Mark& mark) { return mark.position <= position; };
-  marks_.head += static_cast<size_t>(std::partition_point(marks.begin(), marks.end(), is_passed) - marks.begin());
+  marks_.erase_begin(
+      static_cast<size_t>(std::partition_point(marks_.begin(), marks_.end(), is_passed) - marks_.begin()));
   head_ += copied;
   acknowledged_ = position;
   if (head_ == tail_) {
@@ -130,14 +127,14 @@ void SendQueue::shrink() {
   if (capacity_ > idle_capacity_bytes && copied_bytes() <= idle_capacity_bytes / 4) {
     relocate(idle_capacity_bytes);
   }
-  if (marks_.live().empty()) {
-    marks_ = {};
+  if (marks_.empty()) {
+    marks_.set_capacity(0);
   }
 }
 
 Unconfirmed SendQueue::marks_past(uint64_t position) const {
   Unconfirmed past;
-  for (const Mark& mark : marks_.live()) {
+  for (const Mark& mark : marks_) {
     past.add(mark.position > position ? mark.stake : Stake::none);
   }
   return past;

@@ -1,8 +1,8 @@
 #pragma once
 
+#include <boost/circular_buffer.hpp>
 #include <cstdint>
 #include <memory>
-#include <vector>
 
 #include "link/link.hpp"
 
@@ -19,7 +19,7 @@ class SendQueue {
   /// Replaces what was lent by copies. False if there is no memory.
   bool copy_loans();
   /// A completed send ends here.
-  void mark(Stake stake) { marks_.items.push_back(Mark{end_, stake}); }
+  void mark(Stake stake) { marks_.push_back(Mark{end_, stake}); }
 
   /// Describes the next bytes to write, and returns how many parts that took.
   size_t gather(std::span<iovec> parts) const;
@@ -38,16 +38,6 @@ class SendQueue {
   Unconfirmed marks_past(uint64_t position) const;
 
  private:
-  /// A queue in a vector, which unlike a deque does not allocate as it goes round.
-  template <typename T>
-  struct Fifo {
-    std::vector<T> items;
-    size_t head = 0;
-
-    std::span<T> live() { return std::span(items).subspan(head); }
-    std::span<const T> live() const { return std::span(items).subspan(head); }
-    void make_room();
-  };
   struct Loan {
     uint64_t position;
     Bytes bytes;
@@ -64,8 +54,8 @@ class SendQueue {
   size_t capacity_ = 0;
   size_t head_ = 0;
   size_t tail_ = 0;
-  Fifo<Loan> loans_;
-  Fifo<Mark> marks_;
+  boost::circular_buffer<Loan> loans_;
+  boost::circular_buffer<Mark> marks_;
   uint64_t acknowledged_ = 0;
   uint64_t written_ = 0;
   uint64_t end_ = 0;

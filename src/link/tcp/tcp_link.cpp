@@ -1,25 +1,32 @@
-// The life of a TCP session: its timers, its breaks and its end.
 #include "link/tcp/tcp_link.hpp"
 
+#include <cassert>
 #include <cerrno>
 
-#include "link/rota.hpp"
+#include "link/poll_scheduler.hpp"
 
 namespace weft::link::tcp {
 namespace {
 
 // Below this, a copy is cheaper than the acknowledgement that a loan has to wait for.
 constexpr size_t borrow_bytes = (size_t{32} << 10) + 1;
+constexpr size_t body_bytes_max = size_t{1} << 20;
+// Up to here a larger write is cheaper by the byte: 64 KiB messages gain a quarter over writing each alone.
+constexpr size_t held_bytes_max = size_t{240} << 10;
+// Prefix::received has 32 bits.
+constexpr uint64_t unacknowledged_bytes_max = uint64_t{1} << 30;
 // An acknowledgement waits this many ticks for a frame to ride on.
 constexpr int ticks_until_acknowledgement = 3;
+// Acknowledgements need none in return, but the peer keeps each until it gets one. So after this many bytes it does.
+constexpr uint64_t untold_bytes_max = 1024;
+constexpr int reads_a_poll = 16;
 
 }  // namespace
 
-TcpLink::TcpLink(Rota& rota, Receiver& receiver, const Network& network, bool can_probe)
-    : Link(rota, receiver, Path::tcp, borrow_bytes),
-      network_(network),
-      staging_(rota.staging()),
-      can_probe_(can_probe) {
+TcpLink::TcpLink(PollScheduler& scheduler, Receiver& receiver, bool can_probe)
+    : Link(scheduler, receiver, Path::tcp, borrow_bytes),
+      reader_(scheduler.staging()),
+      silence_watch_(scheduler.network().now(), can_probe) {
   state_ = State::broken;
 }
 
@@ -30,16 +37,106 @@ TcpLink::~TcpLink() {
   }
 }
 
-bool TcpLink::on_event(uint32_t events) {
-  const bool unblocked = (events & EPOLLOUT) != 0 && std::exchange(blocked_, false);
-  if (unblocked) {
-    watch_.change(EPOLLIN) ? write() : break_off();
+Room TcpLink::reserve(size_t bytes, uintptr_t /*origin*/) {
+  const Options& options = scheduler_.options();
+  if (queue_.end() - queue_.written() >= options.tcp_unsent_bytes ||
+      queue_.copied_bytes() >= options.tcp_copied_bytes ||
+      queue_.end() - queue_.acknowledged() >= unacknowledged_bytes_max) [[unlikely]] {
+    return {};
   }
-  if ((events & ~uint32_t{EPOLLOUT}) != 0 && poll()) {
-    rota_.heat(*this);
-    return true;
+  bytes = std::min(bytes, Prefix::frame_bytes_max);
+  reserved_ = queue_.reserve(sizeof(Prefix) + bytes);
+  return reserved_ != nullptr ? Room(reserved_ + sizeof(Prefix), bytes) : Room();
+}
+
+void TcpLink::append(Prefix::Kind kind, size_t frame_bytes, size_t body_bytes) {
+  assert(reserved_ != nullptr && frame_bytes <= Prefix::frame_bytes_max);
+  const Prefix prefix{kind, static_cast<uint16_t>(frame_bytes), static_cast<uint32_t>(body_bytes),
+                      static_cast<uint32_t>(reader_.taken())};
+  std::memcpy(reserved_, &prefix, sizeof prefix);
+  queue_.append(sizeof prefix + frame_bytes);
+  acknowledged_to_peer_ = reader_.taken();
+  ticks_owing_ = 0;
+}
+
+void TcpLink::commit(size_t bytes, Commit how) {
+  append(Prefix::Kind::frame, bytes, 0);
+  last_owed_end_ = how.stake != Stake::none ? queue_.end() : last_owed_end_;
+  if (how.stake >= Stake::completed) {
+    queue_.mark(how.stake);
   }
-  return unblocked;
+  dispatch(how.more);
+}
+
+size_t TcpLink::commit_lending(size_t bytes, Bytes body) {
+  body = body.first(std::min(body.size(), body_bytes_max));
+  append(Prefix::Kind::frame, bytes, body.size());
+  queue_.lend(body);
+  dispatch(false);
+  return body.size();
+}
+
+// The first frame since the last poll leaves at once. The others wait for each other until the next poll or tick.
+void TcpLink::dispatch(bool more) {
+  last_frame_end_ = queue_.end();
+  if ((!in_burst_ && !more) || queue_.end() - queue_.written() >= held_bytes_max) {
+    write();
+  } else {
+    scheduler_.hurry();
+  }
+  if (!std::exchange(in_burst_, true)) {
+    scheduler_.hold(*this);
+    scheduler_.keep_warm(*this);
+    scheduler_.heat(*this);
+  }
+}
+
+bool TcpLink::send_control(Prefix::Kind kind) {
+  reserved_ = queue_.reserve(sizeof(Prefix));
+  if (reserved_ == nullptr) {
+    return false;
+  }
+  append(kind, 0, 0);
+  write();
+  return true;
+}
+
+void TcpLink::flush() {
+  in_burst_ = false;
+  write();
+}
+
+void TcpLink::write() {
+  while (queue_.written() != queue_.end() && stream_ && !blocked_ && !write_failed_) {
+    std::array<iovec, 32> parts;
+    const os::Io io = stream_->write(std::span(parts).first(queue_.gather(parts)));
+    if (io.error != 0) [[unlikely]] {
+      on_write_error(io);
+      return;
+    }
+    queue_.wrote(io.bytes);
+    write_errors_.on_success();
+  }
+}
+
+void TcpLink::on_write_error(os::Io io) {
+  if (io.error == EFAULT) {
+    end(Failure::of(EFAULT, "a buffer that was being sent to it cannot be read"));
+  } else if (io.error != EAGAIN && !io.is_hang_up()) {
+    note_error(write_errors_, "write to", io.error);
+  }
+  write_put_off_ = io.is_transient();
+  write_failed_ = io.broken();
+  if (!write_put_off_) {
+    blocked_ = true;
+    watch_stream();
+    write_failed_ |= !watch_.change(EPOLLIN | EPOLLOUT);
+    scheduler_.expect_events();
+  }
+  if (write_put_off_ || write_failed_) {
+    scheduler_.keep_warm(*this);
+    scheduler_.hurry();
+  }
 }
 
 void TcpLink::close(Farewell farewell) {
@@ -58,9 +155,117 @@ void TcpLink::say_farewell() {
   }
   if (send_control(farewell_ == Farewell::closed ? Prefix::Kind::goodbye : Prefix::Kind::exit)) {
     farewell_ = Farewell::none;
-    goodbye_end_ = queue_.end();
+    farewell_end_ = queue_.end();
   } else {
-    rota_.keep_warm(*this);
+    scheduler_.keep_warm(*this);
+  }
+}
+
+bool TcpLink::on_event(uint32_t events) {
+  const bool unblocked = (events & EPOLLOUT) != 0 && std::exchange(blocked_, false);
+  if (unblocked) {
+    watch_.change(EPOLLIN) ? write() : break_off();
+  }
+  if ((events & ~uint32_t{EPOLLOUT}) != 0 && poll()) {
+    scheduler_.heat(*this);
+    return true;
+  }
+  return unblocked;
+}
+
+bool TcpLink::poll() {
+  if (state_ != State::open || stalled_ || read_once() == 0) {
+    return false;
+  }
+  // The rest of a large payload is likely to be there already.
+  for (int reads = 1; reader_.is_in_body() && state_ == State::open && reads < reads_a_poll && read_once() != 0;
+       ++reads) {
+  }
+  if (reader_.taken() - acknowledged_to_peer_ >= scheduler_.options().tcp_copied_bytes / 32 && ticks_owing_ != 0 &&
+      !reader_.is_in_body()) {
+    send_control(Prefix::Kind::acknowledgement);
+  }
+  return true;
+}
+
+size_t TcpLink::read_once() {
+  const bool was_in_body = reader_.is_in_body();
+  const os::Io io = reader_.read(*stream_, receiver_);
+  if (io.error != 0 && io.error != EAGAIN) [[unlikely]] {
+    on_read_error(io);
+    return 0;
+  }
+  read_errors_.on_success();
+  if (io.bytes == 0) {
+    return 0;
+  }
+  if (was_in_body && reader_.taken() != acknowledged_to_peer_) {
+    owe_acknowledgement();
+  }
+  deliver();
+  if (ticks_owing_ != 0 || reader_.taken() - acknowledged_to_peer_ >= untold_bytes_max) {
+    owe_acknowledgement();
+    scheduler_.keep_warm(*this);
+  }
+  return io.bytes;
+}
+
+void TcpLink::deliver() {
+  while (!reader_.is_empty() && state_ != State::ended) {
+    if (reader_.is_in_body()) {
+      owe_acknowledgement();
+      reader_.take_body(receiver_.body());
+    } else if (!deliver_frame()) {
+      break;
+    }
+  }
+  if (state_ == State::ended && !reader_.is_empty() && failure() && !is_peer_dead()) {
+    suspend();  // The reset keeps the peer from thinking that the rest was read.
+  } else if (!reader_.keep_rest()) {
+    break_off();
+  }
+}
+
+bool TcpLink::deliver_frame() {
+  const std::optional<Prefix> prefix = reader_.prefix();
+  if (!prefix) {
+    return false;
+  }
+  // A frame that is sent again after a break repeats an old count.
+  const auto news = static_cast<int32_t>(prefix->received - static_cast<uint32_t>(queue_.acknowledged()));
+  if (prefix->kind < Prefix::Kind::frame || prefix->kind > Prefix::Kind::exit ||
+      prefix->frame_bytes > Prefix::frame_bytes_max ||
+      (news > 0 && !queue_.acknowledge(queue_.acknowledged() + static_cast<uint64_t>(news)))) {
+    end(Failure::of(EPROTO, "it sent bytes that are not a frame"));
+    return false;
+  }
+  const std::optional<Bytes> frame = reader_.frame(*prefix);
+  if (!frame) {
+    return false;
+  }
+  if (prefix->kind == Prefix::Kind::frame) {
+    stalled_ = !receiver_.on_frame(*frame, prefix->body_bytes);
+    owe_acknowledgement();
+    if (stalled_) {
+      return false;
+    }
+  }
+  reader_.take_frame(*prefix);
+  if (prefix->kind > Prefix::Kind::acknowledgement) [[unlikely]] {
+    on_control(prefix->kind);
+  }
+  if (farewell_ != Farewell::none) [[unlikely]] {
+    say_farewell();
+  } else if (queue_.acknowledged() >= farewell_end_) [[unlikely]] {
+    end({});
+  }
+  return true;
+}
+
+void TcpLink::on_control(Prefix::Kind kind) {
+  send_control(Prefix::Kind::acknowledgement);
+  if (kind != Prefix::Kind::query) {
+    on_farewell(kind == Prefix::Kind::goodbye ? Farewell::closed : Farewell::exited);
   }
 }
 
@@ -70,42 +275,22 @@ void TcpLink::on_read_error(os::Io io) {
     read_by_peer_ = queue_.written() - std::min<uint64_t>(queue_.written(), stream_->health().unacknowledged_bytes);
   }
   if (!io.is_hang_up()) {
-    note_error(read_errors_, "read", io.error, network_.now());
+    note_error(read_errors_, "read", io.error);
   }
   if (io.error == EFAULT) {
     suspend();
     end(Failure::of(EFAULT, "a buffer that was receiving from it cannot be written"));
-  } else if (goodbye_end_ != UINT64_MAX && io.is_hang_up()) {
+  } else if (farewell_end_ != UINT64_MAX && io.is_hang_up()) {
     end({});
   } else if (io.broken()) {
     break_off();
   }
 }
 
-void TcpLink::on_write_error(os::Io io) {
-  if (io.error == EFAULT) {
-    end(Failure::of(EFAULT, "a buffer that was being sent to it cannot be read"));
-  } else if (io.error != EAGAIN && !io.is_hang_up()) {
-    note_error(write_errors_, "write to", io.error, network_.now());
-  }
-  write_put_off_ = io.is_transient();
-  write_failed_ = io.broken();
-  if (!write_put_off_) {
-    blocked_ = true;
-    watch_stream();
-    write_failed_ |= !watch_.change(EPOLLIN | EPOLLOUT);
-    rota_.expect_events();
-  }
-  if (write_put_off_ || write_failed_) {
-    rota_.keep_warm(*this);
-    rota_.hurry();
-  }
-}
-
 void TcpLink::break_off(Duration silence) {
   silence_ = silence;
   suspend();
-  rota_.report(*this);
+  scheduler_.report(*this);
 }
 
 uint64_t TcpLink::suspend() {
@@ -114,10 +299,10 @@ uint64_t TcpLink::suspend() {
   }
   watch_ = {};
   stream_.reset();
-  unparsed_.clear();  // The peer sends it again.
+  reader_.drop_rest();
   stalled_ = false;
   state_ = state_ == State::ended ? State::ended : State::broken;
-  return received_;
+  return reader_.taken();
 }
 
 void TcpLink::on_stream(uint64_t peer_received) {
@@ -129,18 +314,17 @@ void TcpLink::on_stream(uint64_t peer_received) {
   state_ = State::open;
   blocked_ = write_failed_ = false;
   read_by_peer_ = 0;
-  waiting_since_ = os::never;
-  excused_until_ = network_.now();
-  rota_.keep_warm(*this);
-  rota_.heat(*this);
+  silence_watch_.on_new_socket(scheduler_.network().now());
+  scheduler_.keep_warm(*this);
+  scheduler_.heat(*this);
   write();
   say_farewell();
 }
 
 bool TcpLink::tick(Time now) {
   if (std::exchange(stalled_, false)) {
-    copy_bytes(staging_.data(), unparsed_.data(), unparsed_.size());
-    parse(staging_.first(unparsed_.size()));
+    reader_.replay();
+    deliver();
   }
   // What arrived before a write failed is read first, since it may hold a farewell.
   if (write_failed_ && state_ == State::open && !poll() && !stalled_ && state_ == State::open) {
@@ -153,9 +337,8 @@ bool TcpLink::tick(Time now) {
   if (ticks_owing_ != 0 && ++ticks_owing_ > ticks_until_acknowledgement) {
     send_control(Prefix::Kind::acknowledgement);
   }
-  if (delivered() < last_frame_end_ && (waiting_since_ == os::never || queue_.acknowledged() >= waited_for_)) {
-    waiting_since_ = now;
-    waited_for_ = last_frame_end_;
+  if (delivered() < last_frame_end_) {
+    silence_watch_.on_unacknowledged(now, queue_.acknowledged(), last_frame_end_);
   }
   const bool must_retry =
       write_put_off_ || (write_failed_ && state_ == State::open) || (farewell_ != Farewell::none && !owes());
@@ -168,23 +351,12 @@ void TcpLink::check_health(Time now) {
   if (std::exchange(end_at_last_check_, queue_.end()) == queue_.end()) {
     queue_.shrink();
   }
-  const Options& options = rota_.options();
-  // While this process was stopped the socket may have been reset, and a socket like that hears nothing.
-  if (now - std::exchange(last_check_, now) > options.doubt()) {
-    excused_until_ = now;
-  }
+  const Options& options = scheduler_.options();
+  silence_watch_.on_check(now, options);
   if (state_ != State::open) {
     return;
   }
-  const os::Health health = stream_->health();
-  Time last_heard = now - health.silence + options.keepalive();
-  if (health.unacknowledged_bytes != 0) {
-    last_heard = std::max(now - health.silence, waiting_since_ != os::never ? waiting_since_ : Time{});
-    if (!health.unanswered && !can_probe_) {
-      excused_until_ = now;  // The peer's window is shut and its kernel has answered, and there is no other way to ask.
-    }
-  }
-  if (const Duration silence = now - std::max(last_heard, excused_until_); silence > options.doubt()) {
+  if (const Duration silence = silence_watch_.measure(now, stream_->health(), options); silence > options.doubt()) {
     break_off(silence);
   }
 }

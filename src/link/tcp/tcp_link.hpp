@@ -1,36 +1,17 @@
 #pragma once
 
-#include <vector>
-
 #include "link/link.hpp"
-#include "link/network.hpp"
+#include "link/tcp/frame_reader.hpp"
 #include "link/tcp/send_queue.hpp"
+#include "link/tcp/silence_watch.hpp"
 
 namespace weft::link::tcp {
 
-/// Comes before each frame on the wire.
-struct Prefix {
-  enum class Kind : uint16_t {
-    frame = 1,
-    acknowledgement,
-    query,    ///< Acknowledge at once.
-    goodbye,  ///< Farewell::closed.
-    exit,     ///< Farewell::exited.
-  };
-  static constexpr size_t frame_bytes_max = (size_t{32} << 10) + 256;
-
-  Kind kind;
-  uint16_t frame_bytes;
-  uint32_t body_bytes;
-  uint32_t received;  ///< The low bits of how many of the session's bytes the sender has received.
-};
-static_assert(sizeof(Prefix) == 12);
-
-/// A session with a worker on another node. It counts bytes in both directions, and so outlives its socket.
+/// A link to a context on another node. It counts bytes in both directions, and so outlives its socket.
 class TcpLink final : public Link {
  public:
   /// The link starts out broken, until it has a stream.
-  TcpLink(Rota& rota, Receiver& receiver, const Network& network, bool can_probe);
+  TcpLink(PollScheduler& scheduler, Receiver& receiver, bool can_probe);
   ~TcpLink() override;
 
   Room reserve(size_t bytes, uintptr_t origin) override;
@@ -65,44 +46,39 @@ class TcpLink final : public Link {
   bool send_control(Prefix::Kind kind);
   void dispatch(bool more);
   void write();
-  size_t read_once();
-  void parse(Bytes bytes);
-  size_t parse_frame(Bytes bytes);
-  void say_farewell();
-  void on_read_error(os::Io io);
   void on_write_error(os::Io io);
+  void say_farewell();
 
-  const Network& network_;
-  Room staging_;  ///< Shared by the worker's sockets: nothing stays in it between polls.
+  size_t read_once();
+  void deliver();
+  bool deliver_frame();
+  void on_control(Prefix::Kind kind);
+  void on_read_error(os::Io io);
+  void owe_acknowledgement() { ticks_owing_ = std::max(ticks_owing_, 1); }
 
+  // Sending. Positions are those of the queue.
   SendQueue queue_;
   std::byte* reserved_ = nullptr;
   uint64_t last_frame_end_ = 0;
   uint64_t last_owed_end_ = 0;
-  uint64_t goodbye_end_ = UINT64_MAX;
+  uint64_t farewell_end_ = UINT64_MAX;
   uint64_t read_by_peer_ = 0;
   bool in_burst_ = false;
-  bool blocked_ = false;        ///< The socket is full.
-  bool write_failed_ = false;   ///< The socket is of no more use, once what it holds has been read.
-  bool write_put_off_ = false;  ///< The kernel lacked something, and each tick tries again.
-  bool can_probe_;
+  bool blocked_ = false;                ///< The socket is full.
+  bool write_failed_ = false;           ///< The socket is of no more use, once what it holds has been read.
+  bool write_put_off_ = false;          ///< The kernel lacked something, and each tick tries again.
   Farewell farewell_ = Farewell::none;  ///< Has yet to be said.
   ErrorRun write_errors_;
+
+  // Receiving.
+  FrameReader reader_;
+  uint64_t acknowledged_to_peer_ = 0;
+  int ticks_owing_ = 0;   ///< For how long a frame has gone unacknowledged; 0 if none has.
+  bool stalled_ = false;  ///< The receiver has put off a frame.
   ErrorRun read_errors_;
 
-  std::vector<std::byte> unparsed_;
-  size_t body_left_ = 0;
-  uint64_t received_ = 0;  ///< Only what has been delivered counts, so the peer knows exactly what a failure has lost.
-  uint64_t received_told_ = 0;
-  int frames_since_body_ = INT32_MAX;
-  int ticks_owing_ = 0;  ///< For how long a frame has gone unacknowledged; 0 if none has.
-  bool stalled_ = false;
-
-  Time waiting_since_ = os::never;  ///< Since when the peer has owed an acknowledgement of `waited_for_`.
-  uint64_t waited_for_ = 0;
+  SilenceWatch silence_watch_;
   Duration silence_{};
-  Time last_check_ = network_.now();
-  Time excused_until_{};  ///< Silence before this says nothing about the peer.
   uint64_t end_at_last_check_ = 0;
 };
 

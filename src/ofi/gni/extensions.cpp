@@ -2,7 +2,7 @@
 
 #include <cstring>
 
-#include "core/atomics.hpp"
+#include "core/rma/atomics.hpp"
 #include "ofi/transfers.hpp"
 
 namespace weft::ofi::gni {
@@ -39,7 +39,7 @@ int get_domain_value(fid* domain, dom_ops_val_t name, void* value) {
   } else if (name == GNI_XPMEM_ENABLE) {
     *static_cast<bool*>(value) = chosen.value_or(Domain::of(domain).fabric->settings.link.cross_memory ? 1 : 0) != 0;
   } else {
-    const size_t otherwise = name == GNI_MSG_RENDEZVOUS_THRESHOLD ? core::Worker::local_eager_bytes + 1
+    const size_t otherwise = name == GNI_MSG_RENDEZVOUS_THRESHOLD ? core::local_eager_bytes + 1
                              : name == GNI_TX_CQ_SIZE             ? queue_size_default
                                                                   : 0;
     *static_cast<uint32_t*>(value) = chosen.value_or(otherwise);
@@ -92,7 +92,7 @@ int open_table(const char* name, const char* own_name, void* own, void** table) 
 
 }  // namespace
 
-void Tunables::apply(core::Worker::Config& config) const {
+void Tunables::apply(core::Config& config) const {
   if (const auto threshold = values[GNI_MSG_RENDEZVOUS_THRESHOLD]) {
     config.eager_bytes_max = std::max<size_t>(*threshold, core::wire::inject_bytes_max + 1) - 1;
   }

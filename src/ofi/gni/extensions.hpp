@@ -3,7 +3,7 @@
 #include <array>
 #include <optional>
 
-#include "core/worker.hpp"
+#include "core/protocol/config.hpp"
 #include "ofi/gni/fi_ext_gni.h"
 
 /// What GNI's programs get from fi_open_ops.
@@ -14,7 +14,7 @@ struct Tunables {
   std::array<std::optional<uint32_t>, GNI_NUM_DOM_OPS> values;
   const char* cache = "none";
 
-  void apply(core::Worker::Config& config) const;
+  void apply(core::Config& config) const;
 };
 
 int open_domain_operations(const char* name, void** table);

@@ -1,0 +1,148 @@
+#include "core/channel/reply_queue.hpp"
+
+namespace weft::core {
+namespace {
+
+constexpr int replies_a_pump = 256;
+
+// The peer's operation has taken effect here, and it would end in an error without its answer.
+link::Stake stake_of(Bytes frame) {
+  const auto kind = static_cast<wire::Kind>(frame[0]);
+  return kind == wire::Kind::finish || (kind >= wire::Kind::acknowledge && kind <= wire::Kind::refuse)
+             ? link::Stake::owed
+             : link::Stake::none;
+}
+
+}  // namespace
+
+Room ReplyQueue::begin(size_t size) {
+  if (queue_.empty() && channel_.can_write()) [[likely]] {
+    if (const Room room = channel_.link()->reserve(size, 0); !room.empty()) [[likely]] {
+      direct_bytes_ = size;
+      return room;
+    }
+  }
+  return enqueue(size);
+}
+
+[[gnu::noinline]] Room ReplyQueue::enqueue(size_t size) {
+  auto reply = spares_.lease();
+  const Room room = reply->frame.prepare(size);
+  reply->is_read = false;
+  reply->size = size;
+  queue_.push_back(*reply.release());
+  ++queued_;
+  channel_.mark_busy();
+  return room;
+}
+
+void ReplyQueue::end(link::Stake stake) {
+  if (direct_bytes_ != 0) {
+    channel_.link()->commit(std::exchange(direct_bytes_, 0), {.stake = stake});
+  }
+}
+
+void ReplyQueue::send(Bytes frame, Bytes rest) {
+  if (!channel_.can_write()) {
+    return;
+  }
+  try {
+    const Room room = begin(frame.size() + rest.size());
+    link::copy_bytes(room.data(), frame.data(), frame.size());
+    link::copy_bytes(room.data() + frame.size(), rest.data(), rest.size());
+    end(stake_of(frame));
+  } catch (const std::bad_alloc&) {
+    channel_.link()->end(link::Failure::of(FI_ENOMEM, "this process has no memory left to answer it"));
+  }
+}
+
+void ReplyQueue::acknowledge() {
+  ++acknowledgements_;
+  channel_.mark_busy();
+}
+
+[[gnu::noinline]] void ReplyQueue::refuse(wire::AccessError error) {
+  wire::Header header = answer(wire::Kind::refuse);
+  header.detail = static_cast<uint8_t>(error);
+  send(header);
+}
+
+Room ReplyQueue::begin_result(size_t size) {
+  const Room room = begin(sizeof(wire::Header) + size);
+  return wire::put(room, answer(wire::Kind::result));
+}
+
+[[gnu::noinline]] void ReplyQueue::answer_read(const RemoteIov& iov) {
+  Reply& reply = spares_.take();
+  reply.is_read = true;
+  reply.acknowledgements = std::exchange(acknowledgements_, 0);
+  reply.iov = iov;
+  reply.size = iov.size();
+  reply.sent = 0;
+  queue_.push_back(reply);
+  ++queued_;
+  channel_.mark_busy();
+}
+
+bool ReplyQueue::pump() {
+  if (!channel_.can_write()) {
+    clear();
+    return false;
+  }
+  int frames = 0;
+  if (acknowledgements_ != 0) {
+    send(answer(wire::Kind::acknowledge));
+  }
+  while (frames < replies_a_pump && !queue_.empty() && write(queue_.front())) {
+    ++frames;
+  }
+  return frames != 0;
+}
+
+bool ReplyQueue::write(Reply& reply) {
+  link::Link& link = *channel_.link();
+  const size_t most = reply.is_read ? sizeof(wire::Header) + reply.size - reply.sent : reply.size;
+  const Room next = reply.is_read ? reply.iov.at(regions_, reply.sent) : Room();
+  const Room room = link.reserve(most, reinterpret_cast<uintptr_t>(next.data()) - sizeof(wire::Header));
+  if (room.empty()) {
+    return false;
+  }
+  if (!reply.is_read) {
+    std::memcpy(room.data(), reply.frame.view(most).data(), most);
+    link.commit(most, {.stake = stake_of(reply.frame.view(most))});
+    pop();
+    return true;
+  }
+  wire::Header header{.kind = wire::Kind::result, .count = std::exchange(reply.acknowledgements, 0)};
+  const Room bytes = room.subspan(sizeof header);
+  const bool is_open = !completions_.is_closed() && reply.iov.gather(regions_, reply.sent, bytes);
+  if (!is_open) {
+    header.kind = wire::Kind::refuse;
+    header.detail = static_cast<uint8_t>(wire::AccessError::no_such_key);
+  }
+  wire::put(room, header);
+  reply.sent += bytes.size();
+  const bool is_done = is_open && reply.sent == reply.size;
+  if (is_done) {
+    reply.iov.count(regions_, false, completions_.counter(CounterEvent::remote_read));
+  }
+  link.commit(is_open ? room.size() : sizeof header, {.stake = link::Stake::owed, .more = is_open && !is_done});
+  if (is_done || !is_open) {
+    pop();
+  }
+  return true;
+}
+
+void ReplyQueue::pop() {
+  --queued_;
+  spares_.give(*link::take_first(queue_));
+}
+
+void ReplyQueue::clear() {
+  acknowledgements_ = 0;
+  while (!queue_.empty()) {
+    pop();
+  }
+}
+
+}  // namespace weft::core

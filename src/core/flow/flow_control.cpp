@@ -1,0 +1,181 @@
+#include "core/flow/flow_control.hpp"
+
+#include <cerrno>
+
+#include "os/log.hpp"
+
+namespace weft::core {
+namespace {
+
+using namespace std::chrono_literals;
+
+// A receiver that matches nothing, and asks for something which a paused peer could send, is plainly stuck. Any other
+// may be stuck all the same, in a barrier behind a third rank for one, but is more likely waiting for something else.
+// So its caps rise late, and ever later: the memory that a long wait takes grows only with the root of its length.
+constexpr os::Duration plain_stall = 250ms;
+constexpr os::Duration doubtful_stall = 5s;
+// Fewer polls than this are a computation's odd look at its queue.
+constexpr int stalled_checks_min = 4;
+
+}  // namespace
+
+void FlowControl::add(InboundFlow& flow) {
+  connected_.push_back(flow);
+  ++connected_count_;
+}
+
+void FlowControl::remove(InboundFlow& flow) {
+  connected_count_ -= static_cast<Hook<Connected>&>(flow).is_linked() ? 1 : 0;
+  link::delist<Connected>(flow);
+  link::delist<Paused>(flow);
+}
+
+void FlowControl::start_checks() {
+  if (!std::exchange(is_checking_, true)) {
+    want_checks_();
+  }
+}
+
+void FlowControl::pause(InboundFlow& flow) {
+  if (!static_cast<Hook<Paused>&>(flow).is_linked()) {
+    paused_.push_back(flow);
+    flow.sender_.send_control({.kind = wire::Kind::pause});
+    start_checks();
+  }
+}
+
+void FlowControl::resume(InboundFlow& flow) {
+  relief_ += static_cast<Hook<Paused>&>(flow).is_linked() ? 1 : 0;
+  const bool is_innocent = flow.unexpected_count() < budget_.limits().envelopes_of_innocent / 2 + 1;
+  if (budget_.is_under_cap() || is_innocent) {
+    paused_.remove_and_dispose_if(
+        [&](const InboundFlow& other) { return &other == &flow || budget_.is_under_cap(); },
+        [](InboundFlow* other) { other->sender_.send_control({.kind = wire::Kind::proceed}); });
+  }
+}
+
+void FlowControl::on_demand() {
+  if (budget_.is_low()) {
+    start_checks();
+  }
+}
+
+bool FlowControl::check(os::Time now, uint64_t polls) {
+  if (completions_.is_closed()) {
+    return false;
+  }
+  if (paused_.empty()) {
+    stall_ = {};
+  } else {
+    observe(now, polls);
+    break_deadlock(now);
+  }
+  return is_checking_ = (budget_.is_low() && recall_credit()) || !paused_.empty();
+}
+
+// The sources of the receives that a paused peer could match, sorted.
+std::vector<Identity> FlowControl::paused_sources() const {
+  std::vector<Identity> sources{any_source};
+  for (const InboundFlow& flow : paused_) {
+    sources.push_back(flow.sender_.identity());
+  }
+  std::sort(sources.begin(), sources.end());
+  return sources;
+}
+
+void FlowControl::observe(os::Time now, uint64_t polls) {
+  const Marks marks{polls, queues_.matches(), relief_, queues_.missed_peeks().count};
+  const Marks before = std::exchange(marks_, marks);
+  if (stall_.began == os::never || marks.relief != before.relief) {
+    stall_ = {.began = now, .last_match = now};
+    return;
+  }
+  const int waited = marks.polls != before.polls || completions_.has_sleeper() ? 1 : 0;
+  stall_.checks_waiting += waited;
+  stall_.checks_unmatched += waited;
+  if (marks.matches != before.matches) {
+    stall_.last_match = now;
+    stall_.checks_unmatched = 0;
+  }
+  if (marks.missed_peeks != before.missed_peeks && !stall_.has_peeked) {
+    const std::vector<Identity> sources = paused_sources();
+    stall_.has_peeked = std::binary_search(sources.begin(), sources.end(), queues_.missed_peeks().source);
+  }
+}
+
+void FlowControl::break_deadlock(os::Time now) {
+  if (stall_.checks_waiting < stalled_checks_min || now - stall_.began < plain_stall) {
+    return;
+  }
+  const os::Duration unmatched_for = stall_.checks_unmatched >= stalled_checks_min ? now - stall_.last_match : 0s;
+  const bool is_wanted = wants_paused_peer();
+  const auto scale = static_cast<os::Duration::rep>(budget_.scale());
+  if (budget_.is_at_hard_limit()) {
+    if (is_wanted && unmatched_for >= doubtful_stall) {
+      fail_at_hard_limit();
+      stall_ = {};
+    }
+  } else if ((is_wanted && unmatched_for >= plain_stall) ||
+             now - stall_.began >= doubtful_stall * scale * (is_wanted ? 1 : scale)) {
+    os::inform("the caps on unexpected messages rise, as nothing is received while ", budget_.held_bytes(),
+               " bytes wait");
+    budget_.raise_caps();
+    paused_.clear_and_dispose([](InboundFlow* flow) { flow->sender_.send_control({.kind = wire::Kind::proceed}); });
+    stall_ = {};
+  }
+}
+
+// MPI libraries keep untagged receives posted at all times, so only receives of the flood's own kind count.
+bool FlowControl::wants_paused_peer() {
+  const std::vector<Identity> sources = paused_sources();
+  bool found = stall_.has_peeked || stall_.is_blocked;
+  queues_.find_posted([&](const PostedReceive& receive) {
+    return found = found || (!queues_.matcher(receive.tagged).unexpected().empty() &&
+                             std::binary_search(sources.begin(), sources.end(), receive.source));
+  });
+  return found;
+}
+
+// Nothing is dropped: an application that goes on to receive what is waiting gets all of it, and then the rest.
+void FlowControl::fail_at_hard_limit() {
+  const auto failure =
+      link::Failure::of(ENOBUFS, "messages that no receive wants have reached the hard limit of ",
+                        budget_.limits().held_bytes_max >> 20, " MiB, so ", paused_.front().sender_.sender_name(),
+                        " cannot send what comes after them; receive them sooner, or raise FI_WEFT_UNEXPECTED_BUDGET");
+  if (!std::exchange(has_told_of_limit_, true)) {
+    os::alert(link::Failure::explain(failure.detail));
+  }
+  if (stall_.has_peeked) {
+    queues_.fail_next_missed_peek(failure);
+  }
+  for (const Identity source : paused_sources()) {
+    queues_.fail_receives(completions_, source, failure);
+  }
+}
+
+// Quiet peers are cut down to a share that lets them all together hold a quarter of the budget, until half of it is
+// free. Returns whether a peer was spared only because it has just been given credit.
+bool FlowControl::recall_credit() {
+  const size_t budget_bytes = budget_.limits().budget_bytes;
+  const size_t share = budget_bytes / 8 / std::max<size_t>(connected_count_, 1);
+  size_t expected = budget_.unpromised();
+  bool has_spared = false;
+  for (auto flow = connected_.begin(); flow != connected_.end() && expected < budget_bytes / 2; ++flow) {
+    CreditWindow& window = flow->window_;
+    if (window.is_recalled() || window.idle_bytes() <= 2 * share) {
+      continue;
+    }
+    if (window.was_renewed()) {
+      has_spared = true;
+      continue;
+    }
+    expected += window.idle_bytes() - share;
+    window.recall(budget_);
+    flow->sender_.send_control(
+        {.kind = wire::Kind::recall, .count = static_cast<uint32_t>(std::min<size_t>(share, UINT32_MAX))});
+    flow->sender_.wake();
+  }
+  return has_spared;
+}
+
+}  // namespace weft::core

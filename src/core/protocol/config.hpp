@@ -1,0 +1,43 @@
+#pragma once
+
+#include <optional>
+
+#include "link/handshake/handshake.hpp"
+#include "link/options.hpp"
+
+namespace weft::core {
+
+/// What unexpected messages may cost their receiver; core/flow keeps to it.
+struct Limits {
+  size_t budget_bytes = size_t{64} << 20;
+  size_t envelopes = 1'000'000;
+  size_t injected_bytes = size_t{64} << 20;
+  /// A peer with fewer envelopes than this here is not the cause of a flood, and may have the message that ends it.
+  size_t envelopes_of_innocent = 256;
+  /// The hard limit: what envelopes and injects may take together, however far their caps have risen.
+  size_t held_bytes_max = size_t{4} << 30;
+
+  /// What an envelope counts for in that.
+  static constexpr size_t envelope_bytes = 192;
+};
+
+/// How a context behaves. It is fixed when its endpoint is opened.
+struct Config {
+  link::Options link;
+  Limits limits;
+  link::Digest auth{};
+  std::optional<os::Duration> linger;
+  size_t queue_size = 1024;  ///< Operations that may wait for one peer.
+  size_t eager_bytes_max = SIZE_MAX;
+  bool keep_reads_in_order = true;  ///< No write, atomic or other read may overtake a read.
+  bool keep_sends_behind_reads = true;
+  bool directed_receives = false;
+  bool sources = false;
+  bool source_errors = false;
+  bool is_target = true;
+};
+
+/// The largest eager message in shared memory, where a rendezvous copies the payload only once.
+inline constexpr size_t local_eager_bytes = size_t{32} << 10;
+
+}  // namespace weft::core

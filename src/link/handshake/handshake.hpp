@@ -1,0 +1,173 @@
+#pragma once
+
+#include <array>
+#include <memory>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "link/address.hpp"
+#include "link/link.hpp"
+#include "link/network.hpp"
+
+/// How two contexts prove who they are and agree on a session, in four messages:
+///
+///     dialler   Hello      ->
+///                          <-   Challenge   proves the acceptor's secret
+///               Statement  ->               proves the acceptor's secret, the auth key and its own secret
+///                          <-   Statement   the verdict; proves the auth key
+///
+/// Every proof covers the Hello and the Challenge, and so both nonces, both identities, the purpose and the path.
+namespace weft::link {
+
+using Digest = std::array<uint8_t, 32>;
+using SessionId = std::array<uint8_t, 16>;
+
+/// What an auth key and FI_WEFT_KEY come to. All zeros means that there is neither.
+Digest digest_of_keys(Bytes auth_key, std::string_view site_key);
+
+enum class Purpose : uint8_t {
+  session,     ///< A new session between connectionless endpoints.
+  connection,  ///< A new session that the acceptor's application has to accept.
+  resume,      ///< A new socket for a session.
+  probe,       ///< Only asks whether the session is still known; it ends with the Challenge.
+};
+
+enum class Status : uint8_t {
+  accepted,
+  crossed,  ///< The acceptor is dialling too, and its connection is the one to keep.
+  wrong_version,
+  wrong_endpoint,
+  closed_to_strangers,
+  not_listening,
+  no_descriptors,
+  no_resources,
+  wrong_key,
+  no_context,
+  no_session,
+  rejected,
+  closing,  ///< The endpoint is closing in good order.
+  severed,  ///< Completed sends between the two endpoints were lost. A dialler says this too, in a notice of loss.
+};
+
+inline constexpr const char* severed_reason =
+    "completed sends between the two endpoints were lost, so nothing more may pass between them";
+
+/// The first eight bytes each way. They keep this form in every wire version.
+struct Preamble {
+  std::array<char, 6> magic{'w', 'e', 'f', 't', '\r', '\n'};
+  uint8_t version = wire_version;
+  Status status = Status::accepted;
+};
+
+struct Hello {
+  Preamble preamble;
+  Identity from = 0;
+  Identity to = 0;  ///< 0 for whoever listens here.
+  uint8_t from_context = 0;
+  uint8_t to_context = 0;
+  Purpose purpose = Purpose::session;
+  Path path = Path::tcp;
+  uint32_t by_place = 0;  ///< Not 0 if the dialler knows only a host and port, and no secret.
+  SessionId session{};
+  std::array<uint8_t, 16> nonce{};
+};
+
+struct Challenge {
+  Preamble preamble;
+  Identity identity = 0;
+  std::array<uint8_t, 16> nonce{};
+  Digest identity_proof{};
+};
+
+struct Statement {
+  static constexpr size_t data_bytes_max = 256;
+
+  Status status = Status::accepted;
+  uint8_t reserved = 0;
+  uint16_t data_bytes = 0;
+  uint32_t more_reserved = 0;
+  uint64_t serial = 0;    ///< Rises with each statement of an endpoint, so that a late one is known for stale.
+  uint64_t received = 0;  ///< Where to resume.
+  Address name;           ///< Where the endpoint listens, without its secret.
+  std::array<char, 64> process{};
+  std::array<std::byte, data_bytes_max> data{};  ///< The application's, for fi_connect, fi_accept and fi_reject.
+  Digest identity_proof{};
+  Digest signature{};
+
+  Bytes application_data() const { return Bytes(data).first(std::min<size_t>(data_bytes, data.size())); }
+  void set_application_data(Bytes bytes);
+};
+static_assert(sizeof(Hello) == 64 && sizeof(Challenge) == 64 && sizeof(Statement) == 472);
+
+/// What an endpoint shows in a handshake.
+struct Credentials {
+  Address address;  ///< As fi_getname gives it.
+  Secret secret{};
+  Identity identity = 0;
+  Digest auth{};
+  std::string process;
+  uint64_t last_serial = 0;
+
+  /// Draws a secret for an endpoint that is to have this address.
+  static Credentials draw(const Address& address, const Digest& auth, std::string process);
+};
+
+/// A peer's proof of its own secret. It is kept, because that secret may become known only later.
+struct IdentityProof {
+  Digest transcript{};
+  Digest proof{};
+  bool of_dialler = false;
+
+  bool is_from(const Secret& secret) const;
+};
+
+/// One handshake, from either side, with the stream that it runs over.
+class Handshake {
+ public:
+  Handshake(std::unique_ptr<Stream> stream, Credentials& own) : stream_(std::move(stream)), own_(own) {}
+
+  // Each step returns 0, EAGAIN to be called again, or why the handshake is over: EPROTO for bytes that are not weft's,
+  // EPROTONOSUPPORT for another wire version, EACCES for a false proof, or the stream's error.
+
+  /// Dialler. Without a secret the peer has to be open.
+  void prepare(const Hello& hello, const std::optional<Secret>& secret);
+  int await_challenge();
+
+  /// Acceptor.
+  int await_hello();
+  int challenge(Status status);
+
+  /// Either side. A refusal needs no signature: a wrong key could not make one.
+  int state(Statement statement, std::span<const int> descriptors = {});
+  int await_statement();
+
+  const Hello& hello() const { return hello_; }
+  const Challenge& challenge() const { return challenge_; }
+  const Statement& statement() const { return theirs_; }
+  bool has_spoken() const { return !dialling_ || hello_sent_; }
+  IdentityProof identity_proof() const;
+  std::unique_ptr<Stream>& stream() { return stream_; }
+  const std::vector<os::Descriptor>& descriptors() const { return passed_; }
+
+ private:
+  template <typename Message>
+  int read(Message& message);
+  int write(Bytes bytes, std::span<const int> descriptors = {});
+  void fix_transcript();
+  Digest signature_of(Statement statement, bool of_dialler) const;
+
+  std::unique_ptr<Stream> stream_;
+  Credentials& own_;
+  bool dialling_ = false;
+  bool hello_sent_ = false;
+  std::optional<Secret> secret_;  ///< The acceptor's, if the dialler is to know it.
+  Hello hello_;
+  Challenge challenge_;
+  Statement theirs_;
+  Digest transcript_{};
+  size_t bytes_read_ = 0;
+  std::vector<os::Descriptor> passed_;
+};
+
+}  // namespace weft::link

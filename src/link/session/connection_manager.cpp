@@ -1,0 +1,337 @@
+#include "link/session/connection_manager.hpp"
+
+#include <sodium.h>
+
+#include <cerrno>
+
+#include "link/session/session_table.hpp"
+#include "link/shm/shm_link.hpp"
+#include "link/tcp/tcp_link.hpp"
+#include "os/error.hpp"
+#include "os/log.hpp"
+
+namespace weft::link {
+namespace {
+
+// Connections refused for this long mean that the peer's process is gone, and not that a filter was reloading.
+constexpr Duration patience = 500ms;
+
+tcp::TcpLink* as_tcp(Link* link) {
+  return link != nullptr && link->path() == Path::tcp ? static_cast<tcp::TcpLink*>(link) : nullptr;
+}
+
+// A dialler that appears under an address which is not its own is behind NAT, where it cannot be probed.
+std::optional<os::SocketAddress> route_back(Handshake& handshake) {
+  const Address& name = handshake.statement().name;
+  os::SocketAddress route = handshake.stream()->remote_address();
+  route.port = name.port;
+  const auto candidates = name.candidates();
+  if (std::count(candidates.begin(), candidates.end(), route.ip) != 0) {
+    return route;
+  }
+  if (!route.ip.is_loopback()) {
+    return std::nullopt;
+  }
+  // It is on this node, but may listen on its own addresses alone.
+  route.ip = candidates.empty() || candidates.front().needs_scope() ? route.ip : candidates.front();
+  return route;
+}
+
+}  // namespace
+
+ConnectionManager::ConnectionManager(SessionTable& table, std::shared_ptr<Port> port, uint8_t context)
+    : Task(port->service()), table_(table), port_(std::move(port)), context_(context) {
+  if (port_->role() != Port::Role::passive) {
+    port_->join(context, *this);
+  }
+}
+
+ConnectionManager::~ConnectionManager() { port_->leave(*this); }
+
+uint64_t ConnectionManager::request(Session& session) {
+  enlist<ToDial>(to_dial_, session);
+  post();
+  return ++last_ticket_;
+}
+
+void ConnectionManager::run(Time now) {
+  const std::lock_guard lock(table_.lock());
+  while (!to_dial_.empty()) {
+    Session& session = to_dial_.front();
+    if (session.is_dialling()) {
+      auto dial = std::make_unique<Dial>(service(), static_cast<Dial::Client&>(*this), port_->credentials(),
+                                         table_.scheduler().options(), plan_for(session, now));
+      const Dial* const key = dial.get();
+      dials_.emplace(key, PendingDial{session.key(), session.ticket(), std::move(dial)});
+    }
+    to_dial_.pop_front();
+  }
+}
+
+Dial::Plan ConnectionManager::plan_for(Session& session, Time now) {
+  const Address& address = session.address();
+  Terms& terms = session.terms;
+  Dial::Plan plan{
+      .hello = {.to = session.key().identity, .from_context = context_, .to_context = session.key().context},
+      .last_heard = now,
+      .timeout = table_.scheduler().options().silence_max(session.is_named()),
+      .patience = patience};
+  if (const tcp::TcpLink* link = as_tcp(session.link())) {
+    plan.hello.purpose = terms.dialled ? Purpose::resume : Purpose::probe;
+    plan.last_heard = now - link->silence();
+    plan.routes.assign(terms.route ? 1 : 0, terms.route.value_or(os::SocketAddress{}));
+  } else {
+    terms = {.dialled = true, .by_place = !session.has_secret()};
+    randombytes_buf(terms.id.data(), terms.id.size());
+    plan.hello.purpose = port_->role() == Port::Role::active ? Purpose::connection : Purpose::session;
+    plan.routes = Dial::routes_to(address, service().network());
+    // An open endpoint's Unix socket is unknown until a first dial has learnt its identity.
+    plan.local_name =
+        table_.scheduler().options().shared_memory && !session.is_placeholder() ? session.key().identity : 0;
+    plan.hello.to = terms.by_place ? 0 : plan.hello.to;
+    // An endpoint with a secret never comes back once it has gone, so after a first failure one refusal is enough.
+    plan.patience = session.state() != SessionState::connecting && !terms.by_place ? Duration::zero() : patience;
+  }
+  plan.hello.session = terms.id;
+  plan.secret = terms.dialled && !terms.by_place ? std::optional(address.secret) : std::nullopt;
+  return plan;
+}
+
+Session* ConnectionManager::session_of(const Dial& dial) {
+  const PendingDial& pending = dials_.at(&dial);
+  Session* const session = table_.find(pending.peer);
+  return session != nullptr && session->ticket() == pending.ticket ? session : nullptr;
+}
+
+void ConnectionManager::drop_dials(const Session& session) {
+  if (session.is_dialling()) {
+    std::erase_if(dials_, [&](const auto& entry) { return entry.second.peer == session.key(); });
+  }
+}
+
+Statement ConnectionManager::statement() const {
+  Statement statement;
+  statement.set_application_data(application_data_);
+  return statement;
+}
+
+std::optional<int> ConnectionManager::identified(Dial& dial, Handshake& handshake) {
+  const std::lock_guard lock(table_.lock());
+  Session* const session = session_of(dial);
+  if (session == nullptr) {
+    return std::nullopt;
+  }
+  if (const Identity identity = handshake.challenge().identity; identity != session->key().identity) {
+    table_.rename(session->key().identity, identity);  // The peer is dialled afresh under its real name.
+    table_.scheduler().settle();
+    return std::nullopt;
+  }
+  if (session->has_secret() && !handshake.identity_proof().is_from(session->address().secret)) {
+    return EACCES;
+  }
+  if (session->is_severed()) {
+    table_.refuse_severed(*session);
+    return std::nullopt;
+  }
+  Statement mine = statement();
+  std::vector<int> descriptors;
+  try {
+    if (handshake.hello().path == Path::shm) {
+      descriptors.push_back(shm::SharedSegment::of(table_.scheduler()).descriptor());
+    }
+    table_.scheduler().poller();
+  } catch (const os::Error& error) {
+    return error.code();
+  }
+  if (tcp::TcpLink* link = as_tcp(session->link())) {
+    mine.received = link->suspend();
+  }
+  session->terms.stated = true;
+  return handshake.state(mine, descriptors);
+}
+
+void ConnectionManager::connected(Dial& dial, Handshake& handshake, const os::SocketAddress& route) {
+  const std::lock_guard lock(table_.lock());
+  Session* const session = session_of(dial);
+  if (session == nullptr) {
+    return;
+  }
+  const auto& passed = handshake.descriptors();
+  try {
+    if (session->link() != nullptr) {
+      session->link_up(nullptr);
+      give_stream(*session, handshake);
+    } else if (handshake.hello().path == Path::tcp) {
+      session->terms.route = route;
+      attach(*session, std::make_unique<tcp::TcpLink>(table_.scheduler(), *session, true), handshake);
+    } else {
+      const shm::ShmLink::Memory memory{passed.at(0), passed.at(1), true};
+      attach(*session, std::make_unique<shm::ShmLink>(table_.scheduler(), *session, *handshake.stream(), memory),
+             handshake);
+    }
+  } catch (const std::exception& error) {
+    table_.fail(*session, Failure::of(os::code_of(error), error.what()));
+  }
+  table_.scheduler().settle();
+}
+
+void ConnectionManager::failed(Dial& dial, const Dial::Verdict& verdict) {
+  const std::lock_guard lock(table_.lock());
+  if (Session* const session = session_of(dial)) {
+    table_.on_dial_failed(*session, verdict);
+    table_.scheduler().settle();
+  }
+}
+
+// An outage silences many peers at once, and one line stands for them all.
+void ConnectionManager::on_overdue(Dial& dial, const os::Text& why) {
+  const std::lock_guard lock(table_.lock());
+  if (const Session* const session = session_of(dial)) {
+    const Time now = service().network().now();
+    const bool is_first = now >= next_complaint_;
+    next_complaint_ = is_first ? now + 30s : next_complaint_;
+    os::log(is_first && table_.scheduler().options().warns ? os::Severity::alert : os::Severity::warning,
+            session->name(), " ", why);
+  }
+}
+
+bool ConnectionManager::knows_session(const Hello& hello) {
+  const std::lock_guard lock(table_.lock());
+  const Session* const session = table_.find({hello.from, hello.from_context});
+  return session != nullptr && session->terms.id == hello.session &&
+         (session->link() != nullptr || session->is_dialling());
+}
+
+bool ConnectionManager::admit(Handshake& handshake) {
+  const std::lock_guard lock(table_.lock());
+  table_.scheduler().settle();
+  const Hello& hello = handshake.hello();
+  std::optional<Status> status;
+  try {
+    status = answer(table_.find({hello.from, hello.from_context}), handshake);
+  } catch (const std::exception& error) {
+    os::warn("cannot take a connection: ", error.what());
+    status = os::code_of(error) == EMFILE ? Status::no_descriptors : Status::no_resources;
+  }
+  if (status && status != Status::accepted && handshake.stream()) {
+    handshake.state({.status = *status});
+  }
+  table_.scheduler().settle();
+  return status == Status::accepted;
+}
+
+std::optional<Status> ConnectionManager::answer(Session* known, Handshake& handshake) {
+  const Hello& hello = handshake.hello();
+  const PeerKey key{hello.from, hello.from_context};
+  if (known != nullptr && known->has_secret() && !handshake.identity_proof().is_from(known->address().secret)) {
+    return Status::wrong_key;
+  }
+  // Only the side that knows of a loss has to remember it, so a stranger's notice leaves nothing behind.
+  if (handshake.statement().status == Status::severed) {
+    Session& session = table_.session(key);
+    table_.release(session);
+    session.introduce(handshake.statement().process.data(), handshake.statement().name);
+    drop_dials(session);
+    table_.on_dial_failed(session, {Failure::of(ECONNRESET, severed_reason), Status::severed});
+    return Status::severed;
+  }
+  if (const Status status = table_.is_severed(key) ? Status::severed : judge(known, handshake);
+      status != Status::accepted) {
+    return status;
+  }
+  // The same session is also asked for anew by a dialler that never got the verdict.
+  const bool resumes = known != nullptr && as_tcp(known->link()) != nullptr && known->terms.id == hello.session &&
+                       hello.path == Path::tcp;
+  return resumes ? accept_resumed(*known, handshake) : accept_new(table_.session(key), handshake);
+}
+
+Status ConnectionManager::judge(const Session* session, const Handshake& handshake) const {
+  const Hello& hello = handshake.hello();
+  const bool linked = session != nullptr && session->link() != nullptr;
+  const bool same_session = linked && session->terms.id == hello.session && !session->terms.dialled;
+  if (hello.purpose == Purpose::resume && !(same_session && session->link()->path() == hello.path)) {
+    return Status::no_session;
+  }
+  if (linked && handshake.statement().serial < session->terms.peer_serial) {
+    return Status::crossed;  // A dial that the peer has since called off.
+  }
+  if (!linked && session != nullptr && session->is_dialling()) {
+    // Of two dials that have both gone past the challenge, the one from the lower name stands.
+    return session->terms.stated && own_key() < session->key() ? Status::crossed : Status::accepted;
+  }
+  const bool is_self = PeerKey{hello.from, hello.from_context} == own_key() && hello.purpose == Purpose::session;
+  if (same_session || !(table_.farewell() || is_self)) {
+    return Status::accepted;
+  }
+  return table_.farewell() == Farewell::closed ? Status::closing : Status::not_listening;
+}
+
+std::optional<Status> ConnectionManager::accept_new(Session& session, Handshake& handshake) {
+  PollScheduler& scheduler = table_.scheduler();
+  table_.release(session);  // In case this comes to nothing.
+  scheduler.poller();
+  if (session.link() != nullptr) {
+    table_.fail(session, Failure::of(ECONNRESET, "it has given up the session"));
+    table_.scheduler().settle();
+  }
+  if (session.is_severed()) {
+    return Status::severed;
+  }
+  Terms terms{.id = handshake.hello().session};
+  std::unique_ptr<Link> link;
+  if (handshake.hello().path == Path::tcp) {
+    terms.route = route_back(handshake);
+    link = std::make_unique<tcp::TcpLink>(scheduler, session, terms.route.has_value());
+    if (handshake.state(statement()) != 0) {
+      return std::nullopt;
+    }
+  } else {
+    const os::Descriptor pair = shm::ShmLink::create_pair();
+    const shm::ShmLink::Memory memory{pair, handshake.descriptors().at(0), false};
+    link = std::make_unique<shm::ShmLink>(scheduler, session, *handshake.stream(), memory);
+    if (handshake.state(statement(), std::array{pair.get(), shm::SharedSegment::of(scheduler).descriptor()}) != 0) {
+      return std::nullopt;
+    }
+  }
+  drop_dials(session);
+  session.terms = terms;
+  attach(session, std::move(link), handshake);
+  return Status::accepted;
+}
+
+std::optional<Status> ConnectionManager::accept_resumed(Session& session, Handshake& handshake) {
+  Statement mine = statement();
+  mine.received = as_tcp(session.link())->suspend();
+  if (handshake.state(mine) != 0) {
+    as_tcp(session.link())->break_off();
+    return std::nullopt;
+  }
+  drop_dials(session);
+  session.link_up(nullptr);
+  give_stream(session, handshake);
+  return Status::accepted;
+}
+
+void ConnectionManager::give_stream(Session& session, Handshake& handshake) {
+  session.terms.peer_serial = handshake.statement().serial;
+  session.link()->take_stream(std::move(handshake.stream()), handshake.statement().received);
+}
+
+void ConnectionManager::attach(Session& session, std::unique_ptr<Link> link, Handshake& handshake) {
+  const Statement& theirs = handshake.statement();
+  session.link_up(std::move(link));
+  session.terms.peer_proof = handshake.identity_proof();
+  give_stream(session, handshake);
+  try {
+    session.introduce(theirs.process.data(), theirs.name);
+    os::inform("connected to ", session.name(), " over ", name_of(session.link()->path()));
+    session.on_connected(theirs.application_data());
+    if (theirs.name.kind == Address::Kind::open) {
+      table_.learn_places(session.key().identity, theirs.name);
+    }
+  } catch (const std::bad_alloc&) {
+    table_.fail(session, Failure::of(ENOMEM, "this process has no memory left for the connection"));
+  }
+}
+
+}  // namespace weft::link

@@ -1,0 +1,57 @@
+#pragma once
+
+#include <memory>
+#include <mutex>
+#include <string>
+#include <vector>
+
+#include "core/context.hpp"
+#include "core/diagnostics/traffic_report.hpp"
+#include "ofi/api.hpp"
+#include "ofi/settings.hpp"
+
+namespace weft::ofi {
+
+class Registry;
+
+/// One address and the contexts behind it: what an endpoint is on the network. The process keeps a Registry of the
+/// running groups, to show them to `weft inspect` and to close them at exit.
+class EndpointGroup : public std::enable_shared_from_this<EndpointGroup> {
+ public:
+  EndpointGroup(core::Domain& domain, const core::Config& config, size_t context_count, fi_ep_type type,
+                const Settings& settings);
+  ~EndpointGroup();
+
+  /// Has the contexts, which have their workers by now, answer at `port`. Only the first call counts.
+  void start();
+  bool is_started() const { return registry_ != nullptr; }
+  /// Waits until the peers have what they are owed. Returns why completed sends were lost, if any were.
+  link::Failure close();
+
+  // The steps of close(), for closing several groups at once.
+  void begin_closing(link::Farewell farewell);
+  void await_peers();
+  link::Failure finish_closing();
+  /// One look of await_peers(). True if it has to go on.
+  bool linger();
+
+  /// Under the service's mutex.
+  void inspect(std::string& out) const;
+  const std::vector<std::shared_ptr<core::Context>>& contexts() const { return contexts_; }
+
+  std::shared_ptr<link::Port> port;
+
+ private:
+  core::Domain& domain_;
+  fi_ep_type type_;
+  std::vector<core::TrafficReport> reports_;  ///< One for each context, if FI_WEFT_REPORT asks for them.
+  std::vector<std::shared_ptr<core::Context>> contexts_;
+  std::mutex mutex_;
+  bool is_closed_ = false;
+  std::shared_ptr<Registry> registry_;
+};
+
+/// For libfabric's destructor: closes what the application has left open.
+void close_endpoints_at_exit();
+
+}  // namespace weft::ofi

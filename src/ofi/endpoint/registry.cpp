@@ -1,0 +1,101 @@
+#include "ofi/endpoint/registry.hpp"
+
+#include <sodium.h>
+#include <unistd.h>
+
+#include "link/kernel/kernel_network.hpp"
+#include "ofi/endpoint/endpoint_group.hpp"
+#include "os/process.hpp"
+
+namespace weft::ofi {
+namespace {
+
+using namespace std::chrono_literals;
+
+constexpr size_t visitors_max = 8;
+constexpr os::Duration visit_time_max = 5s;
+
+// Belongs to the descriptors' mutex, which is safe across fork. It is never destroyed, as it is needed at exit.
+struct Current {
+  std::weak_ptr<Registry> registry;
+  uint32_t generation = 0;
+};
+Current& current = *new Current;
+
+}  // namespace
+
+std::shared_ptr<Registry> Registry::find() {
+  const std::lock_guard lock(os::process_mutex());
+  return current.generation == os::Descriptor::generation() ? current.registry.lock() : nullptr;
+}
+
+std::shared_ptr<Registry> Registry::get() {
+  std::shared_ptr<link::Service> service = link::kernel::service();
+  const std::lock_guard service_lock(service->mutex());
+  std::shared_ptr<Registry> registry = find();
+  if (!registry) {
+    // The weak pointer keeps the deleter, which therefore lets go of the service itself.
+    registry = {new Registry(*service), [service](Registry* spent) mutable {
+                  const auto held = std::move(service);
+                  const std::lock_guard deleting(held->mutex());
+                  delete spent;
+                }};
+    const std::lock_guard lock(os::process_mutex());
+    current = {registry, os::Descriptor::generation()};
+  }
+  return registry;
+}
+
+// The random part keeps processes apart that have the same pid in different namespaces.
+Registry::Registry(link::Service& service)
+    : Task(service),
+      listener_(
+          os::Socket::listen_local(os::Text("weft-inspect-", getpid(), "-", os::Hex{randombytes_random()}).view())),
+      watch_(watch(listener_.get(), EPOLLIN | EPOLLET)) {}
+
+void Registry::add(const std::shared_ptr<EndpointGroup>& group) {
+  const std::lock_guard lock(service().mutex());
+  groups_.push_back(group);
+}
+
+void Registry::remove(const EndpointGroup& group) {
+  const std::lock_guard lock(service().mutex());
+  std::erase_if(groups_, [&](const auto& one) { return one.get() == &group; });
+}
+
+std::vector<std::shared_ptr<EndpointGroup>> Registry::groups() {
+  const std::lock_guard lock(service().mutex());
+  return groups_;
+}
+
+std::string Registry::snapshot() const {
+  std::string text(os::Text("process name=", os::process_name(), " version=" WEFT_VERSION).view());
+  text += '\n';
+  for (const auto& group : groups_) {
+    group->inspect(text);
+  }
+  return text + "end\n";
+}
+
+void Registry::run(os::Time now) {
+  bool is_drained = false;
+  for (size_t count = 0; count < visitors_max && visitors_.size() < visitors_max && !is_drained; ++count) {
+    os::Socket socket = listener_.accept();
+    is_drained = !socket;
+    if (socket && socket.neighbour().same_user) {
+      Visitor& visitor = visitors_.emplace_back();
+      visitor.socket = std::move(socket);
+      visitor.deadline = now + visit_time_max;
+      visitor.watch = watch(visitor.socket.get(), EPOLLOUT | EPOLLET);
+      visitor.unsent = snapshot();
+    }
+  }
+  visitors_.remove_if([&](Visitor& visitor) {
+    const os::Io io = visitor.socket.write(std::as_bytes(std::span(visitor.unsent)), {});
+    visitor.unsent.erase(0, io.bytes);
+    return io.broken() || visitor.unsent.empty() || now >= visitor.deadline;
+  });
+  run_at(is_drained && visitors_.empty() ? os::never : now + 20ms);
+}
+
+}  // namespace weft::ofi

@@ -24,7 +24,7 @@ Hazards Hazards::of(const Program& program, const pmi::Launcher& launcher) {
   hazards.set(several_nodes, !launcher.is_on_one_node);
   // The programs of `a : b` may call different functions, and have no way to agree unless they are bridged.
   if (release && !launcher.has_several_programs) {
-    const MpiImports imports(program.path);
+    const MpiImports imports(program);
     // The C++ bindings make every program import MPI_Bsend_init, whether or not it calls it.
     hazards.set(stale_buffered_send,
                 *release < buffered_restart_fixed && imports.has("bsend_init") && !program.links_cxx_bindings);

@@ -43,13 +43,20 @@ std::string_view dynamic_strings(std::string_view file) {
 
 }  // namespace
 
-MpiImports::MpiImports(const std::filesystem::path& executable) {
-  const MappedFile file(executable);
+MpiImports::MpiImports(const Program& program) {
+  add(program.path);
+  for (const auto& library : program.mpi_callers) {
+    add(library);
+  }
+}
+
+void MpiImports::add(const std::filesystem::path& binary) {
+  const MappedFile file(binary);
   for (auto rest = dynamic_strings(file.bytes()); !rest.empty();) {
-    std::string name(os::take_until(rest, '\0'));
-    std::transform(name.begin(), name.end(), name.begin(), [](unsigned char letter) { return std::tolower(letter); });
-    if (name.starts_with("mpi_")) {
-      names_.insert(name.substr(4));
+    if (const auto symbol = os::take_until(rest, '\0'); symbol.starts_with("MPI_") || symbol.starts_with("mpi_")) {
+      std::string name(symbol.substr(4));
+      std::transform(name.begin(), name.end(), name.begin(), [](unsigned char letter) { return std::tolower(letter); });
+      names_.insert(std::move(name));
     }
   }
 }

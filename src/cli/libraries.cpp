@@ -73,6 +73,10 @@ Libraries::Libraries(const fs::path& file, const std::string& library_path) {
     if (const size_t at = line.find(arrow); at != std::string_view::npos) {
       const auto path = line.substr(at + arrow.size());
       paths_.emplace(line.substr(1, at - 1), path.substr(0, path.rfind(" (0x")));
+    } else if (line.starts_with('\t') && line.find('/') != std::string_view::npos) {
+      // One that was linked or preloaded by its path has no arrow.
+      const fs::path path = line.substr(1, line.rfind(" (0x") - 1);
+      paths_.emplace(path.filename(), path);
     }
   }
 }

@@ -16,6 +16,9 @@ class Libraries {
   std::filesystem::path find(const std::string& prefix) const;
   bool has(const std::string& prefix) const { return !find(prefix).empty(); }
 
+  /// Each library's path, by its name.
+  const std::map<std::string, std::filesystem::path>& paths() const { return paths_; }
+
   /// The dynamic loader's words, if a library or a symbol version is missing.
   const std::string& load_error() const { return load_error_; }
 

@@ -88,9 +88,11 @@ std::vector<Setting> OpenMpiPath::settings() const {
       settings.push_back({btl_variable, "self,ofi"});
     }
     settings.insert(settings.end(), {{"OMPI_MCA_osc", "^ucx"}, {"OMPI_MCA_osc_rdma_btls", "ofi"}});
-    if (hazards_.has(Hazards::faulty_cm) && !prefers_rdma_windows()) {
-      // osc pt2pt has 10. Open MPI 5 has no osc pt2pt, and still takes osc rdma.
-      settings.push_back({"OMPI_MCA_osc_rdma_priority", "5"});
+    if (hazards_.has(Hazards::faulty_cm)) {
+      // osc pt2pt has 10, and osc sm 100. Open MPI 5 has no osc pt2pt, and still takes osc rdma.
+      settings.push_back({"OMPI_MCA_osc_rdma_priority", prefers_rdma_windows() ? "50" : "5"});
+      // osc pt2pt has no such limit, and osc rdma's is 64.
+      settings.push_back({"OMPI_MCA_osc_rdma_max_attach", "16384"});
     }
   }
   settings = without_users_own(std::move(settings));

@@ -63,6 +63,12 @@ void identify_open_mpi(Program& program, const Libraries& libraries) {
   program.lacks_btl_ofi = program.open_mpi_release.value_or(first_with_btl_ofi) < first_with_btl_ofi ||
                           (!links_libfabric && has_open_mpi_plugin(library, "mca_btl_ofi.so") == false);
   program.links_cxx_bindings = libraries.has("libmpi_cxx.so");
+  for (const auto& [name, path] : libraries.paths()) {
+    // Open MPI and its language bindings name every function.
+    if (!name.starts_with("libmpi.") && !name.starts_with("libmpi_")) {
+      program.mpi_callers.push_back(path);
+    }
+  }
 }
 
 /// Whether it runs a program that is among its arguments, with the same libraries and descriptors.

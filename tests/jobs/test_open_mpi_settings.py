@@ -117,7 +117,7 @@ def test_users_variables_under_a_faulty_release(users, path, blamed):
     assert [f"your OMPI_MCA_{blamed}=" in warning for warning in shell.warnings] == ([True] if blamed else [])
 
 
-@pytest.mark.parametrize(("mtls", "priority"), [("none", None), ("ofi", "5")])
+@pytest.mark.parametrize(("mtls", "priority"), [("none", "50"), ("ofi", "5")])
 def test_user_chooses_the_kind_of_window(mtls, priority):
     for program in (client("openmpi4"), "/usr/bin/python3"):
         assert Shell([program], OMPI_MCA_osc_rdma_mtls=mtls).variables.get("OMPI_MCA_osc_rdma_priority") == priority

@@ -1,6 +1,9 @@
-// Under MPI_THREAD_MULTIPLE, each rank puts its number into memory that the next has attached to a dynamic window.
+// Under MPI_THREAD_MULTIPLE, each rank puts its number into memory that the next has attached to a dynamic window,
+// beside many other regions.
 
 #include "mpi_test.h"
+
+enum { other_regions = 100, page_size = 4096 };
 
 int main(int argc, char** argv) {
   int provided = 0;
@@ -15,6 +18,11 @@ int main(int argc, char** argv) {
   MPI_Aint own = 0;
   MPI_Aint target = 0;
   MPI_Win_create_dynamic(MPI_INFO_NULL, MPI_COMM_WORLD, &window);
+  // Open MPI would merge regions that share a page.
+  static char others[other_regions][3 * page_size];
+  for (int region = 0; region < other_regions; ++region) {
+    MPI_Win_attach(window, &others[region][page_size], 1);
+  }
   MPI_Win_attach(window, &exposed, sizeof exposed);
   MPI_Get_address(&exposed, &own);
   MPI_Sendrecv(&own, 1, MPI_AINT, previous, 0, &target, 1, MPI_AINT, next, 0, MPI_COMM_WORLD, MPI_STATUS_IGNORE);

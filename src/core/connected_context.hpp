@@ -23,7 +23,8 @@ class ConnectedContext final : public Context {
   void connect(const link::Address& address, Bytes data);
   /// Takes the connection that `peer` has asked the port for. False if the peer has gone.
   bool accept(Identity peer, Bytes data);
-  /// Cancels what need not go out, and sends the rest. linger() and conclude() follow, as in closing.
+  /// Cancels posted receives and the large operations that have not started, and sends the small ones. The caller then
+  /// calls linger() and conclude(), as in closing.
   void begin_shutdown();
 
  private:

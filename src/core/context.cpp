@@ -101,7 +101,7 @@ ssize_t Context::transmit_to(Peer& peer, const Request& request) {
   return 0;
 }
 
-// An application that does nothing but inject never polls, and would never hear a receiver that has had enough.
+// An application that only injects never polls, so it would never see a `pause` frame. This polls for it.
 [[gnu::noinline]] void Context::look_for_pause() {
   if (polls_at_last_look_ == worker_->polls()) {
     worker_->poll();
@@ -159,7 +159,7 @@ ssize_t Context::transmit_to(Peer& peer, const Request& request) {
 [[gnu::noinline]] ssize_t Context::receive_unusual(const ReceiveRequest& request) {
   const bool is_peek = (request.flags & FI_PEEK) != 0;
   if (is_peek && is_running_) {
-    worker_->poll();  // A loop of peeks always finds an entry in its queue, and would otherwise never get to the links.
+    worker_->poll();  // A loop of peeks never finds its queue empty, so fi_cq_read would never poll the links.
   }
   Identity source = any_source;
   Channel* peer = nullptr;
@@ -183,7 +183,8 @@ ssize_t Context::transmit_to(Peer& peer, const Request& request) {
   return result;
 }
 
-// What a host and port has turned out to be. A shared receive context has no sessions of its own to ask.
+// Maps the identity of a host and port to that of the endpoint found there. A shared receive context has no sessions,
+// so this asks every context that receives into the same queues.
 Identity Context::resolve(Identity name) const {
   for (const Context* const context : receives_->contexts) {
     if (const Identity found = context->sessions_->resolve(name); found != name) {

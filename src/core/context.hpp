@@ -41,7 +41,8 @@ class Context : private link::SessionTable::Owner, protected Peer::Owner {
   size_t min_multi_receive_bytes() const;
   void set_min_multi_receive_bytes(size_t bytes);
 
-  /// One direction closes: it reports to nobody any more, and its buffers are free. The sessions go on.
+  /// Closes the transmit or the receive side alone. That side reports no more completions and no longer touches the
+  /// application's buffers. The sessions stay open.
   void detach(bool sending);
   // Closing has four steps. linger() is called for as long as it returns true.
   void begin_closing(link::Farewell farewell = link::Farewell::closed);
@@ -57,7 +58,7 @@ class Context : private link::SessionTable::Owner, protected Peer::Owner {
   MatchQueues& queues() const { return receives_->queues; }
   Routes& routes() { return routes_; }
   Worker* worker() const { return worker_.get(); }
-  /// These two are there once it has started.
+  /// sessions() and flow_control() are valid only after start().
   link::SessionTable& sessions() const { return *sessions_; }
   FlowControl& flow_control() { return *flow_control_; }
 
@@ -69,7 +70,7 @@ class Context : private link::SessionTable::Owner, protected Peer::Owner {
   virtual Peer* find_peer(fi_addr_t address, int& error);
   void on_connected(Peer& peer, Bytes data) override;
   void on_ended(Peer& peer, const link::Ending& ending) override;
-  /// Under the lock: from here on linger() has something to wait for.
+  /// Starts the wait that linger() checks, and has the service poll the worker meanwhile. The caller holds the lock.
   void begin_lingering();
 
  private:

@@ -10,11 +10,12 @@ namespace weft::core {
 /// What a domain's workers have in common. None of it is on the path of a message.
 class Domain {
  public:
-  /// Once for each running context.
+  /// A context calls add() when it starts, and remove() when it stops. A shared worker is counted for each.
   void add(Worker& worker, bool is_target);
   void remove(Worker& worker, bool is_target);
-  /// A worker for a connected context, which shares it with others so that it costs little more than a peer does.
-  /// `affinity` is what the application polls it through, or its shared receives, whose `lock` the worker then has.
+  /// Returns a worker for a connected context. Such contexts share workers, so that each costs little more than a peer.
+  /// `affinity` is the context's receive queue, or null if it has none. `lock` is the lock of its shared receive
+  /// context, which the worker must use too, or null if it has none.
   std::shared_ptr<Worker> connected_worker(const std::shared_ptr<link::Service>& service, const Config& config,
                                            const void* affinity, std::shared_ptr<os::BiasedLock> lock);
 

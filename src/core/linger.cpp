@@ -21,7 +21,8 @@ Linger::Debt Linger::debt() const {
   Debt debt;
   for_each_peer(sessions_, [&](Peer& peer) {
     const link::Link* const link = peer.link();
-    // After a shutdown the farewell goes out by itself, unless the link has to end to free some buffer.
+    // fi_close waits for the farewell to be sent. fi_shutdown waits for it only if a transfer still uses one of the
+    // application's buffers, which is free once the link has ended.
     const bool awaits_farewell = link != nullptr && (completions_.is_closed() || peer.needs_buffers());
     const Debt::Kind kind = peer.is_owed()    ? Debt::Kind::frames
                             : awaits_farewell ? Debt::Kind::farewells

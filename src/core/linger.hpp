@@ -13,7 +13,7 @@ class Linger {
   /// Without a `limit` on the whole wait, it ends only when nothing has moved for 15 minutes.
   Linger(link::SessionTable& sessions, Completions& completions, std::optional<os::Duration> limit);
 
-  /// Whether to go on waiting. Once that takes long, it tells the user for whom.
+  /// Whether to go on waiting. After 5 s it prints which peer the wait is for.
   bool goes_on();
   /// Gives up on the rest. If completed sends were lost and the application has not heard so, it tells the user and
   /// returns the cause.

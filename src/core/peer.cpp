@@ -140,7 +140,8 @@ bool Peer::on_ended(const link::Ending& ending) {
                                 : ending.unconfirmed.sends + transmit_.count(&Operation::is_inject);
   const bool fails_receives = sends_no_more(ending) && !completions.is_closed();
   const uint64_t errors_before = completions.errors();
-  // These two come first, since another thread may read an error, or end the process, as soon as there is one.
+  // Log the failure and note the loss before any error entry is pushed. Another thread may read that entry at once, and
+  // end the process.
   if (failure) {
     log_failure(ending, lost_sends);
   }
@@ -180,15 +181,16 @@ void Peer::on_peer_told() {
   }
 }
 
-// A host and port that nobody has answered at may still get its server. And a peer that only a receive has asked about
-// may be silent because it is behind NAT, and may still call.
+// Whether the peer will send nothing more, so that receives directed at it must fail. Two failed dials do not prove
+// that. A server may yet start at a host and port where nobody has answered. And a silent peer that was dialled only
+// for a posted receive may be behind NAT, and may yet dial this side.
 bool Peer::sends_no_more(const link::Ending& ending) const {
   return ending.failure &&
          (ending.path || has_loss() ||
           (has_secret() && (is_named() || transmit_.has_backlog() || ending.failure.code == FI_ECONNREFUSED)));
 }
 
-// The user hears once of each peer, and not of one that merely left when nothing was expected of it.
+// Prints one alert for each lost peer, and only if it timed out or work was affected. Other failures go to the log.
 void Peer::log_failure(const link::Ending& ending, size_t lost_sends) {
   const auto is_felt = [&] {
     return ending.failure.code == FI_ETIMEDOUT || ending.lost_input || lost_sends != 0 || !transmit_.is_idle() ||

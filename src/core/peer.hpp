@@ -46,7 +46,7 @@ class Peer final : public Channel, private InboundFlow::Sender {
   }
   /// Ends the link in good order, once what is queued has gone.
   void leave();
-  /// After that: whether sends or answers have yet to reach the peer's weft.
+  /// After leave(): whether sends or answers have yet to reach the peer's weft.
   bool is_owed() const { return transmit_.owes() || (link() != nullptr && (replies_.is_busy() || link()->owes())); }
   /// Whether a transfer that is under way may still touch the application's buffers.
   bool needs_buffers() { return transmit_.count(&Operation::needs_buffers) != 0 || receiver_.holds_receives(); }

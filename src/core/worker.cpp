@@ -6,7 +6,8 @@ namespace weft::core {
 std::shared_ptr<Worker> Worker::make(const std::shared_ptr<link::Service>& service, const link::Options& options,
                                      RegionTable& regions, std::shared_ptr<os::BiasedLock> lock) {
   const std::lock_guard service_lock(service->mutex());
-  // A weak pointer keeps the deleter, which therefore lets go of the service itself.
+  // A weak pointer keeps the deleter alive after the worker is gone. So the deleter drops its reference to the service
+  // when it runs, or the service thread would never stop.
   return {new Worker(*service, options, regions, std::move(lock)), [held = service](Worker* worker) mutable {
             const auto last = std::move(held);
             const std::lock_guard deleting(last->mutex());

@@ -13,14 +13,14 @@ namespace weft::core {
 /// worker to itself, and connected ones share them.
 class Worker final : private link::AsyncProgress::Client {
  public:
-  /// Spent objects, for the next use by any of its contexts.
+  /// Free lists of objects, which all contexts of this worker reuse.
   struct Spares {
     Pool<Operation> operations;
     Pool<IncomingMessage> messages;
     Pool<Reply> replies;
   };
 
-  /// Contexts that share receives bring their common `lock`.
+  /// `lock` becomes the worker's lock. All workers of one shared receive context are given the same one.
   static std::shared_ptr<Worker> make(const std::shared_ptr<link::Service>& service, const link::Options& options,
                                       RegionTable& regions, std::shared_ptr<os::BiasedLock> lock);
   ~Worker();

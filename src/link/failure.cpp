@@ -26,7 +26,8 @@ Sentence& sentence_of(int detail) { return sentences[static_cast<size_t>(detail 
 
 Failure Failure::record(int code, const os::Text& text) {
   const std::lock_guard lock(os::process_mutex());
-  // A run of like failures must not push out the others. An older sentence would soon be pushed out itself.
+  // A failure that repeats a recent one reuses its sentence, so that a run of them does not evict the others. Old
+  // sentences are not reused, because they are about to be evicted.
   for (int serial = last_serial; serial > std::max(0, last_serial - repeatable_count); --serial) {
     if (const Sentence& recent = sentence_of(serial << code_bits);
         recent.text && code_of(recent.detail) == code && recent.text->view() == text.view()) {

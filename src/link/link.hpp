@@ -118,7 +118,7 @@ class Link : public Hook<Known>, public Hook<Active>, public Hook<Held>, public 
   /// Whether every byte that was lent, up to a mark(), has come back.
   virtual bool has_returned(uint64_t /*mark*/) const { return true; }
   virtual uint64_t mark() const { return 0; }
-  /// Does without every byte that was lent, so that its owner can have it back now. False if there is no memory.
+  /// Stops using the lent bytes, by copying or delivering them, so that their buffers are free. False without memory.
   virtual bool return_loans() { return true; }
   /// Null where the peers cannot copy each other's memory.
   virtual Bulk* bulk() { return nullptr; }
@@ -131,8 +131,8 @@ class Link : public Hook<Known>, public Hook<Active>, public Hook<Held>, public 
   virtual bool owes() const { return false; }
   /// Rises as the peer takes frames.
   virtual uint64_t delivered() const { return 0; }
-  /// What destroying the link now would lose: of this side's completed sends, and whether of any that the peer
-  /// counts as delivered.
+  /// What would be lost if the link were destroyed now. unconfirmed() counts this side's completed sends. has_unread()
+  /// says whether any of the peer's completed sends has yet to be read here.
   virtual Unconfirmed unconfirmed() const { return {}; }
   virtual bool has_unread() const { return false; }
   /// Has the peer look at the frames so far, even if its application is computing.
@@ -169,7 +169,7 @@ class Link : public Hook<Known>, public Hook<Active>, public Hook<Held>, public 
   /// Runs every few milliseconds while it returns true, after PollScheduler::keep_warm.
   virtual bool tick(Time /*now*/) { return false; }
   virtual void check_health(Time /*now*/) {}
-  /// Asks the peer to ring before its next frame. True if that is news.
+  /// Asks the peer to ring the doorbell with its next frame. True if it had not been asked already.
   virtual bool doze() { return false; }
   /// Whether the link can go unpolled.
   virtual bool is_dozing() const { return true; }

@@ -44,7 +44,7 @@ class PollScheduler {
    public:
     /// A tick has to come within some milliseconds.
     virtual void want_slow_ticks() = 0;
-    /// A tick has to come within two.
+    /// A tick has to come within 2 ms.
     virtual void want_ticks() = 0;
     virtual void watch(Poller& poller) = 0;
 
@@ -101,7 +101,7 @@ class PollScheduler {
   /// Runs the timers. True while ticks must go on: a link is warm, or the hot socket is unwatched and could wake
   /// nobody.
   bool tick(Time now);
-  /// When tick() is needed next, otherwise.
+  /// When tick() is next needed, if it has returned false.
   Time deadline() const { return socket_count_ != 0 ? next_health_check_ : os::never; }
 
   /// Prepares for nobody polling: any arrival now makes the poller readable. True if a frame may have slipped past, in

@@ -33,7 +33,7 @@ template <typename Entry>
 
 template <typename Entry>
 ssize_t CompletionQueue::read(void* buffer, size_t count, fi_addr_t* sources) {
-  // A caller that cannot take all that is there will be back.
+  // If more entries are waiting than the caller can take, it will call again, so this call need not poll.
   const bool worked = (count == 0 || queue->size() <= count) && progress_set.progress();
   if (queue->size() != 0) {
     return pop<Entry>(buffer, count, sources);

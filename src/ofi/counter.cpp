@@ -92,7 +92,8 @@ bool Counter::has_news() {
   return tell(true) || has_successes;
 }
 
-// The application hears of one of the counts. True if that has changed since it last did.
+// Records that the application has seen the current count of errors, or of successes. True if that count has changed
+// since it last saw it.
 bool Counter::tell(bool errors) {
   const uint64_t count = errors ? counter->errors() : counter->successes();
   std::atomic<uint64_t>& told = told_[errors ? 1 : 0];

@@ -38,7 +38,7 @@ class Counter final : public Object<Counter, fid_cntr>, public Waitable {
   bool tell(bool errors);
 
   std::array<std::atomic<uint64_t>, 2> told_{};  ///< Successes and errors that a read or a wait object has told of.
-  std::atomic<uint64_t> errors_seen_ = 0;        ///< Errors that a read or fi_cntr_wait has.
+  std::atomic<uint64_t> errors_seen_ = 0;        ///< Errors that a read or fi_cntr_wait has reported.
   uint64_t flags_ = 0;
 };
 

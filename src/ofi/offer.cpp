@@ -23,7 +23,7 @@ constexpr uint64_t all_caps = transmit_caps | receive_caps | domain_caps;
 
 // The service takes four descriptors, and opening an endpoint two more for a moment.
 constexpr size_t descriptors_set_aside = 8;
-// Two listeners, and one for a queue that is waited on.
+// An endpoint has two listening sockets, and a queue that is waited on has one descriptor.
 constexpr size_t descriptors_an_endpoint = 3;
 // Well within the ephemeral ports, which every process on the node draws from.
 constexpr size_t endpoints_max = 8192;
@@ -95,7 +95,7 @@ void offer_direction(const Text& side, const Attributes& asked, Attributes& answ
   answer.caps = caps;
   answer.op_flags = within(field("op_flags").c_str(), asked.op_flags, flags, FI_TYPE_OP_FLAGS);
   within(field("msg_order").c_str(), asked.msg_order, order_of_all_kinds, FI_TYPE_MSG_ORDER);
-  // FI_ORDER_SAR holds a message back for a whole read, so it takes asking for.
+  // FI_ORDER_SAR holds a message back for a whole read, so it is offered only if the hints ask for it.
   answer.msg_order = asked.msg_order != 0 ? asked.msg_order | FI_ORDER_SAS : order_of_all_kinds & ~FI_ORDER_SAR;
   if (asked.comp_order != 0) {
     refuse(field("comp_order").c_str(), Text("0x", os::Hex{asked.comp_order}), Text("FI_ORDER_NONE"));

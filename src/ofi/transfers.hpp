@@ -24,7 +24,7 @@ inline constexpr uint64_t deferred = uint64_t{1} << 61;
 [[noreturn]] void throw_bad_flags(uint64_t flags);
 [[noreturn]] void throw_large_inject(size_t size);
 
-/// The total size of a list of buffers. Throws if it is none.
+/// The total size of a list of buffers. Throws if the list is invalid.
 [[gnu::always_inline]] inline size_t checked_size(std::span<const iovec> parts) {
   if (parts.size() > link::Buffers::parts_max || (parts.data() == nullptr && !parts.empty())) [[unlikely]] {
     throw_bad_list(parts);

@@ -25,7 +25,8 @@ class Waitable {
   virtual void idle() {}
   /// Has the service make the progress, as the caller is going to sleep.
   virtual void hand_over() {}
-  /// Whether there is something that the application has not seen. After arm(), a false is followed by a ring.
+  /// Whether there is something that the application has not seen. If this returns false after arm(), the next such
+  /// event rings the alarm.
   virtual bool has_news() = 0;
 
   const std::shared_ptr<os::Alarm>& alarm() const { return alarm_; }

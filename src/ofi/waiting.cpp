@@ -73,7 +73,7 @@ PollSet::~PollSet() = default;
 
 int PollSet::poll(std::span<void*> contexts) {
   const std::lock_guard lock(mutex_);
-  // All of it comes first, since one member's progress may bring news for another.
+  // Every member makes progress before any is checked, since one member's progress may bring news for another.
   bool worked = false;
   for (const Member& member : members_) {
     worked |= Waitable::from(member.object)->progress();

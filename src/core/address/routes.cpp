@@ -44,7 +44,7 @@ void Routes::clear(link::SessionTable& sessions) {
   version_ = table_ ? table_->version() : 0;
 }
 
-// The few peers that a job has lost stay whole, for its errors and `weft inspect` to name.
+// Departed peers are freed only in batches, so that errors and `weft inspect` can still name the first few.
 void Routes::on_departure(link::SessionTable& sessions) {
   constexpr size_t departures_a_sweep = 128;
   if (++departures_ % departures_a_sweep != 0) {

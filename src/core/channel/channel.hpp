@@ -35,7 +35,8 @@ struct Traffic {
 class BusyChannels;
 struct Busy;
 
-/// A session as the parts of the protocol see it: something to write frames to, and to come back to when it is full.
+/// A session as the parts of the protocol see it. They write frames to its link. If the link is full they call
+/// mark_busy(), and the worker calls pump() later.
 class Channel : public link::Session, public Hook<Busy> {
  public:
   Channel(Supervisor& supervisor, link::PeerKey key, BusyChannels& busy) : Session(supervisor, key), busy_(busy) {}
@@ -81,7 +82,7 @@ class BusyChannels {
   bool empty() const { return channels_.empty(); }
   bool pump();
 
-  /// Set while the worker makes progress. It then sees to it itself that what is left over goes out later.
+  /// Set during Worker::turn(). add() then asks for no tick, because the worker does so afterwards if work is left.
   bool in_progress = false;
 
  private:

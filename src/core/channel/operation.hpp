@@ -51,7 +51,7 @@ struct Operation final : Hook<Queued>, ById, Pooled {
 
   /// Writes one frame: the header, and as much of the payload as the link takes. False if it has no room.
   bool emit(link::Link& link, Bytes header);
-  /// Goes on from a copy of the payload. False if there is no memory.
+  /// Copies the payload, so that the application can have its buffer back. False if there is no memory.
   bool keep_payload();
 };
 

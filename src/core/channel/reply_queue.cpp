@@ -5,7 +5,8 @@ namespace {
 
 constexpr int replies_a_pump = 256;
 
-// The peer's operation has taken effect here, and it would end in an error without its answer.
+// Closing waits for an answer to be delivered. The peer's operation has taken effect here, and without the answer the
+// peer would report it as failed.
 link::Stake stake_of(Bytes frame) {
   const auto kind = static_cast<wire::Kind>(frame[0]);
   return kind == wire::Kind::finish || (kind >= wire::Kind::acknowledge && kind <= wire::Kind::refuse)

@@ -54,7 +54,8 @@ std::optional<CompletionQueue::ErrorEntry> CompletionQueue::pop_error() {
 link::Failure CompletionQueue::pop_anonymous_error() {
   const std::lock_guard lock(lock_);
   const link::Failure failure = size() != 0 && at(0).context == nullptr ? at(0).failure : link::Failure();
-  // These three are about a message that has come, or has not, and a caller needs the rest of their entry.
+  // These three errors stay in the queue: a missed peek, a truncated message and an unknown sender. The application
+  // needs the other fields of their entries.
   if (!failure || failure.code == FI_ENOMSG || failure.code == FI_ETRUNC || failure.code == FI_EADDRNOTAVAIL) {
     return {};
   }

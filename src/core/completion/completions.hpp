@@ -27,8 +27,8 @@ class Completions {
 
   void bind(bool sending, std::shared_ptr<CompletionQueue> queue);
   void bind(CounterEvent event, std::shared_ptr<Counter> counter);
-  /// For the context that only holds a shared receive queue. An endpoint without a receive queue or counter uses that
-  /// context's. That context, if it has no queue, reports cancelled receives on its first endpoint's.
+  /// Called on a shared receive context, for each endpoint that uses it. An endpoint without a receive queue or counter
+  /// gets the shared context's. A shared context without a queue gets its first endpoint's, for cancelled receives.
   void share_with(Completions& endpoint);
   /// One direction reports to nobody any more.
   void detach(bool sending);

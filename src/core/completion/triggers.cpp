@@ -65,7 +65,8 @@ void Triggers::review() {
 
 void Triggers::run_due() {
   const std::lock_guard lock(mutex_);
-  // Work may itself move a counter, forward or back. So all that is due is taken out before each piece of it.
+  // Triggered work may change a counter, even back below a threshold. So before each piece of work runs, all triggers
+  // that are due are taken off their counters.
   for (Queue due;; due.extract(due.begin()).mapped().act(false)) {
     while (signalled_.exchange(false)) {
       for (auto& [counter, queue] : waiting_) {

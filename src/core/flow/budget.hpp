@@ -51,7 +51,8 @@ class Budget {
     return envelopes_ >= scale_ * limits_.envelopes || injected_bytes_ >= scale_ * limits_.injected_bytes ||
            held_bytes() >= limits_.held_bytes_max;
   }
-  /// A little below, so that pausing and proceeding do not alternate with each message.
+  /// Whether paused senders may proceed. This is a little below the caps, so that pausing and proceeding do not
+  /// alternate with each message.
   bool is_under_cap() const { return is_well_under(scale_) && !is_at_hard_limit(); }
   bool is_at_hard_limit() const { return !is_well_below(held_bytes(), limits_.held_bytes_max); }
   /// Doubles the caps until there is room. They fall again as envelopes go.

@@ -6,7 +6,8 @@
 
 namespace weft::core {
 
-/// The credit of one session, as its receiver sees it. Calls that return an amount want it sent to the peer.
+/// The credit of one session, as its receiver sees it. open(), renew() and widen() return an amount of credit, which
+/// the caller must send to the peer.
 class CreditWindow {
  public:
   size_t open(Budget& budget) { return window_ = budget.promise(std::min(first_bytes, budget.unpromised() / 256)); }
@@ -71,9 +72,9 @@ class CreditWindow {
     return freed - excess;
   }
 
-  size_t window_ = 0;  ///< Out of the budget.
-  size_t spent_ = 0;   ///< Of the window: used by messages that have arrived.
-  size_t freed_ = 0;   ///< Of that: no longer needed.
+  size_t window_ = 0;  ///< The bytes of the budget that are promised to this peer.
+  size_t spent_ = 0;   ///< The part of window_ that arrived messages have used.
+  size_t freed_ = 0;   ///< The part of spent_ whose messages have been received.
   bool was_renewed_ = true;
   bool is_recalled_ = false;
 };

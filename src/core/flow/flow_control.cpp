@@ -9,12 +9,12 @@ namespace {
 
 using namespace std::chrono_literals;
 
-// A receiver that matches nothing, and asks for something which a paused peer could send, is plainly stuck. Any other
-// may be stuck all the same, in a barrier behind a third rank for one, but is more likely waiting for something else.
-// So its caps rise late, and ever later: the memory that a long wait takes grows only with the root of its length.
+// How long a receiver is stalled before its caps rise. It is plainly stuck if it matches nothing and waits for a
+// message that a paused peer could send. Any other receiver may be stuck too, as in a barrier behind a third rank, but
+// more likely is not. Its caps rise after ever longer waits, so its memory grows only with the square root of the wait.
 constexpr os::Duration plain_stall = 250ms;
 constexpr os::Duration doubtful_stall = 5s;
-// Fewer polls than this are a computation's odd look at its queue.
+// A receiver counts as waiting once it has polled or slept in this many checks. One that computes polls less often.
 constexpr int stalled_checks_min = 4;
 
 }  // namespace

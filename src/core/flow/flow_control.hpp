@@ -28,7 +28,7 @@ class FlowControl {
   void add(InboundFlow& flow);
   void remove(InboundFlow& flow);
   void pause(InboundFlow& flow);
-  /// One of its unexpected messages has gone.
+  /// An unexpected message of this peer has been received or dropped, so paused peers may be able to proceed.
   void consider_resuming(InboundFlow& flow) {
     if (!paused_.empty()) [[unlikely]] {
       resume(flow);
@@ -42,10 +42,10 @@ class FlowControl {
   struct Stall {
     os::Time began = os::never;
     os::Time last_match;
-    int checks_waiting = 0;    ///< In which it had polled or was asleep,
-    int checks_unmatched = 0;  ///< and of those, the ones since its last match.
-    bool is_blocked = false;   ///< It cannot send either.
-    bool has_peeked = false;   ///< In vain, for a message that a paused peer could send.
+    int checks_waiting = 0;    ///< Checks in which the application had polled or was asleep.
+    int checks_unmatched = 0;  ///< Those of them that came after its last match.
+    bool is_blocked = false;   ///< A peer has paused the application's own sends.
+    bool has_peeked = false;   ///< A peek has missed a message that a paused peer could send.
   };
   /// Counts that show a change from one check to the next.
   struct Marks {

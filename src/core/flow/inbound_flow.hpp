@@ -16,7 +16,7 @@ class InboundFlow : public Hook<Paused>, public Hook<Connected> {
   class Sender {
    public:
     virtual void send_control(const wire::Header& header) = 0;
-    /// Has the peer look at that even if its application is computing.
+    /// Wakes the peer, so that it reads the control frame even while its application computes.
     virtual void wake() = 0;
     virtual Identity identity() const = 0;
     virtual os::Text sender_name() const = 0;

@@ -26,7 +26,7 @@ struct PostedReceive : Pattern, Pooled {
   bool spent = false;     ///< It takes no more messages.
   uint32_t arriving = 0;  ///< Messages that have matched it and are not yet whole.
   size_t used = 0;        ///< Of a multi-receive buffer.
-  link::Failure parting;  ///< Why it was given up, unless that was for being full.
+  link::Failure parting;  ///< The error with which it is returned; none if it is only full.
   link::Buffers buffers;
 };
 

@@ -16,7 +16,7 @@ bool MessageReceiver::on_message(Bytes frame, size_t body_bytes) {
   if (!flow_.allows(info)) [[unlikely]] {
     return false;
   }
-  // Named once, since the compiler must assume that a copied byte has changed any member.
+  // These are locals because the compiler would reload the members after each copy of payload, which may alias them.
   MatchQueues& queues = shared_.queues;
   Completions& completions = shared_.completions;
   Matcher& matcher = queues.matcher(info.is_tagged());

@@ -6,12 +6,12 @@
 namespace weft::core {
 
 /// The receiving half of the rendezvous protocol: gets the payload of matched messages from one peer, by copying it out
-/// of the sender or by asking for frames. A message's owner hears when it is whole.
+/// of the sender or by asking for frames. Once a message is whole, MessageReceiver::on_arrived() completes its receive.
 class RendezvousReceiver {
  public:
   RendezvousReceiver(Channel& channel, ReplyQueue& replies) : channel_(channel), replies_(replies) {}
 
-  /// With an `offer`, the caller has taken it.
+  /// Starts to fetch the payload. If `offer` is not null, the caller has already claimed it with Bulk::take().
   void begin(IncomingMessage& message, const link::Bulk::Offer* offer);
   /// Tells the sender that its buffer is free.
   void finish(uint64_t id) { send(wire::Kind::finish, id, 0); }
@@ -34,7 +34,7 @@ class RendezvousReceiver {
 
   /// Stops the copies between the processes. The rest of those messages comes in frames.
   void abort_copies();
-  /// After that: returns once the sender writes to no buffer of this process any more.
+  /// After abort_copies(): waits until the sender no longer writes to any buffer of this process.
   void await_sender();
 
  private:

@@ -27,7 +27,7 @@ class RendezvousSender {
   void cancel_all();
   /// The context is closing, and sends no more payload.
   void stop();
-  /// Goes on from copies of the payloads. False if there is no memory.
+  /// Copies each payload, so that the application can have its buffers back. False if there is no memory.
   bool keep_payloads();
   void fail_all(link::Failure failure);
 

@@ -12,12 +12,13 @@ struct Limits {
   size_t budget_bytes = size_t{64} << 20;
   size_t envelopes = 1'000'000;
   size_t injected_bytes = size_t{64} << 20;
-  /// A peer with fewer envelopes than this here is not the cause of a flood, and may have the message that ends it.
+  /// A peer with fewer unexpected messages than this is never paused. It did not cause the flood, and its next message
+  /// may be the one that the receiver is waiting for.
   size_t envelopes_of_innocent = 256;
   /// The hard limit: what envelopes and injects may take together, however far their caps have risen.
   size_t held_bytes_max = size_t{4} << 30;
 
-  /// What an envelope counts for in that.
+  /// The bytes that one envelope counts for against held_bytes_max.
   static constexpr size_t envelope_bytes = 192;
 };
 

@@ -25,10 +25,10 @@ enum class Kind : uint8_t {
   payload,        ///< Sender: the next of those bytes.
   withdraw,       ///< Sender: the message was cancelled.
 
-  // Answers to the requests that want one, in their order. Header::count of them have succeeded without data; then
-  acknowledge,  ///< nothing;
-  result,       ///< the next one gets the bytes that follow;
-  refuse,       ///< the next one has failed, for the AccessError in Header::detail.
+  // Answers to the requests that want one, in their order. Each first acknowledges Header::count requests.
+  acknowledge,  ///< It says nothing more.
+  result,       ///< The request after those gets the bytes that follow.
+  refuse,       ///< The request after those has failed, for the AccessError in Header::detail.
 
   // Flow control. They never wait for credit themselves.
   credit,       ///< Header::count more bytes may be sent unasked.

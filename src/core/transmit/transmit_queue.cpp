@@ -102,7 +102,7 @@ bool TransmitQueue::try_send(const Request& request) {
   }
   link.commit(bytes, {.stake = request.kind == Kind::read ? link::Stake::none : link::Stake::owed,
                       .more = (request.flags & FI_MORE) != 0});
-  // The books are kept while the frame travels.
+  // The accounting comes after the commit, so that it does not delay the frame.
   operations_.accept(*operation, request);
   answers_.add(*operation.release());
   channel_.traffic.count_one_sided(request.size);
@@ -269,7 +269,8 @@ bool TransmitQueue::cancel(const void* context) {
 }
 
 void TransmitQueue::on_ended(link::Failure failure, bool orderly) {
-  // An inject that a peer closed too soon to get is no error, just as it would not be had it left a moment earlier.
+  // A queued inject is dropped without an error if the peer has closed in good order. Had it left a moment earlier, the
+  // peer would have dropped it without an error too.
   const auto outcome_of = [&](const Operation& operation) {
     return orderly && operation.is_message() && operation.is_inject() ? link::Failure() : failure;
   };

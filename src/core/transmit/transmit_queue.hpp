@@ -41,7 +41,7 @@ class TransmitQueue {
   void take_over(TransmitQueue& other);
   /// Cancels the operations that have not started, but for the small ones.
   void cancel_large();
-  /// After that: whether a small one has yet to be written.
+  /// After cancel_large(): whether a small operation has yet to be written.
   bool owes() const { return has_backlog() && backlog_.back().is_small(); }
   /// The context is closing: keeps only what it still owes the peer.
   void wind_down();

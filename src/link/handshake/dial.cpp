@@ -232,7 +232,7 @@ void Dial::on_error(Attempt& attempt, int error, Time now) {
 
 // Whether an error says nothing lasting about the peer, so that it counts as silence.
 bool Dial::may_pass(const Attempt& attempt, int error) const {
-  // Giving up a session may lose data, so it takes the word of the peer's host.
+  // Giving up a session may lose data. So only an error that comes from the peer's host counts as a refusal.
   if (has_session()) {
     return error != ECONNREFUSED;
   }
@@ -303,7 +303,7 @@ void Dial::judge(Time now) {
   }
 }
 
-// That the peer is not on this node is no news, unless it can be nowhere else.
+// The message leaves out that the peer is not on this node, unless there was no other address to try.
 bool Dial::is_worth_telling(const Attempt& attempt, size_t attempt_count) {
   return attempt.tries != 0 && (attempt.route || attempt.error != ECONNREFUSED || attempt_count == 1);
 }

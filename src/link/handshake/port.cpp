@@ -9,7 +9,7 @@
 namespace weft::link {
 namespace {
 
-// What strangers can cost. A real peer that is dropped for being slow dials again.
+// These limit what unproven connections can cost. A real peer that is dropped for being slow dials again.
 constexpr Duration greeting_time_max = 5s;
 constexpr size_t greetings_max = 1024;
 constexpr size_t requests_max = 4096;

@@ -18,7 +18,8 @@ os::Text local_name(Identity identity) { return os::Text("weft-", os::Hex{identi
 
 class KernelStream final : public Stream {
  public:
-  // By its first connections, an application has registered whatever exit handler closes its endpoints.
+  // Exit handlers run in reverse order, and weft's must run before the one in which the application closes its
+  // endpoints. By the time of its first connections, the application has registered that one.
   explicit KernelStream(os::Socket socket) : socket_(std::move(socket)) { os::watch_exit_status(); }
 
   os::Io read(std::span<const iovec> parts) override { return socket_.read(parts); }

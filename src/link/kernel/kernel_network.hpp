@@ -5,7 +5,7 @@
 #include "link/network.hpp"
 #include "link/progress/service.hpp"
 
-/// The real world behind the seam.
+/// The kernel's implementation of link/network.hpp: real sockets, epoll and the clock.
 namespace weft::link::kernel {
 
 /// This process's service, whose thread runs for as long as anybody holds it. A forked child gets its own.

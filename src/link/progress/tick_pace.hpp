@@ -9,7 +9,8 @@
 namespace weft::link {
 
 /// How often the service looks at a worker: quickly while bytes are held, slowly for some ticks after any work, and
-/// then not at all. The calls that return a bool want the service woken if it is true.
+/// then not at all. If want_ticks(), want_quick_ticks() or set_ticking() returns true, the caller must wake the
+/// service.
 class TickPace {
  public:
   // Under the worker's lock.
@@ -30,14 +31,15 @@ class TickPace {
 
   bool is_ticking() const { return is_ticking_.load(); }
 
-  // The service's own.
+  // Only the service thread calls these.
   /// The time until the next tick, after one at which the application was polling.
   Duration after_asking() {
     interval_ = std::min(2 * interval_, quick_tick);
     int left = quick_ticks_.load();
     return left != 0 && (!quick_ticks_.compare_exchange_strong(left, left - 1) || left > 1) ? interval_ : slow_tick;
   }
-  /// The same after the service has polled, under the worker's lock. Nothing is held then, whatever was before.
+  /// The time until the next tick, after one at which the service polled. That poll has sent all held bytes. The caller
+  /// holds the worker's lock.
   Duration after_standing_in(bool is_automatic) {
     interval_ = is_automatic && quiet_ticks_ == 0 ? quickest_tick : quick_tick;
     quick_ticks_.store(is_automatic ? quick_ticks_max : 0);

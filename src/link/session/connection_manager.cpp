@@ -226,7 +226,8 @@ std::optional<Status> ConnectionManager::answer(Session* known, Handshake& hands
   if (known != nullptr && known->has_secret() && !handshake.identity_proof().is_from(known->address().secret)) {
     return Status::wrong_key;
   }
-  // Only the side that knows of a loss has to remember it, so a stranger's notice leaves nothing behind.
+  // The peer says that completed sends were lost. It remembers that itself, so the session here is released again, and
+  // a stranger's notice costs no memory.
   if (handshake.statement().status == Status::severed) {
     Session& session = table_.session(key);
     table_.release(session);
@@ -239,7 +240,7 @@ std::optional<Status> ConnectionManager::answer(Session* known, Handshake& hands
       status != Status::accepted) {
     return status;
   }
-  // The same session is also asked for anew by a dialler that never got the verdict.
+  // A dialler that never got the verdict asks for the same session again, as a new one. That counts as a resume too.
   const bool resumes = known != nullptr && as_tcp(known->link()) != nullptr && known->terms.id == hello.session &&
                        hello.path == Path::tcp;
   return resumes ? accept_resumed(*known, handshake) : accept_new(table_.session(key), handshake);
@@ -256,7 +257,7 @@ Status ConnectionManager::judge(const Session* session, const Handshake& handsha
     return Status::crossed;  // A dial that the peer has since called off.
   }
   if (!linked && session != nullptr && session->is_dialling()) {
-    // Of two dials that have both gone past the challenge, the one from the lower name stands.
+    // Both sides are dialling. If both dials are past the challenge, the one from the lower PeerKey is kept.
     return session->terms.stated && own_key() < session->key() ? Status::crossed : Status::accepted;
   }
   const bool is_self = PeerKey{hello.from, hello.from_context} == own_key() && hello.purpose == Purpose::session;

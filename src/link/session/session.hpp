@@ -91,7 +91,8 @@ class Session : public Receiver, public Hook<ToDial>, public Hook<ToNotify>, pub
   /// Destroys the link, if there is one.
   void end(bool peer_closed);
   void sever(Failure cause);
-  /// Outside the table, between states with neither link nor dial: a history moves from one session to another.
+  /// Sets the state directly, bypassing the table of transitions, to move a peer's history from one session to another.
+  /// Neither the old nor the new state may have a link or a dial.
   void restore(SessionState state);
 
   /// While hanging up: nothing more is written after this.
@@ -110,7 +111,7 @@ class Session : public Receiver, public Hook<ToDial>, public Hook<ToNotify>, pub
   /// The hosts and ports by which an address vector may know this peer.
   const std::vector<Identity>& aliases() const { return aliases_; }
   void add_alias(Identity alias);
-  /// Takes the peer's name and its place from its statement.
+  /// Records the peer's process name and the address at which it listens, from its statement in the handshake.
   void introduce(std::string_view process, const Address& listens_at);
   bool is_named() const { return !process_.empty(); }
   /// "host[pid]" once a handshake has told it.

@@ -15,7 +15,8 @@ enum class SessionState : uint8_t {
   failed,   ///< The peer died, fell silent or refused. It may be dialled again.
   severed,  ///< It failed with completed sends undelivered, so nothing may ever pass again.
 
-  // A dial from each of those, in the same order. After the last three it may find a successor at the peer's port.
+  // Dialling, from each of the four states above in the same order. A dial to a peer that has closed, failed or been
+  // severed may find a new endpoint at the same host and port.
   connecting,
   closed_dialling,
   reconnecting,

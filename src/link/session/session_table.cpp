@@ -215,7 +215,8 @@ void SessionTable::rename(Identity before, Identity after) {
 
 void SessionTable::learn_places(Identity identity, const Address& name) {
   const Identity own = connections_.own_key().identity;
-  // This endpoint knows its own places, and a peer's word must not turn another's messages back to it.
+  // A statement under this endpoint's own identity is ignored. Its places are known already, and a false one would
+  // bring messages for another endpoint back here.
   if (identity == own) {
     return;
   }
@@ -226,7 +227,7 @@ void SessionTable::learn_places(Identity identity, const Address& name) {
     if (before == own || (before != place && before != identity && ip != name.candidates().front())) {
       continue;
     }
-    // A peer's word does not take a place from one that is connected.
+    // A host and port that belongs to a connected peer is not reassigned on another peer's claim.
     const auto [holder, holders_end] = sessions_with(before);
     const Link* const held = holder != holders_end ? holder->second->link() : nullptr;
     if (before != identity && (held == nullptr || held->state() != Link::State::open)) {

@@ -105,8 +105,8 @@ class RingWriter {
     memory_.slots[index].word.store(stamp.word(), std::memory_order_release);  // Pairs with peek().
   }
 
-  /// Starts to take the next few lines from the reader's cache, so that a burst does not wait for each in turn.
-  /// More than three at a time are slower between distant cores, by up to a half.
+  /// Prefetches the next few lines for writing, so that a burst does not wait for each in turn. More than three at a
+  /// time are slower between distant cores.
   void claim_ahead() {
     const uint64_t end = std::min(position_ + 4, limit_ - 1);
     for (claimed_ = std::max(claimed_, position_ + 1); claimed_ < end; ++claimed_) {

@@ -95,7 +95,7 @@ Room ShmLink::reserve(size_t bytes, uintptr_t origin) {
 [[gnu::noinline]] Room ShmLink::starve() {
   starved_ = true;
   if (mine_.wants_room.load(std::memory_order_relaxed) == 0) {
-    scheduler_.activate(*this);  // So that it dozes afresh, and asks.
+    scheduler_.activate(*this);  // Its next doze() then asks the reader to ring when there is room.
   }
   return {};
 }
@@ -133,7 +133,7 @@ void ShmLink::notify() {
   }
 }
 
-// A full socket has wake-ups enough, and reading tells of a hang-up.
+// EAGAIN is no error, since a full socket already holds wake-ups. Nor is a hang-up, which the next read reports.
 void ShmLink::wake_peer() {
   std::byte any{};
   const iovec part{&any, 1};
@@ -207,7 +207,7 @@ bool ShmLink::on_event(uint32_t /*events*/) {
   scheduler_.activate(*this);
   if (drain_socket() && !has_peer_left()) {
     poll();
-    // Also if the ring was empty, or the writer would not ask again.
+    // Answer the writer's request for room even if nothing was read. It asks only once, until the flag is cleared.
     if (theirs_.wants_room.exchange(0) != 0) {
       notify();
     }
@@ -229,7 +229,8 @@ void ShmLink::finish_draining() {
   if (stalled_) {
     return;
   }
-  // A process that dies leaves no mark. One that lives on has either answered this side's farewell or given up.
+  // A peer that has set neither `farewell` nor `gone` has died. One that has set only `gone` is alive: it has hung up
+  // in reply to this side's farewell, or has given up the session.
   const Farewell farewell = theirs_.farewell.load();
   if (farewell != Farewell::none || (is_peer_attached() && theirs_.gone.load() == 0)) {
     on_farewell(farewell);

@@ -11,13 +11,14 @@ namespace {
 // Below this, a copy is cheaper than the acknowledgement that a loan has to wait for.
 constexpr size_t borrow_bytes = (size_t{32} << 10) + 1;
 constexpr size_t body_bytes_max = size_t{1} << 20;
-// Up to here a larger write is cheaper by the byte: 64 KiB messages gain a quarter over writing each alone.
+// Frames are held back until this many bytes wait, because a larger write costs less for each byte.
 constexpr size_t held_bytes_max = size_t{240} << 10;
 // Prefix::received has 32 bits.
 constexpr uint64_t unacknowledged_bytes_max = uint64_t{1} << 30;
 // An acknowledgement waits this many ticks for a frame to ride on.
 constexpr int ticks_until_acknowledgement = 3;
-// Acknowledgements need none in return, but the peer keeps each until it gets one. So after this many bytes it does.
+// A bare acknowledgement is not itself acknowledged at once, but the peer keeps it queued until it is. So after this
+// many bytes of them, this side sends an acknowledgement.
 constexpr uint64_t untold_bytes_max = 1024;
 constexpr int reads_a_poll = 16;
 

@@ -64,7 +64,8 @@ void Bindings::inherit(Bindings& shared) {
   for (const Entry& entry : shared.entries_) {
     add(entry.queue ? Entry{.queue = Use(*entry.queue)} : Entry{.counter = Use(*entry.counter)});
   }
-  // Receives are posted to the shared context. Without a queue of its own, it has to follow its endpoints' choice.
+  // Receives are posted to the shared context. If it has no queue of its own, it takes FI_SELECTIVE_COMPLETION from its
+  // endpoints.
   shared.selective_[0] |= !shared.has_queue_[0] && selective_[0];
   const std::lock_guard lock(*context_.lock());
   shared.context_.completions().share_with(context_.completions());

@@ -42,12 +42,12 @@ class Bindings {
 
   void add(Entry entry);
 
-  // Receive, and then transmit.
+  // Index 0 is the receive side, and 1 the transmit side.
   std::array<bool, 2> selective_{};
   std::array<bool, 2> has_queue_{};
   bool counts_sends_ = false;
   bool has_joined_ = false;
-  size_t joined_count_ = 0;  ///< Of the first entries.
+  size_t joined_count_ = 0;  ///< The first this many entries have the worker in their progress sets.
   std::vector<Entry> entries_;
   Domain& domain_;
   core::Context& context_;

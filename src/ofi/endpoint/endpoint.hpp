@@ -40,7 +40,7 @@ class Endpoint : public Object<Endpoint, fid_ep> {
   const std::shared_ptr<core::Context> core;
   uint64_t transmit_flags = 0;
   uint64_t receive_flags = 0;
-  uint32_t gni_hashes_tags = 0;  ///< Only kept: the matcher decides for itself.
+  uint32_t gni_hashes_tags = 0;  ///< GNI_HASH_TAG_IMPL. It is stored for get_val, and has no effect.
 
  protected:
   Endpoint(Domain& domain, size_t fclass, std::shared_ptr<core::Context> core, void* context);
@@ -68,7 +68,7 @@ extern fi_ops_ep endpoint_operations;
 // The entries of fi_ops_cm that every kind has.
 int set_endpoint_name(fid* object, void* address, size_t size);
 int get_endpoint_name(fid* object, void* address, size_t* size);
-/// The second half of fi_getopt.
+/// Copies an option's value to the caller of fi_getopt, and sets its size.
 int write_option(size_t option, void* value, size_t* size);
 
 }  // namespace weft::ofi

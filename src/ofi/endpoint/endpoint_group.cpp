@@ -122,7 +122,8 @@ void EndpointGroup::inspect(std::string& out) const {
   }
 }
 
-// Another thread does the closing, and this one gives up on it if it cannot get the locks.
+// The exiting thread may hold a lock that closing needs, if it exits from a signal handler. So a new thread closes the
+// endpoints, and this one stops waiting if that thread cannot get the locks.
 void close_endpoints_at_exit() try {
   const auto registry = Registry::find();
   if (!registry) {

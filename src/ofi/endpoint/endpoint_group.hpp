@@ -22,7 +22,7 @@ class EndpointGroup : public std::enable_shared_from_this<EndpointGroup> {
                 const Settings& settings);
   ~EndpointGroup();
 
-  /// Has the contexts, which have their workers by now, answer at `port`. Only the first call counts.
+  /// Starts the contexts, each of which must have a worker, and begins to answer at `port`. Later calls do nothing.
   void start();
   bool is_started() const { return registry_ != nullptr; }
   /// Waits until the peers have what they are owed. Returns why completed sends were lost, if any were.
@@ -32,7 +32,7 @@ class EndpointGroup : public std::enable_shared_from_this<EndpointGroup> {
   void begin_closing(link::Farewell farewell);
   void await_peers();
   link::Failure finish_closing();
-  /// One look of await_peers(). True if it has to go on.
+  /// Checks once whether any context still waits for its peers. await_peers() calls this in a loop.
   bool linger();
 
   /// Under the service's mutex.

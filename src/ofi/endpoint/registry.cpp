@@ -34,7 +34,8 @@ std::shared_ptr<Registry> Registry::get() {
   const std::lock_guard service_lock(service->mutex());
   std::shared_ptr<Registry> registry = find();
   if (!registry) {
-    // The weak pointer keeps the deleter, which therefore lets go of the service itself.
+    // The weak pointer in `current` keeps the deleter alive after the registry is gone. So the deleter drops its
+    // reference to the service when it runs, or the service thread would never stop.
     registry = {new Registry(*service), [service](Registry* spent) mutable {
                   const auto held = std::move(service);
                   const std::lock_guard deleting(held->mutex());

@@ -33,11 +33,19 @@ class Domain {
 
  private:
   friend class ProgressSet;
+  /// What contexts must agree on to share a worker.
+  struct Needs {
+    link::Digest auth;
+    bool cross_memory;
+    const os::BiasedLock* lock;  ///< That of their shared receives, or null.
+    uint32_t generation;         ///< A forked child cannot use its parent's workers.
+
+    bool operator==(const Needs&) const = default;
+  };
   struct SharedWorker {
     std::weak_ptr<Worker> worker;
     const void* affinity;
-    link::Digest auth;
-    bool has_own_lock;
+    Needs needs;
   };
 
   /// Polls one worker outside `own` if nobody else does. Returns how many empty polls to wait before the next call.
@@ -49,7 +57,6 @@ class Domain {
   size_t next_to_help_ = 0;
   std::atomic<bool> attended_ = false;
   std::vector<SharedWorker> shared_workers_;  ///< Belongs to the service's mutex.
-  size_t next_to_share_ = 0;
 };
 
 }  // namespace weft::core

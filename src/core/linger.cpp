@@ -38,8 +38,26 @@ Linger::Debt Linger::debt() const {
   return debt;
 }
 
+// A peer's write into this process cannot be called back, so no limit ends this wait. Ending the link would wait too,
+// but under the lock, which would hold up the other contexts of the worker.
+bool Linger::awaits_writer(os::Time now) {
+  const Peer* writer = nullptr;
+  for_each_peer(sessions_, [&](Peer& peer) {
+    link::Bulk* const bulk = peer.link() != nullptr ? peer.link()->bulk() : nullptr;
+    writer = bulk != nullptr && bulk->is_being_written() ? &peer : writer;
+  });
+  if (writer != nullptr && now - began_ >= long_wait && !std::exchange(has_told_, true)) {
+    os::alert("closing waits for ", writer->name(),
+              ", which is copying a message into this process; if it is stopped, continue or kill it");
+  }
+  return writer != nullptr;
+}
+
 bool Linger::goes_on() {
   const os::Time now = sessions_.scheduler().network().now();
+  if (awaits_writer(now)) {
+    return true;
+  }
   const Debt owed = debt();
   if (owed.kind != kind_ || owed.delivered != delivered_) {
     kind_ = owed.kind;

@@ -34,6 +34,7 @@ class Linger {
     const Peer* first = nullptr;
   };
 
+  bool awaits_writer(os::Time now);
   Debt debt() const;
   os::Text excuse() const;
 

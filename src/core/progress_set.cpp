@@ -8,6 +8,14 @@ namespace weft::core {
 
 size_t ProgressSet::add(Worker& worker) {
   const std::lock_guard lock(lock_);
+  return add_locked(worker);
+}
+
+bool ProgressSet::contains(const Worker& worker) const {
+  return std::any_of(members_.begin(), members_.end(), [&](const Member& one) { return one.worker == &worker; });
+}
+
+size_t ProgressSet::add_locked(Worker& worker) {
   const auto found =
       std::find_if(members_.begin(), members_.end(), [&](const Member& one) { return one.worker == &worker; });
   if (found != members_.end()) {

@@ -34,6 +34,10 @@ class ProgressSet {
     uint64_t polls_seen = 0;
   };
 
+  // Under the lock.
+  size_t add_locked(Worker& worker);
+  bool contains(const Worker& worker) const;
+
   os::BiasedLock lock_;
   std::vector<Member> members_;
   Domain& domain_;

@@ -58,6 +58,8 @@ class Bulk {
 
   /// Receiver: after abort(), returns once the sender has finished the chunk that it had begun.
   virtual void await_helper() = 0;
+  /// Receiver: whether that would have to wait.
+  virtual bool is_being_written() const = 0;
 
   /// False once the system has refused a copy.
   virtual bool works() const = 0;

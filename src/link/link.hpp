@@ -135,6 +135,9 @@ class Link : public Hook<Known>, public Hook<Active>, public Hook<Held>, public 
   /// says whether any of the peer's completed sends has yet to be read here.
   virtual Unconfirmed unconfirmed() const { return {}; }
   virtual bool has_unread() const { return false; }
+  /// Comes before those two when the link ends, and shows the peer that nothing more is read. So if both sides give up
+  /// at once, at least one of them sees a frame that was on its way.
+  virtual void seal() {}
   /// Has the peer look at the frames so far, even if its application is computing.
   virtual void wake_peer() {}
   /// Ends the session. No failure means that it ended in good order. Only the first call counts.

@@ -3,6 +3,7 @@ weft_add_test(units_test
   SOURCES
     completions_test.cpp
     diagnostics_test.cpp
+    domain_test.cpp
     flow_control_test.cpp
     long_waits_test.cpp
     matcher_test.cpp

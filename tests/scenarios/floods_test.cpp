@@ -202,10 +202,11 @@ TEST_P(Floods, QuietPeersGiveBackTheCreditThatANewcomerNeeds) {
     if (rank.index == 2) {
       doze(200ms);
       const fi_addr_t peer = endpoint.insert(hub);
-      for (int i = 0; i < 64; ++i) {
+      constexpr size_t count = 48;  // A quarter of the budget is sure to be free, and these take less.
+      for (size_t i = 0; i < count; ++i) {
         post_tagged(endpoint, peer, std::span(message).first(8 * KiB), 1);
       }
-      endpoint.tx.drain(64);
+      endpoint.tx.drain(count);
     }
     rank.gather("", rank.index == 0);
   });

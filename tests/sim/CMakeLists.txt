@@ -9,3 +9,5 @@ else()
   add_test(NAME simulation COMMAND weft_sim --seconds 20 WORKING_DIRECTORY ${PROJECT_SOURCE_DIR})
   add_test(NAME simulation.soak COMMAND weft_sim --seconds 600 WORKING_DIRECTORY ${PROJECT_SOURCE_DIR} CONFIGURATIONS Soak)
 endif()
+# A seed that once found a fault: a receiver gave up its ring just before a completed send was written to it.
+add_test(NAME simulation.finding COMMAND weft_sim --seed 1091335778)

@@ -76,6 +76,11 @@ void RegionCache::forget(const Region& region) {
   }
 }
 
+void RegionCache::clear() {
+  last_ = nullptr;
+  known_.clear();
+}
+
 bool RemoteIov::parse(link::Bytes& frame, size_t count) {
   count_ = size_ = 0;
   for (; count_ < count; ++count_) {

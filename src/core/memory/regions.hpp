@@ -50,6 +50,7 @@ class RegionCache {
   /// Finds only what find() has found before, and so never allocates.
   Region* known(uint64_t key) { return last_ != nullptr && last_->key == key ? last_ : search(key, false); }
   void forget(const Region& region);
+  void clear();
 
  private:
   Region* search(uint64_t key, bool in_table);

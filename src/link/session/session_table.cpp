@@ -137,7 +137,10 @@ void SessionTable::refuse_severed(Session& session) {
 }
 
 void SessionTable::end(Session& session, Ending ending, bool peer_closed) {
-  const Link* const link = session.link();
+  Link* const link = session.link();
+  if (link != nullptr) {
+    link->seal();
+  }
   Failure& failure = ending.failure;
   const bool drops_input = failure && link != nullptr && link->has_unread();
   // A loss needs no severing if the process is dead, or if no server was there to miss the sends.

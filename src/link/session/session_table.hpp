@@ -13,8 +13,8 @@
 
 namespace weft::link {
 
-/// One context's sessions, from their first use until they are forgotten. Every one ends in end(). The table is made
-/// and destroyed under the service's mutex, and used under the worker's lock.
+/// One context's sessions, from their first use until they are forgotten. Links end in end(), or all at once in
+/// abort_all(). The table is made and destroyed under the service's mutex, and used under the worker's lock.
 class SessionTable final : private Session::Supervisor, private Chore {
  public:
   /// The protocol above.

@@ -146,9 +146,13 @@ void CrossMemory::abort(const Copy& copy) { transfer_of(theirs_, copy.offer).fai
 
 // The one wait without a bound. A peer that was stopped just before it wrote a chunk will write it when it continues,
 // and nothing can take that back, so the buffer must not return to its owner.
+bool CrossMemory::is_being_written() const {
+  return helped_slots_ != 0 && theirs_.pushing.load() != 0 && notifier_.is_connected();
+}
+
 void CrossMemory::await_helper() {
   Time tell_at = os::Clock::now() + 5s;
-  while (helped_slots_ != 0 && theirs_.pushing.load() != 0 && notifier_.is_connected()) {
+  while (is_being_written()) {
     if (os::Clock::now() >= tell_at) {
       tell_at = os::never;
       os::alert("waiting for process ", pid_,

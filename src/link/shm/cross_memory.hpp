@@ -35,6 +35,7 @@ class CrossMemory final : public Bulk {
   Step pull(const Copy& copy) override;
   void abort(const Copy& copy) override;
   void await_helper() override;
+  bool is_being_written() const override;
   bool works() const override { return can_pull_; }
 
   /// Withdraws every offer and bars the peer from this process's buffers, as await_helper() then makes sure.

@@ -254,7 +254,7 @@ bool ShmLink::tick(Time /*now*/) {
 
 // A peer that lives reads the ring to its end, also after this side has gone.
 Unconfirmed ShmLink::unconfirmed() const {
-  return has_peer_left() || !is_peer_attached() ? writer_.unconsumed() : Unconfirmed();
+  return has_peer_left() || theirs_.gone.load() != 0 || !is_peer_attached() ? writer_.unconsumed() : Unconfirmed();
 }
 
 bool ShmLink::doze() {

@@ -32,6 +32,7 @@ class ShmLink final : public Link, private CrossMemory::Notifier {
   bool owes() const override { return !is_peer_attached() && writer_.unconsumed().sends != 0; }
   uint64_t delivered() const override { return writer_.consumed(); }
   Unconfirmed unconfirmed() const override;
+  void seal() override { bulk_.shut(); }
   bool has_unread() const override { return reader_.unread().sends != 0; }
   void wake_peer() override;
 

@@ -71,6 +71,11 @@ void Bindings::inherit(Bindings& shared) {
   shared.context_.completions().share_with(context_.completions());
 }
 
+const void* Bindings::affinity() const {
+  const void* const receives = context_.completions().receives().queue().get();
+  return receives != nullptr || empty() ? receives : &entries_.front().progress_set();
+}
+
 void Bindings::add(Entry entry) {
   entries_.push_back(std::move(entry));
   if (has_joined_) {

@@ -25,6 +25,8 @@ class Bindings {
   void join();
   void leave();
 
+  /// The queue or counter through which the application is likeliest to poll, as a name for it.
+  const void* affinity() const;
   bool empty() const { return entries_.empty(); }
   /// Whether an operation with these flags gets an entry when it succeeds.
   bool reports(bool sending, uint64_t flags) const {

@@ -78,8 +78,7 @@ void ConnectedEndpoint::prepare() {
 }
 
 std::shared_ptr<core::Worker> ConnectedEndpoint::choose_worker() {
-  return domain->core.connected_worker(link::kernel::service(), core->config(),
-                                       core->completions().receives().queue().get(),
+  return domain->core.connected_worker(link::kernel::service(), core->config(), bindings().affinity(),
                                        shared_receive_ ? core->lock() : nullptr);
 }
 

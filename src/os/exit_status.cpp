@@ -41,8 +41,10 @@ struct ThreadEnd {
 
 void watch_exit_status() {
   thread_local const ThreadEnd thread_end;
-  register_handler(false);
+  renew_exit_watch();
 }
+
+void renew_exit_watch() { register_handler(false); }
 
 Time failed_exit_time() { return failed_exit_at.load(); }
 

@@ -43,6 +43,7 @@ TEST_F(SharedWorkers, AreFewHoweverManyQueuesThereAreAndEachQueueKeepsToOne) {
 TEST_F(SharedWorkers, ForgetARegionThatWasClosedWhileNoContextRanOnThem) {
   const auto worker = worker_for(&world);
   const auto region = std::make_shared<Region>();
+  region->access = FI_REMOTE_WRITE;
   domain.regions.add(region, false);
   domain.add(*worker, true);
   ASSERT_EQ(worker->regions().find(region->key), region.get());

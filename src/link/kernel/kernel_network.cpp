@@ -20,7 +20,7 @@ class KernelStream final : public Stream {
  public:
   // Exit handlers run in reverse order, and weft's must run before the one in which the application closes its
   // endpoints. By the time of its first connections, the application has registered that one.
-  explicit KernelStream(os::Socket socket) : socket_(std::move(socket)) { os::watch_exit_status(); }
+  explicit KernelStream(os::Socket socket) : socket_(std::move(socket)) { os::renew_exit_watch(); }
 
   os::Io read(std::span<const iovec> parts) override { return socket_.read(parts); }
   os::Io write(std::span<const iovec> parts) override { return socket_.write(parts); }

@@ -9,5 +9,8 @@ else()
   add_test(NAME simulation COMMAND weft_sim --seconds 20 WORKING_DIRECTORY ${PROJECT_SOURCE_DIR})
   add_test(NAME simulation.soak COMMAND weft_sim --seconds 600 WORKING_DIRECTORY ${PROJECT_SOURCE_DIR} CONFIGURATIONS Soak)
 endif()
-# A seed that once found a fault: a receiver gave up its ring just before a completed send was written to it.
-add_test(NAME simulation.finding COMMAND weft_sim --seed 1091335778)
+# Seeds that once found faults. In the first, a receiver gave up its ring just before a completed send was written to it.
+# In the second, a multi-receive buffer took an empty message, and its call then failed for want of memory.
+foreach(seed 1091335778 5011398)
+  add_test(NAME simulation.${seed} COMMAND weft_sim --seed ${seed})
+endforeach()

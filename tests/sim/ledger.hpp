@@ -74,6 +74,8 @@ class Ledger {
 
   /// The last record may be taken back, if the provider refuses it.
   Record& open(Record::Kind kind, size_t rank);
+  /// Whether any rank is troubled, or any pair severed.
+  bool has_trouble() const { return !severed_.empty() || is_troubled(0, FI_ADDR_UNSPEC); }
   void take_back() { records_.pop_back(); }
   link::Bytes payload(const Record& record) const;
   Window& window(size_t origin, size_t target) { return windows_[{origin, target}]; }

@@ -313,8 +313,7 @@ void Simulation::finish_epoch() {
     round(Phase::settling);
   }
   // Sessions that only one side has given up must be over before errors count again, and strays must be in.
-  if (std::any_of(ledger_.fates.begin(), ledger_.fates.end(), std::mem_fn(&Fate::is_troubled)) &&
-      std::any_of(ranks_.begin(), ranks_.end(), std::mem_fn(&Rank::is_open))) {
+  if (ledger_.has_trouble() && std::any_of(ranks_.begin(), ranks_.end(), std::mem_fn(&Rank::is_open))) {
     for (calm = std::max(calm, world_.now) + 2 * timeout; world_.now < calm;) {
       round(Phase::settling);
     }

@@ -67,6 +67,7 @@ int MatchQueues::post(Completions& completions, const ReceiveRequest& request, I
 // Gives a receive the unexpected messages that it matches, and returns whether that has used it up. This throws only
 // before the first message.
 bool MatchQueues::take_unexpected(Completions& completions, PostedReceive& receive) {
+  bool has_taken = receive.used != 0;  // An empty message uses none of the buffer.
   while (auto* message = static_cast<UnexpectedMessage*>(matcher(receive.tagged).find_unexpected(receive))) {
     if (is_too_full(receive, message->info.size)) {
       give_up(completions, receive, {});
@@ -74,11 +75,13 @@ bool MatchQueues::take_unexpected(Completions& completions, PostedReceive& recei
     }
     const bool is_last = would_fill(receive, message->info.size);  // After which the receive may be gone.
     try {
-      if (message->from->deliver(*message, receive) && is_last) {
+      const bool took = message->from->deliver(*message, receive);
+      if (took && is_last) {
         return true;
       }
+      has_taken |= took;
     } catch (const std::bad_alloc&) {
-      if (receive.used == 0) {
+      if (!has_taken) {
         throw;
       }
       give_up(completions, receive, {});

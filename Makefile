@@ -46,8 +46,9 @@ coverage: ## Measure the provider's line coverage, into build/coverage/report
 	gcovr --filter src/ --delete --gcov-ignore-parse-errors --txt --html-details build/coverage/report/index.html \
 	  build/coverage
 
-package: build ## Build a .deb in build/packages
-	@tools/setup package
+package: ## Build a .deb in build/packages
+	@tools/setup build package
+	@$(MAKE) --no-print-directory build
 	cpack --config build/release/CPackConfig.cmake -B build/packages
 
 tarball: ## Build a relocatable archive for glibc 2.28 in build/packages (needs micromamba)

@@ -14,5 +14,6 @@ set(CPACK_DEBIAN_PACKAGE_SECTION libs)
 set(CPACK_DEBIAN_PACKAGE_SHLIBDEPS ON)
 # The command loads libpmix under a PMIx launcher, and runs ip for its benchmark between nodes.
 set(CPACK_DEBIAN_PACKAGE_RECOMMENDS "libpmix2, iproute2")
+set(CPACK_PRE_BUILD_SCRIPTS ${CMAKE_CURRENT_LIST_DIR}/optional_libraries.cmake)
 
 include(CPack)

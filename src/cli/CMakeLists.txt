@@ -6,6 +6,7 @@ find_package(nlohmann_json REQUIRED)
 add_library(weft_cli STATIC
   channel.cpp
   child.cpp
+  components.cpp
   detours.cpp
   env.cpp
   hazards.cpp
@@ -24,7 +25,9 @@ add_library(weft_cli STATIC
 # libfabric is loaded at run time, so only its headers are needed.
 target_include_directories(weft_cli PUBLIC ${libfabric_INCLUDE_DIRS})
 target_link_libraries(weft_cli PUBLIC fmt::fmt nlohmann_json::nlohmann_json weft_pmi ${CMAKE_DL_LIBS})
-target_compile_definitions(weft_cli PUBLIC WEFT_VERSION="${PROJECT_VERSION}")
+target_compile_definitions(weft_cli
+  PUBLIC WEFT_VERSION="${PROJECT_VERSION}"
+  PRIVATE WEFT_OPEN_MPI_RELEASE="${WEFT_OPEN_MPI_RELEASE}" WEFT_OPEN_MPI_PACKAGE="${WEFT_OPEN_MPI_PACKAGE}")
 
 # The command finds its libraries by their place relative to it, so a prefix can be moved.
 foreach(kind PROVIDER ALIAS)

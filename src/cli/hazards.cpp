@@ -1,5 +1,6 @@
 #include "cli/hazards.hpp"
 
+#include "cli/components.hpp"
 #include "cli/imports.hpp"
 
 namespace weft::cli {
@@ -22,6 +23,9 @@ Hazards Hazards::of(const Program& program, const pmi::Launcher& launcher) {
   hazards.set(no_btl_ofi, program.lacks_btl_ofi);
   hazards.set(python, program.is_python());
   hazards.set(several_nodes, !launcher.is_on_one_node);
+  const ComponentFit fit = component_fit(program);
+  hazards.set(no_components, fit == ComponentFit::none_installed || fit == ComponentFit::other_mpi);
+  hazards.set(unknown_mpi, fit == ComponentFit::unknown);
   // The programs of `a : b` may call different functions, and have no way to agree unless they are bridged.
   if (release && !launcher.has_several_programs) {
     const MpiImports imports(program);

@@ -14,6 +14,8 @@ namespace weft::cli {
 class Hazards {
  public:
   enum Kind : uint8_t {
+    no_components,        ///< weft has no pml and osc of its own for this Open MPI.
+    unknown_mpi,          ///< Only inside MPI_Init will it show whether they fit.
     faulty_cm,            ///< The release's pml cm gives wrong data or hangs, or the release is unknown.
     no_btl_ofi,           ///< It lacks the component by which pml ob1 reaches libfabric.
     stale_buffered_send,  ///< The program calls MPI_Bsend_init, and its release resends old data past the eager limit.

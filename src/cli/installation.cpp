@@ -19,4 +19,8 @@ std::filesystem::path alias_library(std::string_view name) {
   return beside_executable(WEFT_BIN_TO_ALIAS_DIR) / name / ("lib" + std::string(name) + "-fi.so");
 }
 
+std::filesystem::path open_mpi_hook() {
+  return beside_executable(WEFT_BIN_TO_ALIAS_DIR) / "openmpi" / "mca_hook_weft.so";
+}
+
 }  // namespace weft::cli

@@ -14,4 +14,7 @@ std::filesystem::path provider_library();
 /// The library that registers weft under another provider's name, alone in its folder. It may not exist.
 std::filesystem::path alias_library(std::string_view name);
 
+/// The component through which Open MPI finds weft's others, alone in its folder. It may not exist.
+std::filesystem::path open_mpi_hook();
+
 }  // namespace weft::cli

@@ -2,6 +2,7 @@
 
 #include <fmt/core.h>
 
+#include "cli/components.hpp"
 #include "os/environment.hpp"
 
 namespace weft::cli {
@@ -30,8 +31,11 @@ std::string find_btl_detour() {
 bool inherits_ob1() { return os::from_environment(pml_variable) == "ob1" && users_value(pml_variable).empty(); }
 
 OpenMpiPath::OpenMpiPath(const Hazards& hazards) : hazards_(hazards) {
-  const auto pml = users_value(pml_variable);
+  const auto pml = users_value(pml_variable) == "weft" ? "" : users_value(pml_variable);
   const auto mtl = users_value(mtl_variable);
+  // weft's components need no btl. But where they may not fit, a btl that rules libfabric out must get its warning.
+  offers_components_ = !hazards.has(Hazards::no_components) && pml.empty() && mtl.empty() &&
+                       (!hazards.has(Hazards::unknown_mpi) || find_btl_detour().empty());
   const bool allows_cm = admits(pml, "cm") && admits(mtl, "ofi");
   // Only by setting one of the two can weft keep Open MPI from preferring cm.
   const bool forces_cm = !admits(pml, "ob1") || (!pml.empty() && !mtl.empty());
@@ -45,6 +49,7 @@ OpenMpiPath::OpenMpiPath(const Hazards& hazards) : hazards_(hazards) {
   } else if (!hazards.has(Hazards::no_btl_ofi) && !has_stale_buffered_send()) {
     detour_ = find_btl_detour();
     kind_ = detour_.empty() ? Kind::ob1 : Kind::native;
+    detour_ = offers_components_ ? "" : detour_;
   }
 }
 
@@ -95,6 +100,9 @@ std::vector<Setting> OpenMpiPath::settings() const {
       settings.push_back({"OMPI_MCA_osc_rdma_max_attach", "16384"});
     }
   }
+  if (offers_components_) {
+    settings.push_back(hook_setting());
+  }
   settings = without_users_own(std::move(settings));
   if (kind_ == Kind::ob1 && is_btl_self_alone()) {
     settings.push_back({btl_variable, "self,ofi"});
@@ -103,7 +111,7 @@ std::vector<Setting> OpenMpiPath::settings() const {
 }
 
 std::string OpenMpiPath::obstacle() const {
-  if (kind_ != Kind::native || !detour_.empty()) {
+  if (kind_ != Kind::native || !detour_.empty() || offers_components_) {
     return {};
   }
   if (hazards_.has(Hazards::no_btl_ofi)) {

@@ -20,6 +20,8 @@ class OpenMpiPath {
   /// The variables that select it, less those that the user has set.
   std::vector<Setting> settings() const;
 
+  /// Whether weft's own components take over, if the program's Open MPI turns out to be the one that they are for.
+  bool offers_components() const { return offers_components_; }
   /// The user's variable that keeps messages off weft, or empty.
   const std::string& detour() const { return detour_; }
   /// Why messages stay off weft although no variable is to blame, or empty.
@@ -41,6 +43,7 @@ class OpenMpiPath {
 
   Hazards hazards_;
   Kind kind_ = Kind::native;
+  bool offers_components_ = false;
   std::string detour_;
 };
 

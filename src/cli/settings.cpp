@@ -5,6 +5,7 @@
 #include <algorithm>
 #include <stdexcept>
 
+#include "cli/components.hpp"
 #include "cli/installation.hpp"
 #include "cli/open_mpi.hpp"
 #include "os/environment.hpp"
@@ -101,6 +102,10 @@ std::vector<Setting> runtime_settings(const Selection& selection, const Program&
   }
   if (selection.all_traffic && !user_told_mpich("NOLOCAL") && !user_told_mpich("NO_LOCAL")) {
     settings.push_back({"MPIR_CVAR_NOLOCAL", "1"});
+  }
+  if (OpenMpiPath(hazards).offers_components()) {
+    const auto hook_path = hook_path_settings();
+    settings.insert(settings.end(), hook_path.begin(), hook_path.end());
   }
   const auto open_mpi = as_revocable(open_mpi_settings(program, hazards));
   settings.insert(settings.end(), open_mpi.begin(), open_mpi.end());

@@ -111,10 +111,10 @@ ssize_t Context::transmit_to(Peer& peer, const Request& request) {
 
 [[gnu::noinline]] ssize_t Context::transmit_later(Peer& peer, const Request& request) {
   TransmitQueue& queue = peer.transmit_queue();
+  if (queue.is_paused()) {
+    flow_control_->on_own_send_paused();
+  }
   if (!queue.has_room(request)) {
-    if (queue.is_paused()) {
-      flow_control_->on_own_send_paused();
-    }
     worker_->poll();
     return -FI_EAGAIN;
   }

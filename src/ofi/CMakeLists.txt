@@ -9,10 +9,8 @@ add_library(weft_ofi OBJECT
   endpoint/bindings.cpp
   endpoint/connected_endpoint.cpp
   endpoint/endpoint.cpp
-  endpoint/endpoint_group.cpp
   endpoint/options.cpp
   endpoint/passive_endpoint.cpp
-  endpoint/registry.cpp
   endpoint/scalable_endpoint.cpp
   endpoint/shared_contexts.cpp
   event_queue.cpp
@@ -25,17 +23,14 @@ add_library(weft_ofi OBJECT
   offer.cpp
   provider.cpp
   rma.cpp
-  setting_values.cpp
-  settings.cpp
   transfers.cpp
   triggered.cpp
   waitable.cpp
   waiting.cpp)
 target_compile_definitions(weft_ofi PRIVATE
-  WEFT_VERSION="${PROJECT_VERSION}"
   WEFT_VERSION_MAJOR=${PROJECT_VERSION_MAJOR}
   WEFT_VERSION_MINOR=${PROJECT_VERSION_MINOR})
-target_link_libraries(weft_ofi PUBLIC weft_core PkgConfig::libfabric)
+target_link_libraries(weft_ofi PUBLIC weft_runtime PkgConfig::libfabric)
 
 # A wide load of what was just stored in narrow pieces, and x86's string instructions, both wait for all earlier stores.
 # On the data path those include a cache line that the peer holds, which would cut the message rate to a third.

@@ -109,29 +109,20 @@ std::shared_ptr<core::Worker> Domain::make_worker(const core::Context& context) 
 }
 
 core::Config Domain::context_config(const fi_info& info, size_t count) const {
-  const Settings& settings = fabric->settings;
   const fi_tx_attr transmit = info.tx_attr != nullptr ? *info.tx_attr : fi_tx_attr{};
   const uint64_t asked = info.caps | (info.rx_attr != nullptr ? info.rx_attr->caps : 0);
   const link::Bytes own_key = auth_key_of(info.ep_attr);
   constexpr uint64_t after_read =
       FI_ORDER_RAR | FI_ORDER_WAR | FI_ORDER_RMA_RAR | FI_ORDER_RMA_WAR | FI_ORDER_ATOMIC_WAR;
-  const size_t injected_bytes = std::max(settings.budget_bytes / count, size_t{32} << 20);
-  core::Config config{
-      .link = settings.link,
-      .limits = {.budget_bytes = settings.budget_bytes / count,
-                 .injected_bytes = injected_bytes,
-                 .held_bytes_max = std::max(core::Limits().held_bytes_max, 4 * injected_bytes)},
-      .auth = fabric->digest(!own_key.empty() ? own_key : link::Bytes(auth_key)),
-      .linger = settings.linger,
-      .queue_size = std::clamp(transmit.size, queue_size_default, queue_size_max),
-      .keep_reads_in_order = (transmit.msg_order & after_read) != 0,
-      .keep_sends_behind_reads = (transmit.msg_order & FI_ORDER_SAR) != 0,
-      .directed_receives = (asked & FI_DIRECTED_RECV) != 0,
-      .sources = (asked & FI_SOURCE) != 0,
-      .source_errors = (asked & FI_SOURCE) != 0 && (asked & FI_SOURCE_ERR) != 0,
-      .is_target = (asked & (FI_REMOTE_READ | FI_REMOTE_WRITE)) != 0 || (asked & (FI_READ | FI_WRITE)) == 0,
-  };
-  config.source_errors &= info.ep_attr == nullptr || info.ep_attr->type != FI_EP_MSG;
+  core::Config config = fabric->settings.context_config(count, !own_key.empty() ? own_key : link::Bytes(auth_key));
+  config.queue_size = std::clamp(transmit.size, queue_size_default, queue_size_max);
+  config.keep_reads_in_order = (transmit.msg_order & after_read) != 0;
+  config.keep_sends_behind_reads = (transmit.msg_order & FI_ORDER_SAR) != 0;
+  config.directed_receives = (asked & FI_DIRECTED_RECV) != 0;
+  config.sources = (asked & FI_SOURCE) != 0;
+  const bool is_connected = info.ep_attr != nullptr && info.ep_attr->type == FI_EP_MSG;
+  config.source_errors = config.sources && (asked & FI_SOURCE_ERR) != 0 && !is_connected;
+  config.is_target = (asked & (FI_REMOTE_READ | FI_REMOTE_WRITE)) != 0 || (asked & (FI_READ | FI_WRITE)) == 0;
   tunables.apply(config);
   return config;
 }

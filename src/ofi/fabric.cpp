@@ -46,7 +46,7 @@ fi_ops_fabric fabric_operations{.size = sizeof(fi_ops_fabric),
 Fabric::Fabric(const Persona& persona, const fi_fabric_attr& attributes, void* context)
     : Object(FI_CLASS_FABRIC, context), persona(persona), version(attributes.api_version) {
   ops = &fabric_operations;
-  read_settings(settings);
+  runtime::read_settings(settings);
   if (sodium_init() < 0) {
     throw Error(FI_EIO, "libsodium cannot start, so there are no random numbers");
   }

@@ -4,7 +4,7 @@
 #include "ofi/address_format.hpp"
 #include "ofi/object.hpp"
 #include "ofi/provider.hpp"
-#include "ofi/settings.hpp"
+#include "runtime/settings.hpp"
 
 namespace weft::ofi {
 
@@ -19,7 +19,7 @@ class Fabric : public Object<Fabric, fid_fabric> {
 
   const Persona& persona;
   const uint32_t version;  ///< Of the interface that the application asked for.
-  Settings settings;
+  runtime::Settings settings;
 };
 
 /// The auth key of a domain's, endpoint's or region's attributes; empty if there is none.

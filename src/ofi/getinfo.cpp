@@ -38,7 +38,8 @@ fi_info with_all_attributes(const fi_info* hints, const fi_info& empty) {
           .fabric_attr = either(&fi_info::fabric_attr)};
 }
 
-void offer_addresses(const Persona& persona, const Settings& settings, const Question& question, fi_info& info) {
+void offer_addresses(const Persona& persona, const runtime::Settings& settings, const Question& question,
+                     fi_info& info) {
   const fi_info& hints = question.hints;
   std::optional<AddressFormat> format = AddressFormat::find(persona, hints.addr_format);
   if (!format) {
@@ -79,7 +80,7 @@ void offer_addresses(const Persona& persona, const Settings& settings, const Que
   }
 }
 
-Info answer(const Persona& persona, const Settings& settings, uint32_t version, const Question& question) {
+Info answer(const Persona& persona, const runtime::Settings& settings, uint32_t version, const Question& question) {
   int asked = 0;
   std::memcpy(&asked, &question.hints.ep_attr->type, sizeof asked);
   Info first;
@@ -114,9 +115,9 @@ int get_info(const Persona& persona, uint32_t version, const char* node, const c
   }
   const Info empty = copy_of(nullptr);
   const fi_info whole = with_all_attributes(hints, *empty);
-  Settings settings;
+  runtime::Settings settings;
   try {
-    read_settings(settings);
+    runtime::read_settings(settings);
     *result = answer(persona, settings, version, {node, service, flags, whole}).release();
     return 0;
   } catch (const Error& error) {

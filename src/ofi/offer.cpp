@@ -143,7 +143,7 @@ int offer_mr_mode(const Persona& persona, uint32_t version, int asked) {
   return version >= FI_VERSION(1, 5) ? 0 : persona.is_gni ? mr_basic : mr_scalable;
 }
 
-void offer_counts(const Settings& settings, const fi_domain_attr& asked, fi_domain_attr& answer) {
+void offer_counts(const runtime::Settings& settings, const fi_domain_attr& asked, fi_domain_attr& answer) {
   const size_t ports =
       settings.ports.first != 0 ? size_t{settings.ports.last} - settings.ports.first + 1 : endpoints_max;
   const auto reachable = [](size_t descriptors, size_t most) {
@@ -208,7 +208,7 @@ Text name_of(const void* value, fi_type type) {
   return Text(fi_tostr_r(buffer.data(), buffer.size(), value, type));
 }
 
-Info make_offer(const Persona& persona, const Settings& settings, uint32_t version, const fi_info& hints) {
+Info make_offer(const Persona& persona, const runtime::Settings& settings, uint32_t version, const fi_info& hints) {
   Info info = copy_of(nullptr);
   info->caps = offer_caps(hints);
   info->handle = hints.handle;

@@ -5,7 +5,7 @@
 #include "core/protocol/wire.hpp"
 #include "ofi/object.hpp"
 #include "ofi/provider.hpp"
-#include "ofi/settings.hpp"
+#include "runtime/settings.hpp"
 
 /// What weft offers, and how that is fitted to an application's hints.
 namespace weft::ofi {
@@ -26,6 +26,6 @@ os::Text name_of(const void* value, fi_type type);
 
 /// The answer to `hints`, without its endpoint type and addresses. Throws, naming the first hint that cannot be met.
 /// Every attribute structure of `hints` must be there.
-Info make_offer(const Persona& persona, const Settings& settings, uint32_t version, const fi_info& hints);
+Info make_offer(const Persona& persona, const runtime::Settings& settings, uint32_t version, const fi_info& hints);
 
 }  // namespace weft::ofi

@@ -4,12 +4,12 @@
 
 #include <cstdio>
 
-#include "ofi/endpoint/endpoint_group.hpp"
 #include "ofi/fabric.hpp"
-#include "ofi/settings.hpp"
 #include "os/exit_status.hpp"
 #include "os/log.hpp"
 #include "os/process.hpp"
+#include "runtime/endpoint_group.hpp"
+#include "runtime/settings.hpp"
 
 namespace weft::ofi {
 namespace {
@@ -30,7 +30,7 @@ constexpr fi_provider provider_as{.version = FI_VERSION(WEFT_VERSION_MAJOR, WEFT
                                   .name = persona.name,
                                   .getinfo = guarded<get_info_as<persona>>,
                                   .fabric = guarded<open_fabric_as<persona>>,
-                                  .cleanup = close_endpoints_at_exit};
+                                  .cleanup = runtime::close_endpoints_at_exit};
 
 // Writable, because libfabric keeps its own flags in them.
 constinit Providers providers{provider_as<as_weft>, provider_as<as_gni>};
@@ -58,7 +58,10 @@ extern "C" [[gnu::visibility("default")]] fi_provider* fi_prov_ini() {
     // libfabric skips a provider whose version is below the one asked for, and the ABI only ever grows at the tail.
     providers.weft.fi_version = providers.gni.fi_version = fi_version();
     weft::os::log_sink = write_log;
-    define_settings();
+    // So that `fi_info -e` lists them. All are strings, as libfabric knows no units and takes a wrong value for zero.
+    for (const auto& definition : weft::runtime::setting_definitions()) {
+      fi_param_define(&providers.weft, definition.name, FI_PARAM_STRING, "%s", definition.help);
+    }
     weft::os::watch_exit_status();
   }
   return &providers.weft;

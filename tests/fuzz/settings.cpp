@@ -6,8 +6,8 @@
 #include <optional>
 
 #include "fuzz/target.hpp"
-#include "ofi/setting_values.hpp"
 #include "os/error.hpp"
+#include "runtime/setting_values.hpp"
 
 namespace weft::fuzz {
 namespace {
@@ -30,7 +30,7 @@ void check(const std::string& text, Parse parse, Holds holds) {
 }
 
 std::pair<uint16_t, uint16_t> parse_ports(std::string_view text) {
-  const link::kernel::PortRange range = ofi::parse_port_range(text);
+  const link::kernel::PortRange range = runtime::parse_port_range(text);
   return {range.first, range.last};
 }
 
@@ -38,7 +38,7 @@ std::vector<os::Ip> parse_interfaces(std::string_view text) {
   static const std::vector<os::Interface> interfaces{{.name = "lo", .ip = os::Ip::loopback()},
                                                      {.name = "eth0", .ip = {false, {10, 0, 0, 1}}},
                                                      {.name = "eth0", .ip = {true, {0xfd, 0, 0, 1}}}};
-  return link::kernel::choose_addresses(interfaces, ofi::parse_list(text));
+  return link::kernel::choose_addresses(interfaces, runtime::parse_list(text));
 }
 
 }  // namespace
@@ -48,9 +48,9 @@ extern "C" int LLVMFuzzerTestOneInput(const uint8_t* data, size_t size) {
   using namespace weft;
   using namespace std::chrono_literals;
   const std::string text(data, std::find(data, data + size, 0));  // As the environment would give it.
-  fuzz::check(text, ofi::parse_switch, [&](bool /*value*/) { return !text.empty(); });
-  fuzz::check(text, ofi::parse_size, [](size_t bytes) { return bytes <= size_t{1} << 40; });
-  fuzz::check(text, ofi::parse_duration, [](os::Duration time) { return time >= 0s && time <= 365 * 24h; });
+  fuzz::check(text, runtime::parse_switch, [&](bool /*value*/) { return !text.empty(); });
+  fuzz::check(text, runtime::parse_size, [](size_t bytes) { return bytes <= size_t{1} << 40; });
+  fuzz::check(text, runtime::parse_duration, [](os::Duration time) { return time >= 0s && time <= 365 * 24h; });
   fuzz::check(text, fuzz::parse_ports, [](auto ports) { return ports.first != 0 && ports.first <= ports.second; });
   fuzz::check(text, fuzz::parse_interfaces, [](const auto& ips) { return !ips.empty() && ips.size() <= 3; });
   return 0;

@@ -42,7 +42,12 @@ def package(home):
 
 
 def run_example(wrappers, weft, home):
-    result = run([*wrappers, *OPENMPI4.launch(1, 4), weft, "exec", home / "transpose"], cwd=home)
+    result = run(
+        [*wrappers, *OPENMPI4.launch(1, 4), weft, "exec", home / "transpose"],
+        cwd=home,
+        env={"OMPI_MCA_pml_base_verbose": 10},
+    )
+    assert "component weft selected" in result.stderr, result
     assert TRANSPOSED in result.stdout, result
     assert result.paths == {"shm"}, result
 
@@ -54,10 +59,15 @@ def test_moved_prefix_serves_an_ordinary_user_without_the_checkout(moved_prefix,
 
 
 def test_libraries_export_only_their_entry_point(moved_prefix):
-    libraries = sorted(moved_prefix.rglob("*.so"), key=lambda library: library.name)
-    assert [library.name for library in libraries] == ["libgni-fi.so", "libweft-fi.so"]
-    for library in libraries:
-        assert output_of("nm", "-D", "--defined-only", "--format=just-symbols", library).split() == ["fi_prov_ini"]
+    exports = {
+        library.name: output_of("nm", "-D", "--defined-only", "--format=just-symbols", library).split()
+        for library in moved_prefix.rglob("*.so")
+    }
+    assert exports == {
+        "libgni-fi.so": ["fi_prov_ini"],
+        "libweft-fi.so": ["fi_prov_ini"],
+        "mca_hook_weft.so": ["mca_hook_weft_component"],
+    } | dict.fromkeys(["mca_osc_weft.so", "mca_pml_weft.so"], ["mca_osc_weft_component", "mca_pml_weft_component"])
 
 
 def test_provider_needs_only_libfabric_and_libsodium(moved_prefix):
@@ -80,6 +90,7 @@ def test_package_names_its_dependencies(package):
     depends = output_of("dpkg-deb", "--field", package, "Depends")
     assert "libfabric1" in depends
     assert "libsodium" in depends
+    assert "openmpi" not in depends
 
 
 def test_package_works_without_settings_or_the_checkout(package, home):

@@ -52,17 +52,23 @@ def test_bridged_ranks_agree_on_a_path_when_only_one_shows_its_release():
     assert result.paths == {"shm"}, result
 
 
+def test_send_modes_on_pml_ob1():
+    assert_send_modes_are_right(OPENMPI4.run([OPENMPI4.compile("send_modes.c")], env={"OMPI_MCA_pml": "ob1"}))
+
+
+# 8000 bytes are past the eager limit of btl ofi, and within that of Open MPI's own TCP.
 def test_buffered_restart_between_nodes(mpi):
-    # 8000 bytes are past the eager limit of btl ofi, and within that of Open MPI's own TCP.
-    result = mpi.run([mpi.compile("buffered_restart.c"), 2000], nodes=2, ranks_per_node=1)
-    assert result.stdout == "every restart is right\n", result
-    assert result.paths == (set() if mpi is OPENMPI4 else {"tcp"}), result
-    assert result.stderr.count("calls MPI_Bsend_init") == (1 if mpi is OPENMPI4 else 0), result
+    script = ["sh", "-c", '"$0" "$1"'] if mpi is OPENMPI4 else []
+    result = mpi.run([*script, mpi.compile("buffered_restart.c"), 2000], nodes=2, ranks_per_node=1)
+    assert (result.stdout, result.paths) == ("every restart is right\n", {"tcp"}), result
+    assert "MPI_Bsend_init" not in result.stderr, result
 
 
-def test_buffered_restart_stays_on_weft_inside_a_node():
-    result = OPENMPI4.run([OPENMPI4.compile("buffered_restart.c"), 4])
-    assert (result.stdout, result.paths) == ("every restart is right\n", {"shm"}), result
+def test_buffered_restart_on_pml_ob1_stays_off_weft_between_nodes():
+    program = [OPENMPI4.compile("buffered_restart.c"), 2000]
+    result = OPENMPI4.run(program, nodes=2, ranks_per_node=1, env={"OMPI_MCA_pml": "ob1"})
+    assert (result.stdout, result.paths) == ("every restart is right\n", set()), result
+    assert result.stderr.count("calls MPI_Bsend_init") == 1, result
 
 
 @pytest.mark.parametrize(

@@ -111,8 +111,9 @@ def test_user_may_overrule_earlier_settings_of_wefts():
     ],
     ids=str,
 )
-def test_users_variables_under_a_faulty_release(users, path, blamed):
-    shell = Shell([client("openmpi4")], **{f"OMPI_MCA_{name}": value for name, value in users.items()})
+def test_users_variables_under_a_faulty_release(users, path, blamed, tmp_path):
+    program = program_of_release(tmp_path, "4.1.6")
+    shell = Shell([program], **{f"OMPI_MCA_{name}": value for name, value in users.items()})
     assert shell.path == path
     assert [f"your OMPI_MCA_{blamed}=" in warning for warning in shell.warnings] == ([True] if blamed else [])
 

@@ -26,22 +26,30 @@ def assert_modes_are_right(result, modes):
     assert [result.stdout.count(f"{mode} is right") for mode in modes] == [4] * len(modes), result
 
 
-def test_open_mpi_4_has_every_window_between_nodes():
+# The first is weft's osc. The second is what an Open MPI 4.1 gets that weft has no components for.
+BOTH_PATHS = pytest.mark.parametrize("variables", [{}, {"OMPI_MCA_pml": "ob1"}], ids=["components", "libfabric"])
+
+
+@BOTH_PATHS
+def test_open_mpi_4_has_every_window_between_nodes(variables):
     modes = ["fence", "lock", "accumulate", "dynamic"]
-    result = OPENMPI4.run([OPENMPI4.compile("windows.c"), ",".join(modes), 5], nodes=2)
+    result = OPENMPI4.run([OPENMPI4.compile("windows.c"), ",".join(modes), 5], nodes=2, env=variables)
     assert_modes_are_right(result, modes)
     assert result.paths == {"shm", "tcp"}, result
 
 
-def test_open_mpi_4_has_dynamic_windows_with_many_threads_on_one_node():
-    result = OPENMPI4.run([OPENMPI4.compile("threaded_window.c")])
+@BOTH_PATHS
+def test_open_mpi_4_has_dynamic_windows_with_many_threads_on_one_node(variables):
+    result = OPENMPI4.run([OPENMPI4.compile("threaded_window.c")], env=variables)
     assert (result.stdout.count("the window is right"), result.paths) == (2, {"shm"}), result
 
 
-def test_open_mpi_4_gives_python_rma_windows_with_many_threads_between_nodes():
-    modes = ["fence", "lock", "accumulate"]
+@BOTH_PATHS
+def test_open_mpi_4_gives_python_rma_windows_with_many_threads_between_nodes(variables):
+    modes = ["fence", "lock", "accumulate", *([] if variables else ["dynamic"])]
     python = ["/usr/bin/python3", "-c", "import os, sys; os.execv(sys.argv[1], sys.argv[1:])"]
-    result = OPENMPI4.run([*python, OPENMPI4.compile("windows.c"), ",".join(modes), 5, "multiple"], nodes=2)
+    program = [*python, OPENMPI4.compile("windows.c"), ",".join(modes), 5, "multiple"]
+    result = OPENMPI4.run(program, nodes=2, env=variables)
     assert_modes_are_right(result, modes)
     assert result.total("one_sided_operations", "tcp") > 0, result
 

@@ -20,7 +20,7 @@ class FlowControl {
 
   /// `polls` counts the application's polls.
   bool check(os::Time now, uint64_t polls);
-  /// A send was refused because its receiver has paused this context.
+  /// A send has to wait because its receiver has paused this context.
   void on_own_send_paused() { stall_.is_blocked = true; }
   Budget& budget() { return budget_; }
 

@@ -5,15 +5,17 @@
 namespace weft::ofi {
 
 ActiveEndpoint::ActiveEndpoint(Domain& domain, size_t fclass, const fi_info& info, size_t context_count, void* context)
-    : ActiveEndpoint(domain, fclass,
-                     std::make_shared<EndpointGroup>(domain.core, domain.context_config(info, context_count),
-                                                     context_count, info.ep_attr->type, domain.fabric->settings),
-                     context) {
+    : ActiveEndpoint(
+          domain, fclass,
+          std::make_shared<runtime::EndpointGroup>(domain.core, domain.context_config(info, context_count),
+                                                   context_count, info.ep_attr->type, domain.fabric->settings),
+          context) {
   transmit_flags = info.tx_attr != nullptr ? info.tx_attr->op_flags : 0;
   receive_flags = info.rx_attr != nullptr ? info.rx_attr->op_flags : 0;
 }
 
-ActiveEndpoint::ActiveEndpoint(Domain& domain, size_t fclass, std::shared_ptr<EndpointGroup> group, void* context)
+ActiveEndpoint::ActiveEndpoint(Domain& domain, size_t fclass, std::shared_ptr<runtime::EndpointGroup> group,
+                               void* context)
     : Endpoint(domain, fclass, group->contexts().front(), context), group_(std::move(group)) {}
 
 void ActiveEndpoint::open_port(const fi_info& info, link::Port::Role role, const std::optional<link::Address>& wish) {

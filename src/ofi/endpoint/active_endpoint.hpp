@@ -1,8 +1,8 @@
 #pragma once
 
 #include "link/kernel/binding.hpp"
-#include "ofi/endpoint/endpoint_group.hpp"
 #include "ofi/endpoint/shared_contexts.hpp"
+#include "runtime/endpoint_group.hpp"
 
 namespace weft::ofi {
 
@@ -23,10 +23,10 @@ class ActiveEndpoint : public Endpoint {
   void require_disabled(const char* action) const;
   link::Failure finish() override { return group_->close(); }
 
-  std::shared_ptr<EndpointGroup> group_;
+  std::shared_ptr<runtime::EndpointGroup> group_;
 
  private:
-  ActiveEndpoint(Domain& domain, size_t fclass, std::shared_ptr<EndpointGroup> group, void* context);
+  ActiveEndpoint(Domain& domain, size_t fclass, std::shared_ptr<runtime::EndpointGroup> group, void* context);
 
   link::kernel::Binding binding_;
   Use<AddressVector> addresses_;

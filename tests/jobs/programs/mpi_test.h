@@ -38,3 +38,13 @@ static inline MPI_Win window_for_atomics(long* words, int count) {
   MPI_Info_free(&promises);
   return window;
 }
+
+// Runs a function on every rank, and then has rank 0 say that it is right.
+#define RUN_CASE(function) run_case(function, #function)
+static inline void run_case(void (*function)(void), const char* name) {
+  function();
+  MPI_Barrier(MPI_COMM_WORLD);
+  if (world_rank() == 0) {
+    printf("%s is right\n", name);
+  }
+}

@@ -8,7 +8,7 @@
 #include "link/progress/service.hpp"
 #include "os/socket.hpp"
 
-namespace weft::ofi {
+namespace weft::runtime {
 
 class EndpointGroup;
 
@@ -42,4 +42,4 @@ class Registry final : public link::Task {
   std::vector<std::shared_ptr<EndpointGroup>> groups_;
 };
 
-}  // namespace weft::ofi
+}  // namespace weft::runtime

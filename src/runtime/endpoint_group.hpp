@@ -7,10 +7,9 @@
 
 #include "core/context.hpp"
 #include "core/diagnostics/traffic_report.hpp"
-#include "ofi/api.hpp"
-#include "ofi/settings.hpp"
+#include "runtime/settings.hpp"
 
-namespace weft::ofi {
+namespace weft::runtime {
 
 class Registry;
 
@@ -51,7 +50,7 @@ class EndpointGroup : public std::enable_shared_from_this<EndpointGroup> {
   std::shared_ptr<Registry> registry_;
 };
 
-/// For libfabric's destructor: closes what the application has left open.
+/// For the library's destructor: closes what the application has left open.
 void close_endpoints_at_exit();
 
-}  // namespace weft::ofi
+}  // namespace weft::runtime

@@ -1,4 +1,4 @@
-#include "ofi/setting_values.hpp"
+#include "runtime/setting_values.hpp"
 
 #include <algorithm>
 #include <cerrno>
@@ -8,7 +8,7 @@
 #include "os/parse.hpp"
 #include "os/quantity.hpp"
 
-namespace weft::ofi {
+namespace weft::runtime {
 namespace {
 
 uint16_t parse_port(std::string_view text) {
@@ -68,4 +68,4 @@ std::vector<std::string> parse_list(std::string_view text) {
   return words;
 }
 
-}  // namespace weft::ofi
+}  // namespace weft::runtime

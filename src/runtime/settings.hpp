@@ -1,13 +1,15 @@
 #pragma once
 
 #include <optional>
+#include <span>
 #include <string>
 #include <vector>
 
+#include "core/protocol/config.hpp"
 #include "link/kernel/binding.hpp"
 #include "link/options.hpp"
 
-namespace weft::ofi {
+namespace weft::runtime {
 
 /// What the FI_WEFT_* variables say.
 struct Settings {
@@ -20,11 +22,19 @@ struct Settings {
   bool null_context = true;
   bool report = false;
   bool explain = false;
+
+  /// What these mean for a context that shares its address with `count` - 1 others.
+  core::Config context_config(size_t count, link::Bytes auth_key) const;
 };
 
-/// Tells libfabric of the settings, so that `fi_info -e` lists them.
-void define_settings();
+struct SettingDefinition {
+  const char* name;  ///< In lower case, and without FI_WEFT_.
+  const char* help;
+  void (*apply)(Settings&, std::string_view);
+};
+
+std::span<const SettingDefinition> setting_definitions();
 /// Reads the environment as it is now. A wrong value throws, and leaves the settings before it in place.
 void read_settings(Settings& settings);
 
-}  // namespace weft::ofi
+}  // namespace weft::runtime

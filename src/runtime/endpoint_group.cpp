@@ -1,4 +1,4 @@
-#include "ofi/endpoint/endpoint_group.hpp"
+#include "runtime/endpoint_group.hpp"
 
 #include <cstdio>
 #include <functional>
@@ -7,12 +7,12 @@
 
 #include "core/connected_context.hpp"
 #include "core/diagnostics/inspect.hpp"
-#include "ofi/endpoint/registry.hpp"
 #include "os/exit_status.hpp"
 #include "os/log.hpp"
 #include "os/process.hpp"
+#include "runtime/registry.hpp"
 
-namespace weft::ofi {
+namespace weft::runtime {
 namespace {
 
 using namespace std::chrono_literals;
@@ -155,9 +155,9 @@ void close_endpoints_at_exit() try {
     lingered.wait();
     done.wait_for(lock_wait);
   }
-  os::log_sink = nullptr;  // libfabric's log is about to go.
+  os::log_sink = nullptr;  // The host's log is about to go.
 } catch (const std::exception& error) {
   os::warn("cannot close the endpoints at exit: ", error.what());
 }
 
-}  // namespace weft::ofi
+}  // namespace weft::runtime

@@ -9,7 +9,7 @@
 
 /// Values as people type them: any case, and blanks around the parts. Each call throws os::Error, with words that go
 /// after the setting's name and say what would do.
-namespace weft::ofi {
+namespace weft::runtime {
 
 /// `word` is in lower case. This one does not throw.
 bool is_word(std::string_view text, std::string_view word);
@@ -22,4 +22,4 @@ link::kernel::PortRange parse_port_range(std::string_view text);
 /// Words between commas or blanks.
 std::vector<std::string> parse_list(std::string_view text);
 
-}  // namespace weft::ofi
+}  // namespace weft::runtime

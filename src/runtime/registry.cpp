@@ -1,13 +1,13 @@
-#include "ofi/endpoint/registry.hpp"
+#include "runtime/registry.hpp"
 
 #include <sodium.h>
 #include <unistd.h>
 
 #include "link/kernel/kernel_network.hpp"
-#include "ofi/endpoint/endpoint_group.hpp"
 #include "os/process.hpp"
+#include "runtime/endpoint_group.hpp"
 
-namespace weft::ofi {
+namespace weft::runtime {
 namespace {
 
 using namespace std::chrono_literals;
@@ -99,4 +99,4 @@ void Registry::run(os::Time now) {
   run_at(is_drained && visitors_.empty() ? os::never : now + 20ms);
 }
 
-}  // namespace weft::ofi
+}  // namespace weft::runtime

@@ -1,0 +1,55 @@
+#include "cli/components.hpp"
+
+#include <fmt/format.h>
+
+#include "cli/installation.hpp"
+#include "cli/mapped_file.hpp"
+#include "os/environment.hpp"
+#include "os/parse.hpp"
+
+namespace weft::cli {
+
+ComponentFit component_fit(const Program& program) {
+  // Open MPI could not search a folder whose name has a colon.
+  if (!exists(open_mpi_hook()) || open_mpi_hook().string().find(':') != std::string::npos) {
+    return ComponentFit::none_installed;
+  }
+  if (program.runtime == Program::Runtime::unknown || program.runtime == Program::Runtime::pmi_client) {
+    return ComponentFit::unknown;
+  }
+  const bool is_the_build = program.open_mpi_release &&
+                            fmt::to_string(fmt::join(*program.open_mpi_release, ".")) == WEFT_OPEN_MPI_RELEASE &&
+                            MappedFile(program.runtime_library).find(WEFT_OPEN_MPI_PACKAGE) != std::string_view::npos;
+  return is_the_build ? ComponentFit::fits : ComponentFit::other_mpi;
+}
+
+std::vector<Setting> hook_path_settings() {
+  // The variable has three names. Open MPI 5 passes the shorter two on to PMIx, which would complain of this value.
+  const std::string name = "OMPI_MCA_opal_mca_base_component_path";
+  std::string path;
+  for (const auto& any :
+       {name, std::string("OMPI_MCA_mca_base_component_path"), std::string("OMPI_MCA_mca_component_path")}) {
+    path = path.empty() ? os::from_environment(any) : path;
+  }
+  const auto folder = open_mpi_hook().parent_path().string();
+  if (os::lists(path, ':', folder)) {
+    return {};
+  }
+  // Open MPI searches no further than the first folder that is missing, as the user's own usually is.
+  return {{name, path.empty() ? "SYSTEM_DEFAULT:" + folder + ":USER_DEFAULT" : path + ":" + folder}};
+}
+
+Setting hook_setting() {
+  std::string changes = "pml=weft";
+  const auto osc = users_value("OMPI_MCA_osc");
+  if (osc.empty()) {
+    changes += " osc=sm,weft";
+  }
+  // Without weft's osc, windows still need btl ofi.
+  if (users_value("OMPI_MCA_btl").empty() && admits(osc, "weft")) {
+    changes += " btl=self";
+  }
+  return {"OMPI_MCA_weft_components", changes};
+}
+
+}  // namespace weft::cli

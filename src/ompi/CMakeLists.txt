@@ -1,0 +1,43 @@
+# Open MPI looks in the first folder, where only the hook is. The hook shows it the second if it is the right build.
+set(hook_folder ${WEFT_ALIAS_DIR}/openmpi)
+set(component_folder ${hook_folder}/${WEFT_OPEN_MPI_RELEASE})
+
+function(add_component name folder)
+  add_library(${name} MODULE ${ARGN})
+  set_target_properties(${name} PROPERTIES PREFIX "" LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/${folder})
+  target_include_directories(${name} SYSTEM PRIVATE ${open_mpi_INCLUDE_DIRS})
+  target_compile_definitions(${name} PRIVATE
+    OMPI_SKIP_MPICXX
+    WEFT_OPEN_MPI_RELEASE="${WEFT_OPEN_MPI_RELEASE}"
+    WEFT_OPEN_MPI_PACKAGE="${WEFT_OPEN_MPI_PACKAGE}")
+  target_link_options(${name} PRIVATE LINKER:--version-script=${CMAKE_CURRENT_SOURCE_DIR}/exports.map LINKER:-z,defs)
+  install(TARGETS ${name} LIBRARY DESTINATION ${folder} COMPONENT provider)
+endfunction()
+
+add_component(mca_hook_weft ${hook_folder} hook.cpp)
+target_link_libraries(mca_hook_weft PRIVATE ${CMAKE_DL_LIBS})
+
+add_component(mca_pml_weft ${component_folder}
+  datatype.cpp
+  osc/accumulate.cpp
+  osc/epochs.cpp
+  osc/osc.cpp
+  osc/target.cpp
+  osc/window.cpp
+  pml/pml.cpp
+  pml/request.cpp
+  transport.cpp)
+find_library(WEFT_OPAL_LIBRARY open-pal HINTS ${open_mpi_LIBRARY_DIRS} REQUIRED)
+find_library(WEFT_ORTE_LIBRARY open-rte HINTS ${open_mpi_LIBRARY_DIRS} REQUIRED)
+target_link_libraries(mca_pml_weft PRIVATE weft_runtime PkgConfig::open_mpi ${WEFT_OPAL_LIBRARY} ${WEFT_ORTE_LIBRARY})
+if(CMAKE_SYSTEM_PROCESSOR STREQUAL x86_64)
+  target_compile_options(mca_pml_weft PRIVATE -mcx16)  # Open MPI's inline free lists need it.
+endif()
+target_compile_options(mca_pml_weft PRIVATE $<TARGET_PROPERTY:weft_core,COMPILE_OPTIONS>)
+# Its thread and its exit handlers may outlive Open MPI's dlclose.
+target_link_options(mca_pml_weft PRIVATE LINKER:-z,nodelete)
+
+# The pml and the osc share one endpoint, so they are one library under two names.
+set(osc_library ${PROJECT_BINARY_DIR}/${component_folder}/mca_osc_weft.so)
+add_custom_command(TARGET mca_pml_weft POST_BUILD COMMAND ${CMAKE_COMMAND} -E create_symlink mca_pml_weft.so ${osc_library})
+install(FILES ${osc_library} DESTINATION ${component_folder} COMPONENT provider)

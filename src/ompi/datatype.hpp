@@ -1,0 +1,84 @@
+#pragma once
+
+#include <sys/uio.h>
+
+#include <array>
+#include <optional>
+
+#include "link/buffers.hpp"
+#include "ompi/open_mpi.hpp"
+
+namespace weft::ompi {
+
+/// A buffer as MPI describes one.
+struct Data {
+  const void* base = nullptr;
+  size_t count = 0;
+  ompi_datatype_t* type = MPI_BYTE;
+
+  size_t size() const { return count * type->super.size; }
+  bool is_contiguous() const {
+    const opal_datatype_t& layout = type->super;
+    const bool has_no_gaps = count == 1 || layout.ub - layout.lb == static_cast<ptrdiff_t>(layout.size);
+    return ((layout.flags & OPAL_DATATYPE_FLAG_CONTIGUOUS) != 0 && has_no_gaps) || size() == 0;
+  }
+  /// For contiguous data. The base may be MPI_BOTTOM, or an offset in a window, and so is reckoned with as a number.
+  iovec run() const {
+    return {reinterpret_cast<void*>(reinterpret_cast<intptr_t>(base) + type->super.true_lb), size()};
+  }
+
+  void pack(link::Room to) const;
+  /// `from` may be shorter than the data.
+  void unpack(link::Bytes from) const;
+};
+
+/// Open MPI's iterator over a datatype.
+class Convertor {
+ public:
+  Convertor(const Data& data, bool sending);
+  Convertor(const Convertor&) = delete;
+  ~Convertor();
+
+  opal_convertor_t* get() { return &convertor_; }
+
+ private:
+  opal_convertor_t convertor_;
+};
+
+/// Goes through the contiguous runs of some data, in order.
+class Runs {
+ public:
+  explicit Runs(const Data& data) {
+    if (data.is_contiguous()) [[likely]] {
+      runs_[count_++] = data.run();
+    } else {
+      convertor_.emplace(data, true);
+    }
+  }
+
+  /// What is left of the current run. There must be one.
+  size_t front_size() {
+    if (next_ == count_) [[unlikely]] {
+      refill();
+    }
+    return runs_[next_].iov_len;
+  }
+  /// Takes up to front_size() bytes.
+  iovec take(size_t size) {
+    iovec& run = runs_[next_];
+    const iovec taken{run.iov_base, size};
+    run = {reinterpret_cast<void*>(reinterpret_cast<uintptr_t>(run.iov_base) + size), run.iov_len - size};
+    next_ += run.iov_len == 0 ? 1 : 0;
+    return taken;
+  }
+
+ private:
+  void refill();
+
+  uint32_t next_ = 0;
+  uint32_t count_ = 0;
+  std::array<iovec, 32> runs_;
+  std::optional<Convertor> convertor_;
+};
+
+}  // namespace weft::ompi

@@ -1,0 +1,131 @@
+#include "ompi/osc/target.hpp"
+
+#include "os/log.hpp"
+
+namespace weft::ompi {
+
+using Access = core::Request::Kind;
+
+Data Target::locate(ptrdiff_t displacement, int count, ompi_datatype_t* type) const {
+  const opal_datatype_t& layout = type->super;
+  // Wide enough for any product of the application's numbers.
+  __extension__ using Wide = __int128;
+  const Wide offset = Wide{displacement} * exposure_.displacement_unit;
+  const Wide stride = Wide{layout.ub - layout.lb} * (count - 1);
+  const Wide first = offset + layout.true_lb + std::min<Wide>(stride, 0);
+  const Wide end = offset + layout.true_ub + std::max<Wide>(stride, 0);
+  const Data data{reinterpret_cast<void*>(static_cast<intptr_t>(offset)), static_cast<size_t>(count), type};
+  check(data.size() == 0 || (first >= 0 && end <= exposure_.size) ? MPI_SUCCESS : MPI_ERR_RMA_RANGE);
+  return data;
+}
+
+[[gnu::flatten]] void Target::access(core::Request form, const Data& remote, const Data* local, const Data* result) {
+  // MPI lets the side that receives have room to spare.
+  const bool is_read = form.kind == Access::read;
+  size_t left = local == nullptr || is_read ? remote.size() : local->size();
+  const Data* const receiver = is_read ? local : result;
+  check(left <= remote.size() && (receiver == nullptr || left <= receiver->size()) ? MPI_SUCCESS : MPI_ERR_TRUNCATE);
+
+  Runs remote_runs(remote);
+  Runs local_runs(local != nullptr ? *local : Data());
+  Runs result_runs(result != nullptr ? *result : Data());
+  const size_t bytes_max = form.kind >= Access::atomic ? core::wire::atomic_bytes_max : SIZE_MAX;
+  std::array<core::wire::Segment, core::wire::segments_max> segments;
+  std::array<iovec, core::wire::segments_max> local_parts;
+  std::array<iovec, core::wire::segments_max> result_parts;
+  while (left != 0) {
+    size_t count = 0;
+    for (form.size = 0; count < segments.size() && left != 0 && form.size < bytes_max; ++count) {
+      const size_t size = std::min({left, bytes_max - form.size, remote_runs.front_size(),
+                                    local != nullptr ? local_runs.front_size() : left,
+                                    result != nullptr ? result_runs.front_size() : left});
+      segments[count] = {reinterpret_cast<uintptr_t>(remote_runs.take(size).iov_base), size, exposure_.memory_key};
+      local_parts[count] = local != nullptr ? local_runs.take(size) : iovec();
+      result_parts[count] = result != nullptr ? result_runs.take(size) : iovec();
+      form.size += size;
+      left -= size;
+    }
+    form.flags = left != 0 ? FI_MORE : 0;
+    form.remote = std::span(segments).first(count);
+    form.local = std::span(local_parts).first(local != nullptr ? count : 0);
+    form.result = std::span(result_parts).first(result != nullptr ? count : 0);
+    issue(form);
+  }
+}
+
+fi_addr_t Target::address() {
+  if (address_.load(std::memory_order_relaxed) == FI_ADDR_NOTAVAIL) [[unlikely]] {
+    address_ = Transport::current->address_of(process_);
+  }
+  return address_.load(std::memory_order_relaxed);
+}
+
+// The count comes first, so that it includes this operation whenever another thread counts a later one.
+void Target::issue(core::Request& request) {
+  request.destination = address();
+  request.completion = {.context = static_cast<Pending*>(this), .entry = true};
+  ++issued_;
+  try {
+    Transport::current->transmit(request);
+  } catch (...) {
+    ++done_;
+    throw;
+  }
+  // The transport has copied anything else.
+  if (request.kind == Access::read || request.kind == Access::fetching_atomic ||
+      request.size > core::wire::inject_bytes_max) {
+    const uint64_t count = issued_.load();
+    for (uint64_t known = borrowed_until_.load();
+         known < count && !borrowed_until_.compare_exchange_weak(known, count);) {
+    }
+  }
+}
+
+void Target::on_done(const core::Completion& completion) {
+  if (completion.failure) [[unlikely]] {
+    const int error = error_class(completion.failure);
+    if (error_.exchange(error) == MPI_SUCCESS && error == MPI_ERR_RMA_RANGE) {
+      os::alert(link::Failure::explain(completion.failure.detail));
+    }
+  }
+  ++done_;
+}
+
+void Target::notify(Pending& pending) {
+  const core::wire::Segment nothing{.key = exposure_.words_key};
+  Transport::current->transmit({.kind = Access::read,
+                                .destination = address(),
+                                .completion = {.context = &pending, .entry = true},
+                                .remote = {&nothing, 1}});
+}
+
+void Target::apply(Word word, fi_op operation, uint64_t operand, const uint64_t* expected, uint64_t* result) {
+  const core::wire::Segment segment{static_cast<size_t>(word) * sizeof operand, sizeof operand, exposure_.words_key};
+  const std::array<iovec, 3> parts{
+      {{&operand, sizeof operand}, {const_cast<uint64_t*>(expected), sizeof operand}, {result, sizeof operand}}};
+  core::Request request{.kind = result != nullptr ? Access::fetching_atomic : Access::atomic,
+                        .datatype = FI_UINT64,
+                        .operation = static_cast<uint8_t>(operation),
+                        .size = sizeof operand,
+                        .local = {parts.data(), 1},
+                        .remote = {&segment, 1},
+                        .compare = {&parts[1], expected != nullptr ? 1U : 0U},
+                        .result = {&parts[2], result != nullptr ? 1U : 0U}};
+  issue(request);
+}
+
+uint64_t Target::fetch(Word word, fi_op operation, uint64_t operand, const uint64_t* expected) {
+  uint64_t before = 0;
+  apply(word, operation, operand, expected, &before);
+  flush();
+  return before;
+}
+
+void Target::wait_for(uint64_t count) {
+  Transport::current->wait_until([&] { return done_.load() >= count; });
+  if (error_.load() != MPI_SUCCESS) [[unlikely]] {
+    check(error_.exchange(MPI_SUCCESS));
+  }
+}
+
+}  // namespace weft::ompi

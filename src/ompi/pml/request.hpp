@@ -1,0 +1,95 @@
+#pragma once
+
+#include <atomic>
+#include <vector>
+
+#include "core/protocol/pool.hpp"
+#include "ompi/datatype.hpp"
+#include "ompi/transport.hpp"
+
+namespace weft::ompi {
+
+/// The addresses of a communicator's ranks, each looked up at its first use.
+class RankAddresses {
+ public:
+  explicit RankAddresses(size_t count) : entries_(count) {}
+
+  static fi_addr_t find(ompi_communicator_t* communicator, int rank) {
+    std::atomic<fi_addr_t>& entry =
+        reinterpret_cast<RankAddresses*>(communicator->c_pml_comm)->entries_[static_cast<size_t>(rank)];
+    if (entry.load(std::memory_order_relaxed) == 0) [[unlikely]] {
+      entry = Transport::current->address_of(*ompi_comm_peer_lookup(communicator, rank)) + 1;
+    }
+    return entry.load(std::memory_order_relaxed) - 1;
+  }
+
+ private:
+  std::vector<std::atomic<fi_addr_t>> entries_;  ///< One more than the address, or 0.
+};
+
+/// Where a message goes, or where it may come from.
+struct Envelope {
+  int rank = MPI_ANY_SOURCE;
+  int tag = MPI_ANY_TAG;
+  ompi_communicator_t* communicator = nullptr;
+};
+
+/// An MPI_Request for a send, a receive or a probe. It goes back to its pool once the application has freed it and
+/// the transport is done with it.
+class Request final : public ompi_request_t, public Pending, public core::Pooled {
+ public:
+  enum class Kind : uint8_t { send, synchronous_send, buffered_send, receive, probe };
+
+  Request();
+  Request(const Request&) = delete;
+  ~Request();
+
+  struct Release {
+    void operator()(Request* request) const { request->release(); }
+  };
+  /// The application's reference.
+  using Owner = std::unique_ptr<Request, Release>;
+
+  static Owner open(Kind kind, const Data& data, const Envelope& envelope, bool is_persistent = false);
+
+  /// Sends a small message that needs no request. False if it is not small, or if the peer has no room and the caller
+  /// cannot wait.
+  static bool inject(const Data& data, const Envelope& envelope, bool may_wait);
+
+  void start();
+  /// For persistent requests.
+  static int start_all(size_t count, ompi_request_t** requests);
+  /// Completes at once, and returns whether there is such a message. With `claims`, only receive_claimed() gets it.
+  bool probe(bool claims);
+  void receive_claimed(const Data& data);
+  /// Waits for the request, and throws if it has failed.
+  void finish(ompi_status_public_t* status);
+
+ private:
+  void on_done(const core::Completion& completion) override;
+  void on_message(const core::Completion& completion);
+  void release();
+  void describe(const Data& data);
+  void begin();
+  template <typename Post>
+  void submit(Post post);
+  void send(iovec payload, uint64_t flags, uint32_t ticket = 0);
+  void send_with_ticket(iovec payload);
+  void send_buffered();
+  void receive(uint64_t flags);
+  void wait() const;
+
+  static int free_one(ompi_request_t** request);
+  static int cancel_one(ompi_request_t* request, int is_complete);
+
+  Kind kind_ = Kind::send;
+  bool holds_type_ = false;
+  volatile int32_t references_ = 0;  ///< The application's, and one for each operation that is under way.
+  volatile int32_t awaited_ = 0;     ///< Of a synchronous send: how many operations must end before it is complete.
+  Data data_;
+  Envelope envelope_;
+  std::unique_ptr<std::byte[]> packed_;  ///< The message, if the data is not contiguous.
+  void* attached_ = nullptr;             ///< The message of a buffered send, in the application's attached buffer.
+};
+
+}  // namespace weft::ompi

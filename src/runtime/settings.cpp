@@ -1,0 +1,98 @@
+#include "runtime/settings.hpp"
+
+#include <rdma/fi_errno.h>
+
+#include <algorithm>
+#include <cstdlib>
+
+#include "os/error.hpp"
+#include "runtime/setting_values.hpp"
+
+namespace weft::runtime {
+namespace {
+
+using namespace std::chrono_literals;
+
+void set_timeout(Settings& all, std::string_view text) {
+  all.link.waits_like_kernel = is_word(text, "kernel");
+  if (!all.link.waits_like_kernel && (all.link.timeout = parse_duration(text)) < 100ms) {
+    throw os::Error(FI_EINVAL, "is too short; the least is 0.1 seconds, and the default 30");
+  }
+}
+
+constexpr std::array definitions{
+    SettingDefinition{"explain", "Print on stderr why fi_getinfo found nothing (default: no)",
+                      [](Settings& all, std::string_view text) { all.explain = parse_switch(text); }},
+    SettingDefinition{"report",
+                      "Print on stderr the messages and bytes of each path when an endpoint closes (default: no)",
+                      [](Settings& all, std::string_view text) { all.report = parse_switch(text); }},
+    SettingDefinition{"shm",
+                      "Use shared memory for peers on the same node; with no, TCP serves them too (default: yes)",
+                      [](Settings& all, std::string_view text) { all.link.shared_memory = parse_switch(text); }},
+    SettingDefinition{"cross_memory",
+                      "Copy large messages straight between processes where that is allowed (default: yes)",
+                      [](Settings& all, std::string_view text) { all.link.cross_memory = parse_switch(text); }},
+    SettingDefinition{
+        "timeout",
+        "Seconds for which a peer's host may be silent before work for it fails, or kernel to wait as long as "
+        "TCP does (default: 30)",
+        set_timeout},
+    SettingDefinition{"warn",
+                      "Print on stderr when a peer has been silent for 30 s, and why a peer was lost (default: no)",
+                      [](Settings& all, std::string_view text) { all.link.warns = parse_switch(text); }},
+    SettingDefinition{"null_context",
+                      "Give error entries that have no context; with no, fi_cq_read returns their error (default: yes)",
+                      [](Settings& all, std::string_view text) { all.null_context = parse_switch(text); }},
+    SettingDefinition{
+        "linger",
+        "Seconds for which closing waits until completed sends are with their peers (default: until nothing "
+        "has moved for 15 minutes)",
+        [](Settings& all, std::string_view text) { all.linger = parse_duration(text); }},
+    SettingDefinition{"unexpected_budget", "Bytes of unexpected payload that an endpoint holds at most (default: 64M)",
+                      [](Settings& all, std::string_view text) { all.budget_bytes = parse_size(text); }},
+    SettingDefinition{"iface",
+                      "Interfaces, addresses or subnets to listen on, best first: eth0,10.1.0.0/16 (default: all)",
+                      [](Settings& all, std::string_view text) {
+                        all.interfaces = parse_list(text);
+                        link::kernel::choose_addresses(os::list_interfaces(), all.interfaces);
+                      }},
+    SettingDefinition{"port_range", "TCP ports to listen on, one for each endpoint: 20000-20100 (default: any)",
+                      [](Settings& all, std::string_view text) { all.ports = parse_port_range(text); }},
+    SettingDefinition{"key",
+                      "Text that peers must have too; it closes endpoints at a known host and port (default: none)",
+                      [](Settings& all, std::string_view text) { all.key = text; }},
+};
+
+}  // namespace
+
+core::Config Settings::context_config(size_t count, link::Bytes auth_key) const {
+  const size_t injected_bytes = std::max(budget_bytes / count, size_t{32} << 20);
+  return {.link = link,
+          .limits = {.budget_bytes = budget_bytes / count,
+                     .injected_bytes = injected_bytes,
+                     .held_bytes_max = std::max(core::Limits().held_bytes_max, 4 * injected_bytes)},
+          .auth = link::digest_of_keys(auth_key, key),
+          .linger = linger};
+}
+
+std::span<const SettingDefinition> setting_definitions() { return definitions; }
+
+// fi_param_get would write each value to the log, and the key with them.
+void read_settings(Settings& settings) {
+  for (const SettingDefinition& definition : definitions) {
+    std::string variable = std::string("FI_WEFT_") + definition.name;
+    std::transform(variable.begin(), variable.end(), variable.begin(), [](char letter) {
+      return letter >= 'a' && letter <= 'z' ? static_cast<char>(letter - 'a' + 'A') : letter;
+    });
+    const char* const value = std::getenv(variable.c_str());
+    try {
+      if (value != nullptr && *value != '\0') {
+        definition.apply(settings, value);
+      }
+    } catch (const os::Error& error) {
+      throw os::Error(FI_EINVAL, variable, "=\"", std::string_view(value).substr(0, 100), "\" ", error.what());
+    }
+  }
+}
+
+}  // namespace weft::runtime

@@ -1,0 +1,75 @@
+"""weft's own pml and osc, under the Open MPI that they were built for."""
+
+import pytest
+
+from harness import MPICH5, OPENMPI4, OPENMPI5, WEFT, run
+from launchers import client
+
+PLACEMENTS = pytest.mark.parametrize(("nodes", "path"), [(1, "shm"), (2, "tcp")], ids=["one-node", "two-nodes"])
+TELL_PML = {"OMPI_MCA_pml_base_verbose": 10}
+
+
+def cases_that_are_right(result):
+    return [line.removesuffix(" is right") for line in result.stdout.splitlines()]
+
+
+def selected_pmls(result):
+    return {
+        line.split()[-2] for line in result.stderr.splitlines() if line.endswith(" selected") and "component" in line
+    }
+
+
+@PLACEMENTS
+def test_requests(nodes, path):
+    result = OPENMPI4.run([OPENMPI4.compile("requests.c")], nodes=nodes, ranks_per_node=2 // nodes)
+    cases = ["head_to_head", "gaps", "truncation", "cancelled_receive", "synchronous_send", "several_threads"]
+    assert (cases_that_are_right(result), result.paths) == (cases, {path}), result
+
+
+@PLACEMENTS
+def test_window_corners(nodes, path):
+    result = OPENMPI4.run([OPENMPI4.compile("window_corners.c")], nodes=nodes, ranks_per_node=4 // nodes)
+    cases = ["gaps", "reductions", "post_and_start", "exclusion", "threads_and_a_busy_target", "mistakes"]
+    assert cases_that_are_right(result) == cases, result
+    assert result.total("one_sided_operations", path) > 0, result
+
+
+@pytest.mark.parametrize(
+    ("mpi", "variables", "pml"),
+    [
+        (OPENMPI4, {}, "weft"),
+        (OPENMPI4, {"OMPI_MCA_pml": "weft"}, "weft"),
+        (OPENMPI4, {"OMPI_MCA_pml": "ob1"}, "ob1"),
+        (OPENMPI4, {"OMPI_MCA_mca_base_component_path": "SYSTEM_DEFAULT"}, "weft"),
+        (OPENMPI5, {}, "ob1"),
+    ],
+    ids=str,
+)
+def test_behind_a_script_only_the_right_build_takes_them(mpi, variables, pml):
+    result = mpi.run(["sh", "-c", client(mpi.name)], env=TELL_PML | variables)
+    assert (selected_pmls(result), result.paths) == ({pml}, {"shm"}), result
+    assert "hook" not in result.stderr, result
+
+
+def test_other_mpis_are_not_shown_the_hook():
+    for mpi in (OPENMPI5, MPICH5):
+        assert "component" not in run([WEFT, "env", client(mpi.name)]).stdout
+
+
+def test_a_sites_choice_of_btls_does_not_keep_messages_off_weft():
+    result = OPENMPI4.run([client("openmpi4")], env={"OMPI_MCA_btl": "self,vader,tcp"})
+    assert result.paths == {"shm"}, result
+    assert "weft: your" not in result.stderr, result
+
+
+def test_a_wrong_setting_ends_the_job_with_its_name():
+    result = OPENMPI4.run([client("openmpi4")], env={"FI_WEFT_IFACE": "eht0"}, check=False)
+    assert result.returncode != 0, result
+    assert 'FI_WEFT_IFACE="eht0"' in result.stderr, result
+
+
+def test_ranks_with_different_pmls_are_refused_by_name():
+    program = [WEFT, "exec", client("openmpi4")]
+    result = run([*OPENMPI4.launch(1, 1), *program, ":", "-n", "1", "env", "OMPI_MCA_pml=ob1", *program], check=False)
+    assert result.returncode != 0, result
+    assert "selected pml weft" in result.stderr, result

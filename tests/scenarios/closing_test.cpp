@@ -123,7 +123,9 @@ TEST_P(Closing, AfterAFailureTheProcessLeavesWithinTwoSecondsAndSaysWhatIsLost) 
 TEST_P(Closing, AProcessThatExitsWithoutItDeliversAndThenCountsAsDead) {
   Child leaver(node(), [](const Channel& parent) {
     const Endpoint endpoint;
-    inject(endpoint, parent.introduce(endpoint), 1);
+    const fi_addr_t receiver = parent.introduce(endpoint);
+    parent.wait();
+    inject(endpoint, receiver, 1);
     std::exit(0);
   });
   const Endpoint endpoint;
@@ -131,6 +133,7 @@ TEST_P(Closing, AProcessThatExitsWithoutItDeliversAndThenCountsAsDead) {
   Bytes received(KiB);
   expect_tagged(endpoint, received, 1, peer);
   expect_tagged(endpoint, {}, 2, peer);
+  leaver.signal();
   EXPECT_EQ(doze_for_entry(endpoint.rx).error, 0);
   EXPECT_TRUE(same_bytes(received, pattern(KiB)));
   EXPECT_TRUE(mentions(doze_for_entry(endpoint.rx).cause, "exited without closing"));

@@ -42,11 +42,11 @@ std::vector<Setting> hook_path_settings() {
 Setting hook_setting() {
   std::string changes = "pml=weft";
   const auto osc = users_value("OMPI_MCA_osc");
-  if (osc.empty()) {
+  if (admits(osc, "weft") && admits(osc, "sm")) {
     changes += " osc=sm,weft";
   }
   // Without weft's osc, windows still need btl ofi.
-  if (users_value("OMPI_MCA_btl").empty() && admits(osc, "weft")) {
+  if (admits(osc, "weft")) {
     changes += " btl=self";
   }
   return {"OMPI_MCA_weft_components", changes};

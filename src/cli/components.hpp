@@ -20,7 +20,7 @@ ComponentFit component_fit(const Program& program);
 
 /// Has Open MPI find the hook, unless it will already.
 std::vector<Setting> hook_path_settings();
-/// Tells the hook what to change. It leaves the user's variables as they are.
+/// Tells the hook what to change.
 Setting hook_setting();
 
 }  // namespace weft::cli

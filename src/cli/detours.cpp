@@ -29,8 +29,12 @@ std::vector<Detour> find_detours(Program::Runtime runtime, const Hazards& hazard
     }
   }
   if (runtime == unknown || runtime == open_mpi_4 || runtime == open_mpi_5) {
-    if (const OpenMpiPath path(hazards); !path.detour().empty()) {
+    const OpenMpiPath path(hazards);
+    if (!path.detour().empty()) {
       detours.push_back({path.detour(), os::from_environment(path.detour()), "Open MPI"});
+    }
+    if (const auto variable = path.window_detour(); !variable.empty()) {
+      detours.push_back({variable, os::from_environment(variable), "Open MPI's windows"});
     }
     require("Open MPI", "OMPI_MCA_mtl_ofi_provider_include", provider);
     require("Open MPI", "OMPI_MCA_opal_common_ofi_provider_include", provider);
@@ -61,7 +65,7 @@ void warn_of_detours(const Program& program, const Hazards& hazards, std::string
   }
   const OpenMpiPath path(hazards);
   if (const auto obstacle = path.obstacle(); !obstacle.empty()) {
-    say(obstacle + ", so its messages stay off weft; Open MPI 5.0.11 has no such fault");
+    say(obstacle + ", so its messages stay off weft");
   }
   if (path.is_risky()) {
     say(fmt::format("your {}; unset it to let weft choose", OpenMpiPath::describe_risk()));

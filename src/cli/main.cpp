@@ -69,7 +69,7 @@ void add_selection(CLI::App& verb, Selection& selection) {
   verb.add_flag("--all-traffic", selection.all_traffic,
                 "Carry MPICH's traffic inside a node too; MPICH then sees each rank as a node");
   verb.add_option("--as", selection.alias, "Go by another provider's name, for programs that hard-code it")
-      ->transform(CLI::IsMember({"gni"}, CLI::ignore_case));
+      ->transform(CLI::IsMember({"gni", "tcp"}, CLI::ignore_case));
   verb.add_flag("--explain", selection.explain, "Say which hint weft cannot meet when fi_getinfo finds nothing");
 }
 

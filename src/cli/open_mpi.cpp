@@ -4,6 +4,7 @@
 
 #include "cli/components.hpp"
 #include "os/environment.hpp"
+#include "os/parse.hpp"
 
 namespace weft::cli {
 namespace {
@@ -17,9 +18,16 @@ constexpr const char* mode_variable = "OMPI_MCA_btl_ofi_mode";
 // so it cannot be a wish for another network.
 bool is_btl_self_alone() { return users_value(btl_variable) == "self"; }
 
+bool is_btl_allowed() { return admits(users_value(btl_variable), "ofi") || is_btl_self_alone(); }
+
+// `mpirun --with-ft ulfm` sets this.
+bool tolerates_faults() {
+  return os::is_one_of(os::from_environment("OMPI_MCA_mpi_ft_enable"), {"1", "true", "yes", "on", "enabled"});
+}
+
 /// The user's variable that keeps pml ob1 from sending through btl ofi, or empty.
 std::string find_btl_detour() {
-  if (!admits(users_value(btl_variable), "ofi") && !is_btl_self_alone()) {
+  if (!is_btl_allowed()) {
     return btl_variable;
   }
   // Mode 0 is one-sided only.
@@ -33,24 +41,31 @@ bool inherits_ob1() { return os::from_environment(pml_variable) == "ob1" && user
 OpenMpiPath::OpenMpiPath(const Hazards& hazards) : hazards_(hazards) {
   const auto pml = users_value(pml_variable) == "weft" ? "" : users_value(pml_variable);
   const auto mtl = users_value(mtl_variable);
-  // weft's components need no btl. But where they may not fit, a btl that rules libfabric out must get its warning.
-  offers_components_ = !hazards.has(Hazards::no_components) && pml.empty() && mtl.empty() &&
-                       (!hazards.has(Hazards::unknown_mpi) || find_btl_detour().empty());
   const bool allows_cm = admits(pml, "cm") && admits(mtl, "ofi");
-  // Only by setting one of the two can weft keep Open MPI from preferring cm.
-  const bool forces_cm = !admits(pml, "ob1") || (!pml.empty() && !mtl.empty());
   const bool names_other_mtl = admits(pml, "cm") && !admits(mtl, "ofi") && !mtl.starts_with('^');
+  if (tolerates_faults()) {
+    kind_ = Kind::users;
+    return;
+  }
+  // weft's components need no btl. But where they may not fit, a btl that rules libfabric out must get its warning.
+  offers_components_ = !hazards.has(Hazards::no_components) && admits(pml, "weft") && !names_other_mtl &&
+                       (!hazards.has(Hazards::unknown_mpi) || find_btl_detour().empty());
 
-  if (allows_cm && (forces_cm || !hazards.has(Hazards::faulty_cm))) {
+  if (allows_cm && (!admits(pml, "ob1") || !hazards.has(Hazards::faulty_cm))) {
     kind_ = Kind::cm;
   } else if (!admits(pml, "ob1") || names_other_mtl) {
     kind_ = Kind::users;
+    offers_components_ = false;
     detour_ = admits(pml, "cm") ? mtl_variable : pml_variable;
   } else if (!hazards.has(Hazards::no_btl_ofi) && !has_stale_buffered_send()) {
     detour_ = find_btl_detour();
     kind_ = detour_.empty() ? Kind::ob1 : Kind::native;
     detour_ = offers_components_ ? "" : detour_;
   }
+}
+
+std::string OpenMpiPath::window_detour() const {
+  return kind_ == Kind::cm && !offers_components_ && !is_btl_allowed() ? btl_variable : "";
 }
 
 // The eager limit of btl ofi is that of Open MPI's shared memory, 4 KiB, so on one node weft makes nothing worse.
@@ -103,14 +118,23 @@ std::vector<Setting> OpenMpiPath::settings() const {
   if (offers_components_) {
     settings.push_back(hook_setting());
   }
-  settings = without_users_own(std::move(settings));
-  if (kind_ == Kind::ob1 && is_btl_self_alone()) {
-    settings.push_back({btl_variable, "self,ofi"});
-  }
+  // A list of the user's that admits the path is narrowed to it, since Open MPI might prefer something else on it.
+  const auto is_narrowed = [&](const std::string& name) {
+    const bool narrows_btl = is_btl_self_alone() ? kind_ == Kind::ob1 : is_btl_allowed();
+    return (name == pml_variable && users_value(name) != "weft") || (name == mtl_variable && kind_ == Kind::cm) ||
+           (name == btl_variable && narrows_btl);
+  };
+  std::erase_if(settings, [&](const Setting& setting) {
+    const auto users = users_value(setting.name);
+    return !users.empty() && (users == setting.value || !is_narrowed(setting.name));
+  });
   return settings;
 }
 
 std::string OpenMpiPath::obstacle() const {
+  if (tolerates_faults()) {
+    return "the job tolerates failed ranks, and on libfabric Open MPI ends a rank whose peer has failed";
+  }
   if (kind_ != Kind::native || !detour_.empty() || offers_components_) {
     return {};
   }

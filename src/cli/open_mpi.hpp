@@ -17,13 +17,15 @@ class OpenMpiPath {
  public:
   explicit OpenMpiPath(const Hazards& hazards);
 
-  /// The variables that select it, less those that the user has set.
+  /// The variables that select it, less those of the user's that must stay.
   std::vector<Setting> settings() const;
 
   /// Whether weft's own components take over, if the program's Open MPI turns out to be the one that they are for.
   bool offers_components() const { return offers_components_; }
   /// The user's variable that keeps messages off weft, or empty.
   const std::string& detour() const { return detour_; }
+  /// The user's variable that keeps only windows off weft, or empty.
+  std::string window_detour() const;
   /// Why messages stay off weft although no variable is to blame, or empty.
   std::string obstacle() const;
   /// Whether the user's OMPI_MCA_pml insists on a pml cm that has, or may have, known faults.

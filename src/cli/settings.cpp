@@ -1,6 +1,6 @@
 #include "cli/settings.hpp"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <algorithm>
 #include <stdexcept>
@@ -75,12 +75,20 @@ bool user_admits(std::string_view provider) { return admits(from_environment("FI
 std::filesystem::path Selection::library() const { return alias.empty() ? provider_library() : alias_library(alias); }
 
 std::vector<Setting> libfabric_settings(const Selection& selection) {
-  auto settings = without_users_own({{"FI_PROVIDER", selection.provider()}});
+  // A list that merely admits weft would leave libfabric to rank another provider first.
+  std::vector<Setting> settings;
+  if (user_admits(selection.provider()) && from_environment("FI_PROVIDER") != selection.provider()) {
+    settings.push_back({"FI_PROVIDER", selection.provider()});
+  }
   const auto folder = provider_folder(selection);
   const auto path = from_environment("FI_PROVIDER_PATH");
-  const auto entries = provider_path_entries(path);
-  if (std::find(entries.begin(), entries.end(), folder) == entries.end()) {
-    settings.push_back({"FI_PROVIDER_PATH", path.empty() ? folder : path + ":" + folder});
+  auto entries = provider_path_entries(path);
+  // Intel MPI's libfabric finds weft only in the first folder.
+  if (entries.empty() || entries.front() != folder) {
+    std::erase(entries, folder);
+    entries.insert(entries.begin(), folder);
+    settings.push_back(
+        {"FI_PROVIDER_PATH", fmt::format("{}{}", path.starts_with('@') ? "@" : "", fmt::join(entries, ":"))});
   }
   if (selection.explain) {
     settings.push_back({"FI_WEFT_EXPLAIN", "1"});

@@ -147,7 +147,7 @@ ssize_t Context::transmit_to(Peer& peer, const Request& request) {
   }
   Identity source = any_source;
   bool is_usual = (request.flags & (FI_PEEK | FI_CLAIM)) == 0;
-  if (request.source != FI_ADDR_UNSPEC && config_.directed_receives) {
+  if (is_directed(request)) {
     const Channel* const peer = routes_.known(request.source);
     is_usual = is_usual && peer != nullptr && peer->link() != nullptr;
     source = is_usual ? peer->key().identity : any_source;
@@ -164,7 +164,7 @@ ssize_t Context::transmit_to(Peer& peer, const Request& request) {
   Identity source = any_source;
   Channel* peer = nullptr;
   const bool is_claim = (request.flags & FI_CLAIM) != 0 && !is_peek;
-  if (request.source != FI_ADDR_UNSPEC && config_.directed_receives && routes_.table() && !is_claim) {
+  if (is_directed(request) && routes_.table() && !is_claim) {
     int error = 0;
     peer = routes_.known(request.source);
     peer = peer == nullptr && is_running_ ? find_peer(request.source, error) : peer;

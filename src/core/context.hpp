@@ -85,6 +85,10 @@ class Context : private link::SessionTable::Owner, protected Peer::Owner {
   std::unordered_set<Identity> awaited_sources() override;
 
   bool is_inherited() const { return generation_ != os::Descriptor::generation(); }
+  bool is_directed(const ReceiveRequest& request) const {
+    return request.source != FI_ADDR_UNSPEC && config_.directed_receives &&
+           (request.tagged || !config_.directs_only_tagged);
+  }
   ssize_t transmit_to_new_peer(const Request& request);
   ssize_t transmit_to(Peer& peer, const Request& request);
   ssize_t transmit_later(Peer& peer, const Request& request);

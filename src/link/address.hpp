@@ -40,8 +40,8 @@ struct Address {
   uint8_t context_count = 1;
   uint8_t candidate_count = 0;
   uint16_t port = 0;
-  uint8_t v6_bits = 0;  ///< Bit n is set if candidate n is IPv6.
-  uint8_t reserved = 0;
+  uint8_t v6_bits = 0;         ///< Bit n is set if candidate n is IPv6.
+  uint8_t left_out_count = 0;  ///< How many more addresses the endpoint has than fit here.
   Secret secret{};
   std::array<uint8_t, 40> packed_candidates{};
 

@@ -30,7 +30,7 @@ add_library(weft_ofi OBJECT
 target_compile_definitions(weft_ofi PRIVATE
   WEFT_VERSION_MAJOR=${PROJECT_VERSION_MAJOR}
   WEFT_VERSION_MINOR=${PROJECT_VERSION_MINOR})
-target_link_libraries(weft_ofi PUBLIC weft_runtime PkgConfig::libfabric)
+target_link_libraries(weft_ofi PUBLIC weft_runtime PkgConfig::libfabric ${CMAKE_DL_LIBS})
 
 # A wide load of what was just stored in narrow pieces, and x86's string instructions, both wait for all earlier stores.
 # On the data path those include a cache line that the peer holds, which would cut the message rate to a third.
@@ -53,8 +53,11 @@ endfunction()
 add_provider(weft-fi ${WEFT_PROVIDER_DIR})
 target_link_libraries(weft-fi PRIVATE weft_ofi)
 
-add_provider(gni-fi ${WEFT_ALIAS_DIR}/gni gni/alias.cpp)
-target_include_directories(gni-fi SYSTEM PRIVATE ${libfabric_INCLUDE_DIRS})
-target_link_libraries(gni-fi PRIVATE ${CMAKE_DL_LIBS})
-add_dependencies(gni-fi weft-fi)
+foreach(alias gni tcp)
+  add_provider(${alias}-fi ${WEFT_ALIAS_DIR}/${alias} alias.cpp)
+  target_compile_definitions(${alias}-fi PRIVATE WEFT_ALIAS=${alias})
+  target_include_directories(${alias}-fi SYSTEM PRIVATE ${libfabric_INCLUDE_DIRS})
+  target_link_libraries(${alias}-fi PRIVATE ${CMAKE_DL_LIBS})
+  add_dependencies(${alias}-fi weft-fi)
+endforeach()
 install(FILES gni/fi_ext_gni.h DESTINATION ${CMAKE_INSTALL_INCLUDEDIR}/weft COMPONENT provider)

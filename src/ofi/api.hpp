@@ -33,8 +33,19 @@ inline constexpr uint64_t report_registrations = uint64_t{1} << 59;
 inline constexpr uint32_t sockaddr_ip = FI_ADDR_CXI + 2;
 inline constexpr int progress_control_unified = 3;
 inline constexpr int counter_events_bytes = 1;
-/// Where fi_domain_attr has max_cntr_value and max_err_cntr_value, from libfabric 2.5 on.
-inline constexpr size_t counter_maxima_offset = offsetof(fi_domain_attr, tclass) + 3 * sizeof(uint64_t);
+/// Capabilities from libfabric 2.0 on.
+inline constexpr uint64_t tagged_directed_receive = uint64_t{1} << 45;
+inline constexpr uint64_t tagged_multi_receive = uint64_t{1} << 46;
+
+/// What later releases have added to fi_domain_attr.
+struct DomainTail {
+  size_t max_ep_auth_key;  ///< From 1.20 on.
+  uint32_t max_group_id;   ///< From 2.0 on.
+  uint64_t max_cntr_value;
+  uint64_t max_err_cntr_value;
+
+  static constexpr size_t offset = offsetof(fi_domain_attr, tclass) + sizeof(uint64_t);
+};
 
 /// Endpoint options from libfabric 1.18 on.
 enum NewOption : int {

@@ -118,7 +118,8 @@ core::Config Domain::context_config(const fi_info& info, size_t count) const {
   config.queue_size = std::clamp(transmit.size, queue_size_default, queue_size_max);
   config.keep_reads_in_order = (transmit.msg_order & after_read) != 0;
   config.keep_sends_behind_reads = (transmit.msg_order & FI_ORDER_SAR) != 0;
-  config.directed_receives = (asked & FI_DIRECTED_RECV) != 0;
+  config.directed_receives = (asked & (FI_DIRECTED_RECV | tagged_directed_receive)) != 0;
+  config.directs_only_tagged = (asked & FI_DIRECTED_RECV) == 0;
   config.sources = (asked & FI_SOURCE) != 0;
   const bool is_connected = info.ep_attr != nullptr && info.ep_attr->type == FI_EP_MSG;
   config.source_errors = config.sources && (asked & FI_SOURCE_ERR) != 0 && !is_connected;

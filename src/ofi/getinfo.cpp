@@ -5,6 +5,7 @@
 #include "ofi/address_format.hpp"
 #include "ofi/offer.hpp"
 #include "os/log.hpp"
+#include "runtime/first_cause.hpp"
 
 namespace weft::ofi {
 namespace {
@@ -38,6 +39,15 @@ fi_info with_all_attributes(const fi_info* hints, const fi_info& empty) {
           .fabric_attr = either(&fi_info::fabric_attr)};
 }
 
+void name_domain_after_interface(const Address& source, fi_domain_attr& domain) {
+  for (const os::Interface& interface : os::list_interfaces()) {
+    if (source.candidate_count != 0 && interface.ip == source.candidates().front()) {
+      std::free(
+          std::exchange(domain.name, static_cast<char*>(duplicate(interface.name.c_str(), interface.name.size() + 1))));
+    }
+  }
+}
+
 void offer_addresses(const Persona& persona, const runtime::Settings& settings, const Question& question,
                      fi_info& info) {
   const fi_info& hints = question.hints;
@@ -64,7 +74,10 @@ void offer_addresses(const Persona& persona, const runtime::Settings& settings, 
   }
 
   link::kernel::Binding binding = format->binding(source);
-  binding.interfaces = settings.interfaces;
+  const char* const interface = persona.is_tcp ? hints.domain_attr->name : nullptr;
+  binding.interfaces = interface != nullptr && std::strcmp(interface, persona.name) != 0
+                           ? std::vector<std::string>{interface}
+                           : settings.interfaces;
   if (format->is_sockaddr()) {
     const Address known = destination ? as_destination(*destination) : link::kernel::complete(binding);
     const bool is_v6 = known.candidate_count != 0 && known.candidates().front().v6;
@@ -72,6 +85,9 @@ void offer_addresses(const Persona& persona, const runtime::Settings& settings, 
         AddressFormat::of(persona, is_v6 || hints.addr_format == FI_SOCKADDR_IN6 ? FI_SOCKADDR_IN6 : FI_SOCKADDR_IN);
     binding.family = format->binding(source).family;
     binding.wish = source ? binding.wish : link::kernel::complete(binding);
+  }
+  if (persona.is_tcp && interface == nullptr) {
+    name_domain_after_interface(binding.wish, *info.domain_attr);
   }
   info.addr_format = format->code();
   format->store(binding.wish, info.src_addr, info.src_addrlen);
@@ -100,6 +116,15 @@ Info answer(const Persona& persona, const runtime::Settings& settings, uint32_t 
   return first;
 }
 
+void read_settings_or_tell(runtime::Settings& settings) try {
+  runtime::read_settings(settings);
+} catch (const Error& error) {
+  if (!settings.explain) {
+    runtime::tell_first_cause(error);
+  }
+  throw;
+}
+
 bool is_asked_for_by_name(const Persona& persona, const fi_info& hints) {
   const auto names = [&](const char* list) { return list != nullptr && strcasestr(list, persona.name) != nullptr; };
   return names(hints.fabric_attr->prov_name) || names(std::getenv("FI_PROVIDER"));
@@ -109,15 +134,16 @@ bool is_asked_for_by_name(const Persona& persona, const fi_info& hints) {
 
 int get_info(const Persona& persona, uint32_t version, const char* node, const char* service, uint64_t flags,
              const fi_info* hints, fi_info** result) {
-  // A utility provider layered over weft would be listed before it, and only be slower.
-  if ((flags & core_provider_only) != 0) {
+  // A utility provider layered over weft would be listed before it, and only be slower. But before libfabric 1.18
+  // tcp had no reliable datagrams, so programs ask for "tcp;ofi_rxm".
+  if ((flags & core_provider_only) != 0 && !(persona.is_tcp && fi_version() < FI_VERSION(1, 18))) {
     return -FI_ENODATA;
   }
   const Info empty = copy_of(nullptr);
   const fi_info whole = with_all_attributes(hints, *empty);
   runtime::Settings settings;
   try {
-    runtime::read_settings(settings);
+    read_settings_or_tell(settings);
     *result = answer(persona, settings, version, {node, service, flags, whole}).release();
     return 0;
   } catch (const Error& error) {

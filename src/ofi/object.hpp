@@ -167,7 +167,7 @@ struct InfoDeleter {
 };
 using Info = std::unique_ptr<fi_info, InfoDeleter>;
 
-/// A copy with every attribute structure present. Null gives an empty one. It has the running library's sizes.
+/// A copy with every attribute structure present. Null gives an empty one. It is large enough for any libfabric.
 Info copy_of(const fi_info* info);
 /// A copy that fi_freeinfo can free.
 void* duplicate(const void* bytes, size_t size);

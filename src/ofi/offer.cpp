@@ -17,6 +17,7 @@ constexpr uint64_t access_directions = FI_READ | FI_WRITE | FI_REMOTE_READ | FI_
 constexpr uint64_t transmit_caps = kinds | FI_SEND | FI_READ | FI_WRITE | FI_NAMED_RX_CTX | FI_FENCE | FI_TRIGGER;
 constexpr uint64_t receive_caps = kinds | FI_RECV | FI_REMOTE_READ | FI_REMOTE_WRITE | FI_DIRECTED_RECV |
                                   FI_MULTI_RECV | FI_SOURCE | FI_SOURCE_ERR | FI_RMA_EVENT | FI_TRIGGER;
+constexpr uint64_t tagged_receive_caps = tagged_directed_receive | tagged_multi_receive;
 constexpr uint64_t reach_caps = FI_LOCAL_COMM | FI_REMOTE_COMM;
 constexpr uint64_t domain_caps = reach_caps | FI_SHARED_AV;
 constexpr uint64_t all_caps = transmit_caps | receive_caps | domain_caps;
@@ -58,7 +59,7 @@ void choose(const char* field, const Enum& asked, Enum& answer, int last, Enum o
 char* name(const char* field, const char* asked, const Persona& persona) {
   // GNI named its domain after the device.
   const bool is_gni_device = persona.is_gni && asked != nullptr && std::strcmp(asked, "/sys/class/gni/kgni0") == 0;
-  if (asked != nullptr && std::strcmp(asked, persona.name) != 0 && !is_gni_device) {
+  if (asked != nullptr && std::strcmp(asked, persona.name) != 0 && !is_gni_device && !persona.is_tcp) {
     refuse(field, Text("\"", asked, "\""), Text("\"", persona.name, "\"; interfaces are chosen with FI_WEFT_IFACE"));
   }
   const char* const answer = asked != nullptr ? asked : persona.name;
@@ -76,10 +77,12 @@ void copy_auth_key(const char* field, const Attributes& asked, Attributes& answe
   }
 }
 
-uint64_t offer_caps(const fi_info& hints) {
-  uint64_t caps = within("caps", hints.caps, all_caps, FI_TYPE_CAPS) |
-                  within("tx_attr->caps", hints.tx_attr->caps, all_caps, FI_TYPE_CAPS) |
-                  within("rx_attr->caps", hints.rx_attr->caps, all_caps, FI_TYPE_CAPS);
+uint64_t offer_caps(uint32_t version, const fi_info& hints) {
+  // Before 2.0 these two bits meant something else.
+  const uint64_t offered = all_caps | (version >= FI_VERSION(2, 0) ? tagged_receive_caps : 0);
+  uint64_t caps = within("caps", hints.caps, offered, FI_TYPE_CAPS) |
+                  within("tx_attr->caps", hints.tx_attr->caps, offered, FI_TYPE_CAPS) |
+                  within("rx_attr->caps", hints.rx_attr->caps, offered, FI_TYPE_CAPS);
   if (caps == 0) {
     return all_caps & ~FI_SOURCE_ERR;  // MPICH asks for all that it is offered, and an error entry is fatal to it.
   }
@@ -164,12 +167,27 @@ void offer_counts(const runtime::Settings& settings, const fi_domain_attr& asked
   answer.max_ep_srx_ctx = count("domain_attr->max_ep_srx_ctx", asked.max_ep_srx_ctx, ports);
   answer.max_ep_tx_ctx = at_most("domain_attr->max_ep_tx_ctx", asked.max_ep_tx_ctx, contexts_max);
   answer.max_ep_rx_ctx = at_most("domain_attr->max_ep_rx_ctx", asked.max_ep_rx_ctx, contexts_max);
+  // These two are what serves best, and no limit. Sandia OpenSHMEM can open that many, and overruns a buffer past 85.
   const auto contexts = [&](const char* field, size_t wanted) {
-    return std::max(count(field, wanted > contexts_max ? wanted : 0, ports), contexts_max);
+    count(field, wanted > contexts_max ? wanted : 0, ports);
+    return std::max<size_t>(wanted, 64);
   };
   answer.tx_ctx_cnt = contexts("domain_attr->tx_ctx_cnt", asked.tx_ctx_cnt);
   answer.rx_ctx_cnt = contexts("domain_attr->rx_ctx_cnt", asked.rx_ctx_cnt);
   answer.mr_cnt = at_most("domain_attr->mr_cnt", asked.mr_cnt, size_t{1} << 20);
+}
+
+// The application's structure ends where that of its version of the interface does.
+void offer_domain_tail(uint32_t version, const fi_domain_attr& asked, fi_domain_attr& answer) {
+  DomainTail tail{};
+  const size_t size = version >= FI_VERSION(2, 0)    ? offsetof(DomainTail, max_cntr_value)
+                      : version >= FI_VERSION(1, 20) ? offsetof(DomainTail, max_group_id)
+                                                     : 0;
+  std::memcpy(&tail, reinterpret_cast<const std::byte*>(&asked) + DomainTail::offset, size);
+  at_most("domain_attr->max_ep_auth_key", tail.max_ep_auth_key, 1);
+  at_most("domain_attr->max_group_id", tail.max_group_id, 0);
+  tail = {.max_ep_auth_key = 1, .max_cntr_value = UINT64_MAX, .max_err_cntr_value = UINT64_MAX};
+  std::memcpy(reinterpret_cast<std::byte*>(&answer) + DomainTail::offset, &tail, sizeof tail);
 }
 
 // The structure is larger in later versions of libfabric, so it is never assigned whole.
@@ -179,7 +197,7 @@ void offer_domain(const Persona& persona, uint32_t version, const fi_domain_attr
   choose("domain_attr->threading", asked.threading, answer.threading, FI_THREAD_ENDPOINT, FI_THREAD_SAFE);
   choose("domain_attr->control_progress", asked.control_progress, answer.control_progress, progress_control_unified,
          FI_PROGRESS_AUTO);
-  choose("domain_attr->data_progress", asked.data_progress, answer.data_progress, FI_PROGRESS_MANUAL,
+  choose("domain_attr->data_progress", asked.data_progress, answer.data_progress, progress_control_unified,
          persona.is_gni ? FI_PROGRESS_AUTO : FI_PROGRESS_MANUAL);
   choose("domain_attr->resource_mgmt", asked.resource_mgmt, answer.resource_mgmt, FI_RM_ENABLED, FI_RM_ENABLED);
   choose("domain_attr->av_type", asked.av_type, answer.av_type, FI_AV_TABLE, FI_AV_UNSPEC);
@@ -191,9 +209,7 @@ void offer_domain(const Persona& persona, uint32_t version, const fi_domain_attr
   answer.caps = domain_caps;
   answer.max_err_data = at_most("domain_attr->max_err_data", asked.max_err_data, link::Statement::data_bytes_max);
   answer.tclass = asked.tclass;
-  if (fi_version() >= FI_VERSION(2, 5)) {
-    std::memset(reinterpret_cast<std::byte*>(&answer) + counter_maxima_offset, 0xff, 2 * sizeof(uint64_t));
-  }
+  offer_domain_tail(version, asked, answer);
   copy_auth_key("domain_attr->auth_key_size", asked, answer);
 }
 
@@ -210,11 +226,12 @@ Text name_of(const void* value, fi_type type) {
 
 Info make_offer(const Persona& persona, const runtime::Settings& settings, uint32_t version, const fi_info& hints) {
   Info info = copy_of(nullptr);
-  info->caps = offer_caps(hints);
+  info->caps = offer_caps(version, hints);
   info->handle = hints.handle;
   offer_direction(Text("tx"), *hints.tx_attr, *info->tx_attr, info->caps & transmit_caps,
                   transmit_defaults | FI_MULTI_RECV);
-  offer_direction(Text("rx"), *hints.rx_attr, *info->rx_attr, info->caps & receive_caps, receive_defaults | FI_INJECT);
+  offer_direction(Text("rx"), *hints.rx_attr, *info->rx_attr, info->caps & (receive_caps | tagged_receive_caps),
+                  receive_defaults | FI_INJECT);
   info->tx_attr->inject_size =
       at_most("tx_attr->inject_size", hints.tx_attr->inject_size, core::wire::inject_bytes_max);
   info->tx_attr->rma_iov_limit =

@@ -7,7 +7,9 @@
 #include <netinet/in.h>
 #include <sys/ioctl.h>
 
+#include <fstream>
 #include <memory>
+#include <set>
 
 #include "os/descriptor.hpp"
 #include "os/error.hpp"
@@ -32,6 +34,18 @@ void read_properties(const Descriptor& probe, Interface& interface) {
   }
 }
 
+// The table's first two columns are the interface and the destination. Without /proc there is no answer.
+std::set<std::string> interfaces_with_default_route() {
+  std::set<std::string> names;
+  std::ifstream table("/proc/thread-self/net/route");
+  for (std::string name, destination, rest; table >> name >> destination && std::getline(table, rest);) {
+    if (destination == "00000000") {
+      names.insert(name);
+    }
+  }
+  return names;
+}
+
 }  // namespace
 
 std::vector<Interface> list_interfaces() {
@@ -42,6 +56,7 @@ std::vector<Interface> list_interfaces() {
   const std::unique_ptr<ifaddrs, decltype(&freeifaddrs)> owner(first, freeifaddrs);
   const auto probe = Descriptor::open([] { return socket(AF_INET, SOCK_DGRAM | SOCK_CLOEXEC, 0); });
 
+  const std::set<std::string> routed = interfaces_with_default_route();
   std::vector<Interface> interfaces;
   for (const ifaddrs* entry = first; entry != nullptr; entry = entry->ifa_next) {
     if (entry->ifa_addr == nullptr || (entry->ifa_flags & IFF_UP) == 0) {
@@ -53,6 +68,7 @@ std::vector<Interface> list_interfaces() {
                                  .ip = address->ip,
                                  .running = (entry->ifa_flags & IFF_RUNNING) != 0,
                                  .point_to_point = (entry->ifa_flags & IFF_POINTOPOINT) != 0,
+                                 .has_default_route = routed.contains(entry->ifa_name),
                              }));
     }
   }

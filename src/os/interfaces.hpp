@@ -16,6 +16,7 @@ struct Interface {
   int mtu_bytes = 0;
   bool running = false;
   bool point_to_point = false;
+  bool has_default_route = false;  ///< For IPv4.
 };
 
 std::vector<Interface> list_interfaces();

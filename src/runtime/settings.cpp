@@ -51,7 +51,8 @@ constexpr std::array definitions{
     SettingDefinition{"unexpected_budget", "Bytes of unexpected payload that an endpoint holds at most (default: 64M)",
                       [](Settings& all, std::string_view text) { all.budget_bytes = parse_size(text); }},
     SettingDefinition{"iface",
-                      "Interfaces, addresses or subnets to listen on, best first: eth0,10.1.0.0/16 (default: all)",
+                      "Interfaces, addresses or subnets to listen on, best first: eth0,10.1.0.0/16; or all but some: "
+                      "^docker0 (default: all)",
                       [](Settings& all, std::string_view text) {
                         all.interfaces = parse_list(text);
                         link::kernel::choose_addresses(os::list_interfaces(), all.interfaces);

@@ -125,7 +125,7 @@ def test_users_settings_that_lead_away_from_weft_are_named(verb):
 
 
 def test_users_provider_path_still_finds_weft(tmp_path):
-    assert settings(FI_PROVIDER_PATH=tmp_path)["FI_PROVIDER_PATH"] == f"{tmp_path}:{PROVIDER.parent}"
+    assert settings(FI_PROVIDER_PATH=tmp_path)["FI_PROVIDER_PATH"] == f"{PROVIDER.parent}:{tmp_path}"
     assert "provider: weft\n" in run([WEFT, "exec", "fi_info"], env={"FI_PROVIDER_PATH": tmp_path}).stdout
 
 

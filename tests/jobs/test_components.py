@@ -62,12 +62,6 @@ def test_a_sites_choice_of_btls_does_not_keep_messages_off_weft():
     assert "weft: your" not in result.stderr, result
 
 
-def test_a_wrong_setting_ends_the_job_with_its_name():
-    result = OPENMPI4.run([client("openmpi4")], env={"FI_WEFT_IFACE": "eht0"}, check=False)
-    assert result.returncode != 0, result
-    assert 'FI_WEFT_IFACE="eht0"' in result.stderr, result
-
-
 def test_ranks_with_different_pmls_are_refused_by_name():
     program = [WEFT, "exec", client("openmpi4")]
     result = run([*OPENMPI4.launch(1, 1), *program, ":", "-n", "1", "env", "OMPI_MCA_pml=ob1", *program], check=False)

@@ -343,7 +343,9 @@ def test_open_mpi_path_is_judged_by_the_release():
     assert findings("openmpi4", OMPI_MCA_pml="ob1") == set()
     assert findings("openmpi5", OMPI_MCA_pml="cm") == set()
     assert findings("openmpi4", OMPI_MCA_pml="cm") == {"mpi-faulty-path"}
-    assert findings("openmpi4", OMPI_MCA_btl="self,tcp") == {"mpi-steered-away"}
+    assert findings("openmpi4", OMPI_MCA_btl="self,tcp") == set()
+    assert findings("openmpi4", OMPI_MCA_pml="ob1", OMPI_MCA_btl="self,tcp") == {"mpi-steered-away"}
+    assert findings("openmpi5", OMPI_MCA_btl="self,tcp") == {"mpi-steered-away"}
 
 
 def test_active_rdma_hardware_is_pointed_out():

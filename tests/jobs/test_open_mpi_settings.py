@@ -100,14 +100,15 @@ def test_user_may_overrule_earlier_settings_of_wefts():
     ("users", "path", "blamed"),
     [
         ({"pml": "ob1"}, OB1, None),
-        ({"pml": "^ucx"}, OB1 | {"pml": "^ucx"}, None),
+        ({"pml": "^ucx"}, OB1, None),
         ({"mtl": "ofi"}, OB1 | {"mtl": "ofi"}, None),
         ({"btl": "self"}, OB1, None),
-        ({"btl": "^openib"}, OB1 | {"btl": "^openib"}, None),
+        ({"btl": "^openib"}, OB1, None),
         ({"btl": "self,tcp"}, NATIVE | {"btl": "self,tcp"}, "btl"),
         ({"btl_ofi_mode": "0"}, NATIVE | {"btl_ofi_mode": "0"}, "btl_ofi_mode"),
         ({"mtl": "psm2"}, {"mtl": "psm2"}, "mtl"),
-        ({"pml": "^ucx", "mtl": "ofi"}, CM | {"pml": "^ucx"}, "pml"),
+        ({"pml": "^ucx", "mtl": "ofi"}, OB1 | {"mtl": "ofi"}, None),
+        ({"pml": "^ob1"}, CM, "pml"),
     ],
     ids=str,
 )
@@ -122,3 +123,17 @@ def test_users_variables_under_a_faulty_release(users, path, blamed, tmp_path):
 def test_user_chooses_the_kind_of_window(mtls, priority):
     for program in (client("openmpi4"), "/usr/bin/python3"):
         assert Shell([program], OMPI_MCA_osc_rdma_mtls=mtls).variables.get("OMPI_MCA_osc_rdma_priority") == priority
+
+
+def test_a_btl_list_is_narrowed_or_else_blamed_for_windows_that_leave_weft():
+    narrowed = Shell([client("openmpi5")], OMPI_MCA_btl="^usnic", OMPI_MCA_pml="^ucx")
+    assert (narrowed.path, narrowed.warnings) == (CM, [])
+    kept = Shell([client("openmpi5")], OMPI_MCA_btl="self,sm,tcp")
+    assert kept.path == CM | {"btl": "self,sm,tcp"}
+    assert ["keeps Open MPI's windows away" in warning for warning in kept.warnings] == [True]
+
+
+def test_a_list_of_providers_that_admits_weft_is_narrowed_to_it():
+    for providers in ("^psm3", "tcp,weft"):
+        shell = Shell([client("mpich5")], FI_PROVIDER=providers)
+        assert (shell.variables["FI_PROVIDER"], shell.warnings) == ("weft", [])

@@ -76,5 +76,29 @@ TEST_F(ChooseAddresses, FollowsNamesAndSubnetsOrListsTheChoices) {
   }
 }
 
+TEST_F(ChooseAddresses, LeavesOutWhatACaretRulesOut) {
+  const std::vector real{ip("10.1.0.1"), ip("10.0.0.1")};
+  EXPECT_EQ(kernel::choose_addresses(interfaces, {"^docker0"}), real);
+  EXPECT_EQ(kernel::choose_addresses(interfaces, {"^Docker", "absent7"}), real);
+  EXPECT_EQ(kernel::choose_addresses(interfaces, {"^docker0", "^10.1.0.0/16"}), std::vector{ip("10.0.0.1")});
+  EXPECT_EQ(refusal_of([&] {
+              kernel::choose_addresses(interfaces, {"^eth", "docker", "lo"});
+            }),
+            "rules out every interface that is up");
+}
+
+TEST_F(ChooseAddresses, KeepsTheDefaultRouteAndOneOfEachKindWhenNotAllFit) {
+  for (int index = 0; index < 7; ++index) {
+    const std::string number = std::to_string(index);
+    interfaces.push_back(up(("ib" + number).c_str(), ("10.9.0." + number).c_str(), 100'000));
+  }
+  interfaces[2].has_default_route = true;
+  Address address;
+  kernel::fit_candidates(address, kernel::choose_addresses(interfaces, {}), interfaces, sizeof address);
+  EXPECT_EQ(address.candidates(), (std::vector{ip("10.9.0.0"), ip("10.9.0.1"), ip("10.9.0.2"), ip("10.1.0.1"),
+                                               ip("10.0.0.1"), ip("172.17.0.1")}));
+  EXPECT_EQ(address.left_out_count, 4);
+}
+
 }  // namespace
 }  // namespace weft::link

@@ -1,4 +1,6 @@
 // fi_getinfo(3): what weft offers, how it matches hints, and how it explains a refusal.
+#include <dlfcn.h>
+
 #include <cstring>
 
 #include "ofi/fixture.hpp"
@@ -45,8 +47,37 @@ TEST(Getinfo, TheDefaultAnswerHasTheDocumentedLimits) {
   EXPECT_NE(info->ep_attr->mem_tag_format >> 63, 0U) << "Open MPI loses a communicator bit for each leading zero";
   EXPECT_EQ(info->domain_attr->cq_data_size, 8U);
   EXPECT_EQ(info->domain_attr->mr_key_size, 8U);
+  EXPECT_EQ(info->domain_attr->tx_ctx_cnt, 64U) << "Sandia OpenSHMEM overruns a buffer past 85";
   EXPECT_EQ(info->domain_attr->mr_mode, 0);
   EXPECT_EQ(info->domain_attr->resource_mgmt, FI_RM_ENABLED);
+}
+
+TEST(Getinfo, MeetsOrRefusesTheHintsOfLaterReleases) {
+  Info info;
+  // The fi_getinfo that this program is linked to would drop the later fields of the hints.
+  auto* const newest_getinfo = reinterpret_cast<decltype(&fi_getinfo)>(dlsym(RTLD_DEFAULT, "fi_getinfo"));
+  const auto ask = [&](uint64_t caps, std::function<void(fi_info&)> adjust) {
+    const Info hints = make_hints({.caps = caps, .adjust = std::move(adjust)});
+    return newest_getinfo(fi_version(), nullptr, nullptr, 0, hints.get(), Out(info));
+  };
+  const auto set = [](fi_info& hints, size_t offset, uint32_t value) {
+    std::memcpy(reinterpret_cast<std::byte*>(hints.domain_attr) + offset, &value, sizeof value);
+  };
+  constexpr uint32_t control_unified = 3;
+  EXPECT_EQ(ask(FI_MSG, [&](fi_info& hints) { set(hints, offsetof(fi_domain_attr, data_progress), control_unified); }),
+            0);
+
+  const bool is_2 = fi_version() >= FI_VERSION(2, 0);
+  constexpr uint64_t tagged_directed_and_multi_receive = uint64_t{3} << 45;
+  EXPECT_EQ(ask(FI_TAGGED | tagged_directed_and_multi_receive, {}), is_2 ? 0 : -FI_ENODATA);
+  if (is_2) {
+    EXPECT_EQ(info->rx_attr->caps & tagged_directed_and_multi_receive, tagged_directed_and_multi_receive);
+    constexpr size_t max_ep_auth_key = offsetof(fi_domain_attr, tclass) + 8;
+    constexpr size_t max_group_id = max_ep_auth_key + 8;
+    EXPECT_EQ(ask(FI_MSG, [&](fi_info& hints) { set(hints, max_ep_auth_key, 1); }), 0);
+    EXPECT_EQ(ask(FI_MSG, [&](fi_info& hints) { set(hints, max_ep_auth_key, 2); }), -FI_ENODATA);
+    EXPECT_EQ(ask(FI_MSG, [&](fi_info& hints) { set(hints, max_group_id, 1); }), -FI_ENODATA);
+  }
 }
 
 TEST(Getinfo, EveryAnswerIsAcceptedBackAsHints) {

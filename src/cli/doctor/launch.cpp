@@ -105,7 +105,7 @@ void check_open_mpi_path(Survey& survey, const Program& program, const Hazards& 
     survey.findings.push_back(
         {Severity::warning, "mpi-kept-off",
          fmt::format("weft exec keeps the messages of {} off weft: {}.", program.path.string(), obstacle),
-         "Use Open MPI 5.0.11 or later, or MPICH."});
+         "Use Open MPI 5.0.11 or later without fault tolerance, or MPICH."});
   }
   if (path.is_risky()) {
     survey.findings.push_back({Severity::warning, "mpi-faulty-path", OpenMpiPath::describe_risk() + ".",

@@ -33,6 +33,7 @@ struct Config {
   bool keep_reads_in_order = true;  ///< No write, atomic or other read may overtake a read.
   bool keep_sends_behind_reads = true;
   bool directed_receives = false;
+  bool directs_only_tagged = false;
   bool sources = false;
   bool source_errors = false;
   bool is_target = true;

@@ -4,6 +4,7 @@
 #include <strings.h>
 
 #include <charconv>
+#include <map>
 #include <tuple>
 
 #include "link/kernel/kernel_network.hpp"
@@ -41,6 +42,16 @@ bool matches(const os::Interface& interface, const std::string& wanted) {
     }
   }
   return interface.ip.is_within(*network, bits);
+}
+
+// As Open MPI and NCCL have it, a ^ at the front rules out the whole list. NCCL's names are prefixes.
+bool is_ruled_out(const os::Interface& interface, const std::vector<std::string>& wanted) {
+  return std::any_of(wanted.begin(), wanted.end(), [&](const std::string& word) {
+    const std::string bare = word.substr(word.starts_with('^') ? 1 : 0);
+    const bool is_prefix = !bare.empty() && std::isalpha(static_cast<unsigned char>(bare.back())) != 0 &&
+                           strncasecmp(interface.name.c_str(), bare.c_str(), bare.size()) == 0;
+    return is_prefix || matches(interface, bare);
+  });
 }
 
 // Sockets at one port of each place; a port of 0 has the kernel choose. None if it is taken at any of them.
@@ -120,6 +131,12 @@ std::vector<os::Ip> choose_addresses(std::vector<os::Interface> interfaces, cons
     }
     return best != nullptr;
   };
+  if (!wanted.empty() && wanted.front().starts_with('^')) {
+    if (!choose([&](const os::Interface& interface) { return !is_ruled_out(interface, wanted); })) {
+      throw os::Error(ENODEV, "rules out every interface that is up");
+    }
+    return chosen;
+  }
   if (wanted.empty() && !choose([](const os::Interface& /*any*/) { return true; })) {
     chosen.push_back(os::Ip::loopback());
   }
@@ -136,14 +153,47 @@ std::vector<os::Ip> choose_addresses(std::vector<os::Interface> interfaces, cons
   return chosen;
 }
 
+void fit_candidates(Address& address, const std::vector<os::Ip>& ranked, const std::vector<os::Interface>& interfaces,
+                    size_t address_bytes) {
+  // The lower an address's turn, the surer its place.
+  std::vector<std::pair<int, os::Ip>> turns;
+  std::map<std::tuple<std::string, uint32_t, int, bool>, int> count_of_kind;
+  for (const os::Ip& ip : ranked) {
+    const auto owner =
+        std::find_if(interfaces.begin(), interfaces.end(), [&](const auto& one) { return one.ip == ip; });
+    int turn = 0;
+    if (owner != interfaces.end() && !turns.empty()) {
+      const std::string stem = owner->name.substr(0, owner->name.find_first_of("0123456789"));
+      turn = ++count_of_kind[{stem, owner->megabits_per_second, owner->mtu_bytes, ip.v6}];
+      turn = owner->has_default_route && !ip.v6 ? 0 : turn;
+    }
+    turns.emplace_back(turn, ip);
+  }
+  std::stable_sort(turns.begin(), turns.end(),
+                   [](const auto& one, const auto& other) { return one.first < other.first; });
+  Address trial;
+  for (const auto& turn : turns) {
+    trial.add_candidate(turn.second, address_bytes);
+  }
+  const std::vector<os::Ip> fitting = trial.candidates();
+  for (const os::Ip& ip : ranked) {
+    if (std::count(fitting.begin(), fitting.end(), ip) != 0) {
+      address.add_candidate(ip, address_bytes);
+    }
+  }
+  address.left_out_count = static_cast<uint8_t>(std::min<size_t>(ranked.size() - fitting.size(), UINT8_MAX));
+}
+
 Address complete(const Binding& binding) {
   Address address = binding.wish;
   if (address.candidate_count == 0) {
-    for (const os::Ip& ip : choose_addresses(os::list_interfaces(), binding.interfaces)) {
-      if (binding.family == AF_UNSPEC || ip.v6 == (binding.family == AF_INET6)) {
-        address.add_candidate(ip, binding.address_bytes);
-      }
-    }
+    const std::vector<os::Interface> interfaces = os::list_interfaces();
+    std::vector<os::Ip> ranked = choose_addresses(interfaces, binding.interfaces);
+    std::erase_if(
+        ranked, [&](const os::Ip& ip) { return binding.family != AF_UNSPEC && ip.v6 != (binding.family == AF_INET6); });
+    // The user's own list is taken in its order.
+    const bool is_users_order = !binding.interfaces.empty() && !binding.interfaces.front().starts_with('^');
+    fit_candidates(address, ranked, is_users_order ? std::vector<os::Interface>() : interfaces, binding.address_bytes);
   }
   if (address.candidate_count == 0) {
     address.add_candidate(binding.family == AF_INET6 ? *os::Ip::parse("::1") : os::Ip::loopback());

@@ -152,8 +152,13 @@ void SessionTable::end(Session& session, Ending ending, bool peer_closed) {
     ending.unconfirmed = link != nullptr ? link->unconfirmed() : Unconfirmed();
     ending.lost_input |= drops_input;
     ending.counts_as_dead = failure.code == ECONNREFUSED || (link != nullptr && link->is_peer_dead());
-    failure = Failure::of(failure.code, link != nullptr ? "lost " : "cannot reach ", session.name(), ": ",
-                          Failure::explain(failure.detail));
+    const int left_out = link == nullptr && failure.code != ECONNRESET ? session.address().left_out_count : 0;
+    failure = Failure::of(
+        failure.code, link != nullptr ? "lost " : "cannot reach ", session.name(), ": ",
+        Failure::explain(failure.detail),
+        left_out != 0 ? os::Text("; it has ", left_out,
+                                 " more addresses than it could tell, so name the right network in FI_WEFT_IFACE")
+                      : os::Text());
   }
   session.end(peer_closed || !failure);
   release(session);

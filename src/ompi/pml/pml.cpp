@@ -1,5 +1,7 @@
 // Open MPI's point-to-point layer: each of MPI's sends and receives becomes one tagged operation of src/core.
 #include "ompi/pml/request.hpp"
+#include "os/log.hpp"
+#include "runtime/first_cause.hpp"
 
 namespace weft::ompi {
 namespace {
@@ -160,11 +162,14 @@ mca_pml_base_module_t pml_module{
     .pml_max_contextid = UINT16_MAX,  // As pml ob1 has, so a program that runs out of communicators does so as soon.
     .pml_max_tag = INT32_MAX};
 
-void open_transport() { Transport::current = new Transport; }
-
-mca_pml_base_module_t* select_pml(int* priority, bool /*has_progress_threads*/, bool /*has_threads*/) {
+mca_pml_base_module_t* select_pml(int* priority, bool /*has_progress_threads*/, bool /*has_threads*/) try {
   *priority = 100;
-  return guarded<open_transport>() == OMPI_SUCCESS ? &pml_module : nullptr;
+  Transport::current = new Transport;
+  return &pml_module;
+} catch (const std::exception& error) {
+  os::warn(error.what());
+  runtime::tell_first_cause(error);
+  return nullptr;
 }
 
 void close_transport() { delete std::exchange(Transport::current, nullptr); }

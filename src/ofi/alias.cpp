@@ -1,5 +1,5 @@
-// libgni-fi.so: registers weft under the name of the provider that it replaces. It is a library of its own because
-// libfabric takes one provider from each.
+// libgni-fi.so and libtcp-fi.so: each registers weft under the name of a provider that it replaces, WEFT_ALIAS. They
+// are libraries of their own because libfabric takes one provider from each.
 #include <dlfcn.h>
 
 #include <filesystem>
@@ -16,5 +16,5 @@ extern "C" [[gnu::visibility("default")]] fi_provider* fi_prov_ini() {
   void* const library = dlopen(path.c_str(), RTLD_NOW | RTLD_LOCAL);
   auto* const initialise =
       reinterpret_cast<fi_provider* (*)()>(library != nullptr ? dlsym(library, "fi_prov_ini") : nullptr);
-  return initialise != nullptr ? &reinterpret_cast<weft::ofi::Providers*>(initialise())->gni : nullptr;
+  return initialise != nullptr ? &reinterpret_cast<weft::ofi::Providers*>(initialise())->WEFT_ALIAS : nullptr;
 }

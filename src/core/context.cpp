@@ -22,7 +22,9 @@ class Context::FlowTimer final : public link::Task {
       return;
     }
     next_check_ = now + FlowControl::check_interval;
-    run_at(context_.flow_control_->check(now, context_.worker_->polls()) ? next_check_ : os::never);
+    run_at(context_.flow_control_->check(now, context_.worker_->polls(), context_.operations_->has_deferred())
+               ? next_check_
+               : os::never);
     context_.worker_->scheduler().settle();
   }
 
@@ -199,6 +201,16 @@ void Context::cancel(const void* context) {
   bool found = queues().cancel(completions_, context);
   if (is_started() && context != nullptr && !found) {
     for_each_peer(*sessions_, [&](Peer& peer) { found = found || peer.transmit_queue().cancel(context); });
+  }
+}
+
+void Context::discard(uint64_t tag, uint64_t ignore) {
+  Pattern pattern;
+  pattern.tag = tag;
+  pattern.ignore = ignore;
+  const std::lock_guard lock(*lock_);
+  while (auto* const message = static_cast<UnexpectedMessage*>(queues().matcher(true).find_unexpected(pattern))) {
+    message->from->discard(*message);
   }
 }
 

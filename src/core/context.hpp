@@ -31,6 +31,8 @@ class Context : private link::SessionTable::Owner, protected Peer::Owner {
   ssize_t transmit(const Request& request);
   ssize_t receive(const ReceiveRequest& request);
   void cancel(const void* context);
+  /// Drops the unexpected messages that a tagged receive from any source would match.
+  void discard(uint64_t tag, uint64_t ignore);
   /// These end an operation that never started.
   void fail(const Request& request, link::Failure failure);
   void fail(const ReceiveRequest& request, link::Failure failure);

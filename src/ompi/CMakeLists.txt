@@ -15,7 +15,7 @@ function(add_component name folder)
 endfunction()
 
 add_component(mca_hook_weft ${hook_folder} hook.cpp)
-target_link_libraries(mca_hook_weft PRIVATE ${CMAKE_DL_LIBS})
+target_link_libraries(mca_hook_weft PRIVATE weft_os ${CMAKE_DL_LIBS})
 
 add_component(mca_pml_weft ${component_folder}
   datatype.cpp

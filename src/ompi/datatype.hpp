@@ -3,6 +3,7 @@
 #include <sys/uio.h>
 
 #include <array>
+#include <memory>
 #include <optional>
 
 #include "link/buffers.hpp"
@@ -31,6 +32,14 @@ struct Data {
   /// `from` may be shorter than the data.
   void unpack(link::Bytes from) const;
 };
+
+/// Memory for the packed form of some data.
+struct FreePacked {
+  size_t mapped_bytes = 0;
+  void operator()(std::byte* memory) const;
+};
+using Packed = std::unique_ptr<std::byte, FreePacked>;
+Packed allocate_packed(size_t bytes);
 
 /// Open MPI's iterator over a datatype.
 class Convertor {
@@ -71,8 +80,14 @@ class Runs {
     next_ += run.iov_len == 0 ? 1 : 0;
     return taken;
   }
+  /// After front_size(): the distance between the next `count` runs, if they are known to have one size and one
+  /// distance and to fit in `bytes_max`. Otherwise 0.
+  size_t step(size_t count, size_t bytes_max) const;
+  /// Takes runs for as long as they keep to that step and fit. Returns the first one's address, and the size of all.
+  iovec take_at_steps(size_t step, size_t bytes_max);
 
  private:
+  uintptr_t start_of(size_t index) const { return reinterpret_cast<uintptr_t>(runs_[index].iov_base); }
   void refill();
 
   uint32_t next_ = 0;

@@ -5,8 +5,12 @@
 #include <array>
 #include <cstdlib>
 #include <filesystem>
+#include <map>
 #include <sstream>
 #include <string>
+#include <utility>
+
+#include "os/environment.hpp"
 
 // clang-format off
 #include <ompi_config.h>
@@ -28,8 +32,19 @@ bool is_expected_build(void* libmpi) {
              .starts_with("Open MPI v" WEFT_OPEN_MPI_RELEASE ", package: " WEFT_OPEN_MPI_PACKAGE ",");
 }
 
+/// Whether the user has changed a variable after weft chose it, as with `mpirun --mca` in a shell that ran `weft env`.
+bool is_overruled(const std::string& name) {
+  const std::string record = ":" + os::from_environment("OMPI_MCA_weft_settings") + ":";
+  const std::string value = os::from_environment(name);
+  return record.find(":" + name + "=") != std::string::npos &&
+         record.find(":" + name + "=" + value + ":") == std::string::npos && value != "weft";
+}
+
+/// The variables that the hook has changed, each with the value that it had before, or an empty one.
+std::map<std::string, std::string> replaced;
+
 /// `settings` has words of the form NAME=VALUE, for Open MPI's variables.
-void choose_components(void* libmpi, const char* settings) {
+void choose_components(void* libmpi, const std::string& settings) {
   const auto add_folder = reinterpret_cast<decltype(&mca_base_component_repository_add)>(
       dlsym(libmpi, "mca_base_component_repository_add"));
   Dl_info self{};
@@ -42,20 +57,31 @@ void choose_components(void* libmpi, const char* settings) {
   }
   std::istringstream words(settings);
   for (std::string name, value; std::getline(words >> std::ws, name, '=') && words >> value;) {
-    setenv(("OMPI_MCA_" + name).c_str(), value.c_str(), 1);
+    name.insert(0, "OMPI_MCA_");
+    replaced.emplace(name, os::from_environment(name));
+    setenv(name.c_str(), value.c_str(), 1);
   }
 }
 
-// Open MPI reads the variables of its pml, btl and osc after this.
-int open_hook() {
-  const char* const settings = std::getenv("OMPI_MCA_weft_components");
+// A child of this process may have another MPI.
+void restore_variables(int /*argc*/, char** /*argv*/, int /*requested*/, int* /*provided*/) {
+  for (const auto& [name, value] : std::exchange(replaced, {})) {
+    value.empty() ? unsetenv(name.c_str()) : setenv(name.c_str(), value.c_str(), 1);
+  }
+}
+
+// Open MPI reads the variables of its pml and osc after this, whether MPI_Init or MPI_T_init_thread comes first.
+int register_hook() {
+  const std::string settings = os::from_environment("OMPI_MCA_weft_components");
   if (void* const libmpi = dlopen("libmpi.so.40", RTLD_LAZY | RTLD_NOLOAD)) {
-    if (settings != nullptr && is_expected_build(libmpi)) {
+    if (!settings.empty() && !is_overruled("OMPI_MCA_pml") && !is_overruled("OMPI_MCA_btl") &&
+        is_expected_build(libmpi)) {
       choose_components(libmpi, settings);
     }
     dlclose(libmpi);
   }
-  return OMPI_ERR_NOT_AVAILABLE;  // Its work is done, so Open MPI unloads it without a word.
+  return replaced.empty() ? OMPI_ERR_NOT_AVAILABLE
+                          : OMPI_SUCCESS;  // With the first, Open MPI unloads it without a word.
 }
 
 }  // namespace
@@ -63,4 +89,5 @@ int open_hook() {
 
 extern "C" [[gnu::visibility("default")]] const ompi_hook_base_component_1_0_0_t mca_hook_weft_component{
     .hookm_version = {OMPI_HOOK_BASE_VERSION_1_0_0, .mca_component_name = "weft",
-                      .mca_open_component = weft::ompi::open_hook}};
+                      .mca_register_component_params = weft::ompi::register_hook},
+    .hookm_mpi_init_bottom = weft::ompi::restore_variables};

@@ -60,6 +60,7 @@ Transport::Transport() : queue_(std::make_shared<core::CompletionQueue>(std::mak
   }
   core::Config config = settings.context_config(1, {});
   config.directed_receives = true;
+  config.is_only_target = true;
   config.keep_sends_behind_reads = false;
   group_ = std::make_shared<runtime::EndpointGroup>(domain_, config, 1, FI_EP_RDM, settings);
   group_->port = link::kernel::open_port(
@@ -115,6 +116,14 @@ void Transport::forget(const ompi_proc_t& process) {
 
 int Transport::progress() {
   const bool worked = progress_set_.progress();
+  const int count = end_done();
+  if (!worked && count == 0) {
+    progress_set_.idle();
+  }
+  return count;
+}
+
+int Transport::drain() {
   int count = 0;
   // One at a time, and outside the queue's lock, because the end of a request may run code that waits for another.
   for (core::Completion entry; queue_->size() != 0; ++count) {
@@ -131,15 +140,16 @@ int Transport::progress() {
       on_loss(entry.failure);
     }
   }
-  if (!worked && count == 0) {
-    progress_set_.idle();
-  }
   return count;
 }
 
-// A send that MPI has called complete is lost, so no request is left to fail.
+// A send that MPI has called complete is lost, so no request is left to fail, and no call to return the error.
 void Transport::on_loss(link::Failure failure) {
   const os::Text cause("weft: ", link::Failure::explain(failure.detail));
+  if (MPI_COMM_WORLD->error_handler == MPI_ERRORS_RETURN) {
+    os::alert(os::Text("the job ends, because a completed send is lost: ", link::Failure::explain(failure.detail)));
+    PMPI_Abort(MPI_COMM_WORLD, MPI_ERR_OTHER);
+  }
   OMPI_ERRHANDLER_INVOKE(MPI_COMM_WORLD, MPI_ERR_OTHER, cause.c_str());
 }
 

@@ -39,6 +39,8 @@ class Transport {
 
   /// Polls once, and ends the operations that are done. Returns how many were.
   int progress();
+  /// The same, without the poll.
+  int end_done() { return queue_->size() != 0 ? drain() : 0; }
   template <typename Condition>
   void wait_until(Condition is_done) {
     // Open MPI's other work, such as a nonblocking collective, may be what the peer is waiting for.
@@ -64,6 +66,7 @@ class Transport {
   void end_serving();
 
  private:
+  int drain();
   static void on_loss(link::Failure failure);
 
   core::Domain domain_;

@@ -22,14 +22,31 @@ def selected_pmls(result):
 @PLACEMENTS
 def test_requests(nodes, path):
     result = OPENMPI4.run([OPENMPI4.compile("requests.c")], nodes=nodes, ranks_per_node=2 // nodes)
-    cases = ["head_to_head", "gaps", "truncation", "cancelled_receive", "synchronous_send", "several_threads"]
+    cases = [
+        "head_to_head",
+        "gaps",
+        "huge_with_gaps",
+        "truncation",
+        "cancelled_receive",
+        "synchronous_send",
+        "several_threads",
+        "message_left_over",
+    ]
     assert (cases_that_are_right(result), result.paths) == (cases, {path}), result
 
 
 @PLACEMENTS
 def test_window_corners(nodes, path):
     result = OPENMPI4.run([OPENMPI4.compile("window_corners.c")], nodes=nodes, ranks_per_node=4 // nodes)
-    cases = ["gaps", "reductions", "post_and_start", "exclusion", "threads_and_a_busy_target", "mistakes"]
+    cases = [
+        "gaps",
+        "mixed_layout",
+        "reductions",
+        "post_and_start",
+        "exclusion",
+        "threads_and_a_busy_target",
+        "mistakes",
+    ]
     assert cases_that_are_right(result) == cases, result
     assert result.total("one_sided_operations", path) > 0, result
 
@@ -41,6 +58,7 @@ def test_window_corners(nodes, path):
         (OPENMPI4, {"OMPI_MCA_pml": "weft"}, "weft"),
         (OPENMPI4, {"OMPI_MCA_pml": "ob1"}, "ob1"),
         (OPENMPI4, {"OMPI_MCA_mca_base_component_path": "SYSTEM_DEFAULT"}, "weft"),
+        (OPENMPI4, {"OMPI_MCA_pml": "^ucx", "OMPI_MCA_mtl": "^psm2"}, "weft"),
         (OPENMPI5, {}, "ob1"),
     ],
     ids=str,
@@ -49,6 +67,26 @@ def test_behind_a_script_only_the_right_build_takes_them(mpi, variables, pml):
     result = mpi.run(["sh", "-c", client(mpi.name)], env=TELL_PML | variables)
     assert (selected_pmls(result), result.paths) == ({pml}, {"shm"}), result
     assert "hook" not in result.stderr, result
+
+
+def test_a_profiler_may_start_the_tool_interface_first():
+    assert selected_pmls(OPENMPI4.run([OPENMPI4.compile("one_word.c"), "tools"], env=TELL_PML)) == {"weft"}
+
+
+def test_children_do_not_inherit_the_choice():
+    assert "would get pml ob1 and btl self,ofi" in OPENMPI4.run([OPENMPI4.compile("one_word.c"), "variables"]).stdout
+
+
+def test_an_option_of_mpirun_overrules_weft_env():
+    launch = [*OPENMPI4.launch(), "--mca", "btl", "self,vader", client("openmpi4")]
+    assert selected_pmls(run(["sh", "-c", 'eval "$("$0" env)"; "$@"', WEFT, *launch], env=TELL_PML)) == {"ob1"}
+
+
+def test_a_lost_send_ends_a_job_that_has_no_error_handler():
+    with_own_key = ["sh", "-c", 'FI_WEFT_KEY="the key of rank $PMIX_RANK" exec "$0"', OPENMPI4.compile("one_word.c")]
+    result = OPENMPI4.run(with_own_key, env={"OMPI_MCA_odls_base_sigkill_timeout": 0}, check=False)
+    assert result.returncode != 0, result
+    assert "the job ends, because a completed send is lost" in result.stderr, result
 
 
 def test_other_mpis_are_not_shown_the_hook():

@@ -32,6 +32,12 @@ def test_sends_outlast_an_outage_also_if_their_sender_finalizes():
         assert result.paths == {"tcp"}, result
 
 
+def test_both_ranks_may_send_past_the_budget_before_they_receive(mpi):
+    result = mpi.run([mpi.compile("send_first.c")], nodes=2, ranks_per_node=1, env={"FI_WEFT_UNEXPECTED_BUDGET": "4M"})
+    assert result.stdout.count("all arrived") == 2, result
+    assert result.paths == {"tcp"}, result
+
+
 def test_a_flood_can_be_received_last_first(mpi):
     result = mpi.run([mpi.compile("last_first.c")], nodes=2, ranks_per_node=1)
     assert result.stdout.count("all arrived") == 2, result

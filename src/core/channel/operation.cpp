@@ -64,6 +64,7 @@ void Operations::accept(Operation& operation, const Request& request) {
   operation.serial = ++last_serial_;
   operation.datatype = request.datatype;
   operation.operation = request.operation;
+  operation.is_strided = request.is_strided;
   operation.flags = request.flags;
   operation.completion.assign(request.completion);
   operation.tag = request.tag;
@@ -82,6 +83,7 @@ void Operations::accept(Operation& operation, const Request& request) {
 }
 
 [[gnu::noinline, gnu::flatten]] void Operations::end(Operation& operation, link::Failure failure) {
+  deferred_count_ -= std::exchange(operation.is_deferred, false) ? 1 : 0;
   assert(!static_cast<ById&>(operation).is_linked());
   link::delist<Queued>(operation);
   completions_.sends().release();

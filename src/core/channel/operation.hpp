@@ -19,6 +19,8 @@ struct Operation final : Hook<Queued>, ById, Pooled {
   uint8_t operation = 0;
   uint8_t segment_count = 0;
   bool wants_answer = false;
+  bool is_strided = false;
+  bool is_deferred = false;  ///< It is a rendezvous only for lack of credit.
   bool is_disowned = false;  ///< Its transmit context has closed, and nobody is to hear of it.
   uint64_t flags = 0;
   CompletionRequest completion;
@@ -73,6 +75,11 @@ class Operations {
   }
   /// Takes over a request, but for its payload. This cannot fail.
   void accept(Operation& operation, const Request& request);
+  void defer(Operation& operation) {
+    operation.is_deferred = true;
+    ++deferred_count_;
+  }
+  bool has_deferred() const { return deferred_count_ != 0; }
   /// The operation leaves whichever list it is on.
   void end(Operation& operation, link::Failure failure);
 
@@ -82,6 +89,7 @@ class Operations {
   Pool<Operation>& spares_;
   Completions& completions_;
   uint64_t last_serial_ = 0;
+  size_t deferred_count_ = 0;
 };
 
 }  // namespace weft::core

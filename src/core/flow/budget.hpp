@@ -12,7 +12,8 @@
 /// A message that is not an inject carries its payload only against credit, which comes out of the receiver's budget;
 /// without credit only its envelope travels. So a full budget never keeps a wanted message from being matched.
 /// Envelopes and injects have far higher caps, at which their senders are paused. The caps rise for a receiver that
-/// wants a message from behind them, up to a hard limit.
+/// wants a message from behind them, up to a hard limit. A receiver that is stuck also pulls the payloads that were
+/// deferred for lack of credit, since their senders may be waiting for that. They then count as injects.
 namespace weft::core {
 
 /// One context's account.
@@ -39,6 +40,9 @@ class Budget {
     ++envelopes_;
     injected_bytes_ += injected_bytes;
   }
+  void add_pulled(size_t bytes) { injected_bytes_ += bytes; }
+  /// Pulling stops at half of the hard limit, so that it never brings a legal program up to that limit.
+  bool is_at_pull_limit() const { return held_bytes() >= limits_.held_bytes_max / 2; }
   void remove_envelope(size_t injected_bytes) {
     assert(envelopes_ != 0 && injected_bytes <= injected_bytes_);
     --envelopes_;

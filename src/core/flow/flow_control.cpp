@@ -10,7 +10,7 @@ namespace {
 using namespace std::chrono_literals;
 
 // How long a receiver is stalled before its caps rise. It is plainly stuck if it matches nothing and waits for a
-// message that a paused peer could send. Any other receiver may be stuck too, as in a barrier behind a third rank, but
+// message that a held-up peer could send. Any other receiver may be stuck too, as in a barrier behind a third rank, but
 // more likely is not. Its caps rise after ever longer waits, so its memory grows only with the square root of the wait.
 constexpr os::Duration plain_stall = 250ms;
 constexpr os::Duration doubtful_stall = 5s;
@@ -28,6 +28,7 @@ void FlowControl::remove(InboundFlow& flow) {
   connected_count_ -= static_cast<Hook<Connected>&>(flow).is_linked() ? 1 : 0;
   link::delist<Connected>(flow);
   link::delist<Paused>(flow);
+  link::delist<Deferring>(flow);
 }
 
 void FlowControl::start_checks() {
@@ -44,8 +45,16 @@ void FlowControl::pause(InboundFlow& flow) {
   }
 }
 
+void FlowControl::on_deferred(InboundFlow& flow) {
+  if (!static_cast<Hook<Deferring>&>(flow).is_linked()) {
+    deferring_.push_back(flow);
+    start_checks();
+  }
+}
+
 void FlowControl::resume(InboundFlow& flow) {
-  relief_ += static_cast<Hook<Paused>&>(flow).is_linked() ? 1 : 0;
+  is_pulling_ = false;
+  relief_ += static_cast<Hook<Paused>&>(flow).is_linked() || static_cast<Hook<Deferring>&>(flow).is_linked() ? 1 : 0;
   const bool is_innocent = flow.unexpected_count() < budget_.limits().envelopes_of_innocent / 2 + 1;
   if (budget_.is_under_cap() || is_innocent) {
     paused_.remove_and_dispose_if(
@@ -60,24 +69,28 @@ void FlowControl::on_demand() {
   }
 }
 
-bool FlowControl::check(os::Time now, uint64_t polls) {
+bool FlowControl::check(os::Time now, uint64_t polls, bool has_deferred_sends) {
   if (completions_.is_closed()) {
     return false;
   }
-  if (paused_.empty()) {
+  if (!holds_up_peers()) {
     stall_ = {};
   } else {
     observe(now, polls);
+    stall_.is_blocked |= has_deferred_sends;
     break_deadlock(now);
   }
-  return is_checking_ = (budget_.is_low() && recall_credit()) || !paused_.empty();
+  return is_checking_ = (budget_.is_low() && recall_credit()) || holds_up_peers();
 }
 
-// The sources of the receives that a paused peer could match, sorted.
-std::vector<Identity> FlowControl::paused_sources() const {
+// The sources of the receives that a held-up peer could match, sorted.
+std::vector<Identity> FlowControl::held_up_sources(bool only_paused) const {
   std::vector<Identity> sources{any_source};
   for (const InboundFlow& flow : paused_) {
     sources.push_back(flow.sender_.identity());
+  }
+  for (auto flow = deferring_.begin(); flow != deferring_.end() && !only_paused; ++flow) {
+    sources.push_back(flow->sender_.identity());
   }
   std::sort(sources.begin(), sources.end());
   return sources;
@@ -98,7 +111,7 @@ void FlowControl::observe(os::Time now, uint64_t polls) {
     stall_.checks_unmatched = 0;
   }
   if (marks.missed_peeks != before.missed_peeks && !stall_.has_peeked) {
-    const std::vector<Identity> sources = paused_sources();
+    const std::vector<Identity> sources = held_up_sources();
     stall_.has_peeked = std::binary_search(sources.begin(), sources.end(), queues_.missed_peeks().source);
   }
 }
@@ -108,26 +121,43 @@ void FlowControl::break_deadlock(os::Time now) {
     return;
   }
   const os::Duration unmatched_for = stall_.checks_unmatched >= stalled_checks_min ? now - stall_.last_match : 0s;
-  const bool is_wanted = wants_paused_peer();
+  const bool is_wanted = wants_held_up_peer();
   const auto scale = static_cast<os::Duration::rep>(budget_.scale());
   if (budget_.is_at_hard_limit()) {
-    if (is_wanted && unmatched_for >= doubtful_stall) {
+    if (!paused_.empty() && unmatched_for >= doubtful_stall && wants_held_up_peer(true)) {
       fail_at_hard_limit();
       stall_ = {};
     }
   } else if ((is_wanted && unmatched_for >= plain_stall) ||
              now - stall_.began >= doubtful_stall * scale * (is_wanted ? 1 : scale)) {
-    os::inform("the caps on unexpected messages rise, as nothing is received while ", budget_.held_bytes(),
-               " bytes wait");
-    budget_.raise_caps();
-    paused_.clear_and_dispose([](InboundFlow* flow) { flow->sender_.send_control({.kind = wire::Kind::proceed}); });
+    relieve();
     stall_ = {};
   }
 }
 
+void FlowControl::relieve() {
+  os::inform("the caps on unexpected messages rise, as nothing is received while ", budget_.held_bytes(),
+             " bytes wait");
+  budget_.raise_caps();
+  paused_.clear_and_dispose([](InboundFlow* flow) { flow->sender_.send_control({.kind = wire::Kind::proceed}); });
+  if (deferring_.empty()) {
+    return;
+  }
+  if (budget_.is_at_pull_limit() && !std::exchange(has_told_of_pull_limit_, true)) {
+    os::alert(os::Text("messages that no receive wants fill ", budget_.held_bytes() >> 20, " MiB, so the sends of ",
+                       deferring_.front().sender_.sender_name(),
+                       " now wait for their receives; receive them sooner, or raise FI_WEFT_UNEXPECTED_BUDGET"));
+  }
+  is_pulling_ = true;
+  queues_.find_unexpected([&](UnexpectedMessage& message) {
+    message.from->pull(message);
+    return !may_pull();
+  });
+}
+
 // MPI libraries keep untagged receives posted at all times, so only receives of the flood's own kind count.
-bool FlowControl::wants_paused_peer() {
-  const std::vector<Identity> sources = paused_sources();
+bool FlowControl::wants_held_up_peer(bool only_paused) {
+  const std::vector<Identity> sources = held_up_sources(only_paused);
   bool found = stall_.has_peeked || stall_.is_blocked;
   queues_.find_posted([&](const PostedReceive& receive) {
     return found = found || (!queues_.matcher(receive.tagged).unexpected().empty() &&
@@ -148,7 +178,7 @@ void FlowControl::fail_at_hard_limit() {
   if (stall_.has_peeked) {
     queues_.fail_next_missed_peek(failure);
   }
-  for (const Identity source : paused_sources()) {
+  for (const Identity source : held_up_sources(true)) {
     queues_.fail_receives(completions_, source, failure);
   }
 }

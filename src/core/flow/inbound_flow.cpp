@@ -30,6 +30,10 @@ void InboundFlow::on_received_late(const MessageInfo& info) { control_.budget().
 void InboundFlow::on_unexpected(const MessageInfo& info) {
   Budget& budget = control_.budget();
   budget.add_envelope(info.injected_bytes());
+  if (info.is_deferred()) [[unlikely]] {
+    ++deferred_count_;
+    control_.on_deferred(*this);
+  }
   if (++unexpected_count_ >= budget.limits().envelopes_of_innocent && budget.is_over_cap()) [[unlikely]] {
     control_.pause(*this);
   }
@@ -39,7 +43,24 @@ void InboundFlow::on_unexpected_gone(const MessageInfo& info) {
   assert(unexpected_count_ != 0);
   control_.budget().remove_envelope(info.injected_bytes());
   --unexpected_count_;
-  control_.consider_resuming(*this);
+  control_.on_taken(*this);
+  if (info.is_deferred()) [[unlikely]] {
+    on_deferred_gone();
+  }
+}
+
+bool InboundFlow::may_pull() const { return control_.may_pull(); }
+
+void InboundFlow::on_pulled(MessageInfo& info) {
+  info.flags = (info.flags & ~wire::deferred) | wire::injected;
+  control_.budget().add_pulled(info.size);
+  on_deferred_gone();
+}
+
+void InboundFlow::on_deferred_gone() {
+  if (--deferred_count_ == 0) {
+    link::delist<Deferring>(*this);
+  }
 }
 
 void InboundFlow::on_want_credit(size_t needed) {

@@ -7,10 +7,11 @@ namespace weft::core {
 
 class FlowControl;
 struct Paused;
+struct Deferring;
 struct Connected;
 
 /// Flow control as a receiver sees it, for one peer. This is where credit returns: in on_received().
-class InboundFlow : public Hook<Paused>, public Hook<Connected> {
+class InboundFlow : public Hook<Paused>, public Hook<Deferring>, public Hook<Connected> {
  public:
   /// The way back to the peer.
   class Sender {
@@ -47,6 +48,9 @@ class InboundFlow : public Hook<Paused>, public Hook<Connected> {
 
   void on_unexpected(const MessageInfo& info);
   void on_unexpected_gone(const MessageInfo& info);
+  bool may_pull() const;
+  /// A deferred payload is being fetched. This changes `info` into that of an inject.
+  void on_pulled(MessageInfo& info);
   size_t unexpected_count() const { return unexpected_count_; }
 
   // Frames.
@@ -56,11 +60,13 @@ class InboundFlow : public Hook<Paused>, public Hook<Connected> {
 
  private:
   friend class FlowControl;
+  void on_deferred_gone();
   void return_credit();
   void give_credit(size_t bytes, uint8_t flags = 0);
 
   CreditWindow window_;
-  size_t unexpected_count_ = 0;
+  uint32_t unexpected_count_ = 0;
+  uint32_t deferred_count_ = 0;
   FlowControl& control_;
   Sender& sender_;
 };

@@ -13,7 +13,9 @@ struct MessageInfo {
   uint8_t flags = 0;  ///< As in wire::Header.
 
   bool is_tagged() const { return (flags & wire::tagged) != 0; }
-  /// An eager payload counts against either the cap on injects or its sender's credit.
+  bool is_deferred() const { return (flags & wire::deferred) != 0; }
+  /// An eager payload counts against either the cap on injects or its sender's credit. A pulled one counts as an
+  /// inject.
   size_t injected_bytes() const { return (flags & wire::injected) != 0 ? size : 0; }
   size_t credit() const { return size - injected_bytes(); }
 };
@@ -40,6 +42,8 @@ class MessageSource {
   /// Reports it to a peek.
   virtual void show(const UnexpectedMessage& message, const CompletionRequest& request) = 0;
   virtual void discard(UnexpectedMessage& message) = 0;
+  /// Fetches a deferred payload with no receive for it, if flow control allows. That lets its send complete.
+  virtual void pull(UnexpectedMessage& message) = 0;
   virtual const link::Session& session() const = 0;
 
  protected:
@@ -49,8 +53,8 @@ class MessageSource {
 /// A message that came before its receive.
 struct UnexpectedMessage : Envelope, Pooled {
   enum class State : uint8_t {
-    stored,     ///< Eager, and whole.
-    arriving,   ///< Eager, and not yet whole.
+    stored,     ///< Eager or pulled, and whole.
+    arriving,   ///< Eager or pulled, and not yet whole.
     requested,  ///< A rendezvous: the payload is with the sender.
     offered,    ///< The same, and the receiver may copy it from there.
     lost,       ///< Its payload will never come.

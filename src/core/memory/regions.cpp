@@ -83,12 +83,23 @@ void RegionCache::clear() {
 
 bool RemoteIov::parse(link::Bytes& frame, size_t count) {
   count_ = size_ = 0;
+  stride_ = {};
   for (; count_ < count; ++count_) {
     if (count_ == segments_.size() || !wire::take(frame, segments_[count_]) ||
         __builtin_add_overflow(size_, segments_[count_].size, &size_)) {
       return false;
     }
   }
+  return true;
+}
+
+bool RemoteIov::spread(wire::Stride stride) {
+  if (count_ != 1 || size_ == 0 || size_ > wire::strided_bytes_max || stride.block_bytes == 0 ||
+      size_ % stride.block_bytes != 0 || stride.step_bytes < stride.block_bytes) {
+    return false;
+  }
+  stride_ = stride;
+  segments_[0].size = (size_ / stride.block_bytes - 1) * stride.step_bytes + stride.block_bytes;
   return true;
 }
 
@@ -119,6 +130,12 @@ AccessError RemoteIov::check(RegionCache& regions, uint64_t access, const link::
 }
 
 link::Room RemoteIov::at(RegionCache& regions, size_t offset) const {
+  size_t run_bytes_max = SIZE_MAX;
+  if (stride_.block_bytes != 0) [[unlikely]] {
+    const auto place = static_cast<uint32_t>(offset);
+    run_bytes_max = stride_.block_bytes - place % stride_.block_bytes;
+    offset = size_t{place / stride_.block_bytes} * stride_.step_bytes + place % stride_.block_bytes;
+  }
   for (size_t index = 0; index < count_; offset -= segments_[index++].size) {
     if (const wire::Segment& segment = segments_[index]; offset < segment.size) {
       const Region* const region = regions.known(segment.key);
@@ -126,7 +143,7 @@ link::Room RemoteIov::at(RegionCache& regions, size_t offset) const {
         break;
       }
       const link::Room run = region->buffers.at(segment.address - region->first_address + offset);
-      return run.first(std::min<size_t>(run.size(), segment.size - offset));
+      return run.first(std::min<size_t>({run.size(), segment.size - offset, run_bytes_max}));
     }
   }
   return {};

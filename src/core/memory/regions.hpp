@@ -66,6 +66,8 @@ class RemoteIov {
  public:
   /// Takes the segments off the front of a frame. False if they are not there.
   bool parse(link::Bytes& frame, size_t count);
+  /// After parse(). False if the stride does not suit the segments.
+  bool spread(wire::Stride stride);
   /// Checks every segment, before any byte is touched.
   wire::AccessError check(RegionCache& regions, uint64_t access, const link::Digest& auth);
 
@@ -82,6 +84,7 @@ class RemoteIov {
 
   size_t count_ = 0;
   size_t size_ = 0;
+  wire::Stride stride_{};  ///< With one, the segment's size is that of the whole range, gaps and all.
   std::array<wire::Segment, wire::segments_max> segments_;
   std::array<uint64_t, wire::segments_max> serials_;
 };

@@ -75,9 +75,11 @@ bool MessageReceiver::on_request_to_send(Bytes frame) {
   }
   const uint64_t tag = request.message.tag;
   const bool offered = wire::take(frame, offer);
-  const MessageInfo info{request.message.data, request.size,
-                         static_cast<uint8_t>(request.message.header.flags & (wire::tagged | wire::has_data))};
-  if (offered && (channel_.link()->bulk() == nullptr || offer.buffers().size() != info.size)) {
+  const MessageInfo info{
+      request.message.data, request.size,
+      static_cast<uint8_t>(request.message.header.flags & (wire::tagged | wire::has_data | wire::deferred))};
+  if ((offered && (channel_.link()->bulk() == nullptr || offer.buffers().size() != info.size)) ||
+      (info.is_deferred() && (info.size == 0 || info.size > tcp_eager_bytes))) {
     return false;
   }
   Completions& completions = shared_.completions;
@@ -97,8 +99,33 @@ bool MessageReceiver::on_request_to_send(Bytes frame) {
     wire::put(unexpected->storage.prepare(sizeof offer), offer);
   }
   unexpected->id = request.id;
-  file(*unexpected.release(), tag, info, offered ? State::offered : State::requested);
+  pull(file(*unexpected.release(), tag, info, offered ? State::offered : State::requested));
   return true;
+}
+
+// It comes in frames even where it could be copied, so that a receive can take it over at any point.
+void MessageReceiver::pull(UnexpectedMessage& message) try {
+  if (!message.info.is_deferred() || !message.is_with_sender() || !flow_.may_pull() ||
+      rendezvous_.find_asked_for(message.id) != nullptr) {
+    return;
+  }
+  auto incoming = shared_.spares.lease();
+  const Room storage = message.storage.prepare(message.info.size);
+  flow_.on_pulled(message.info);
+  message.state = State::arriving;
+  --with_sender_count_;
+  open(*incoming, message.tag, message.info, message.id).unexpected = &message;
+  incoming->copy.local.append(storage.data(), storage.size());
+  rendezvous_.begin(*incoming.release(), nullptr);
+} catch (const std::bad_alloc&) {
+  return;  // The payload stays with its sender.
+}
+
+IncomingMessage& MessageReceiver::arrival_of(const UnexpectedMessage& message) {
+  IncomingMessage* const arrival =
+      eager_ != nullptr && eager_->unexpected == &message ? eager_ : rendezvous_.find_asked_for(message.id);
+  assert(arrival != nullptr && arrival->unexpected == &message);
+  return *arrival;
 }
 
 bool MessageReceiver::on_withdraw(Bytes frame) {
@@ -115,7 +142,7 @@ bool MessageReceiver::on_withdraw(Bytes frame) {
       shared_.completions.receives().release();
       shared_.queues.reopen(shared_.completions, *receive);
     }
-    retire(*incoming, cancelled);
+    fail(*incoming, cancelled, false);
     return true;
   }
   shared_.queues.find_unexpected([&](UnexpectedMessage& message) {
@@ -152,9 +179,10 @@ void MessageReceiver::on_arrived(IncomingMessage& message) {
   channel_.traffic.count_received(message.info.size);
   if (message.id != 0) {
     rendezvous_.finish(message.id);
-  } else if (message.unexpected != nullptr) {
+  }
+  if (message.unexpected != nullptr) {
     message.unexpected->state = State::stored;
-  } else {
+  } else if (message.id == 0) {
     flow_.on_received(message.info);
   }
   if ((message.info.flags & wire::wants_answer) != 0) {
@@ -178,6 +206,14 @@ void MessageReceiver::retire(IncomingMessage& message, Failure failure) {
   link::delist<Queued>(message);
   static_cast<ById&>(message).unlink();
   shared_.spares.give(message);
+}
+
+void MessageReceiver::fail(IncomingMessage& message, Failure failure, bool keep) {
+  if (message.unexpected != nullptr) {
+    message.unexpected->storage.trim();
+    lose(*message.unexpected, failure, keep);
+  }
+  retire(message, failure);
 }
 
 bool MessageReceiver::deliver(UnexpectedMessage& message, PostedReceive& receive) {
@@ -205,10 +241,10 @@ bool MessageReceiver::deliver(UnexpectedMessage& message, PostedReceive& receive
     }
   }
   if (message.state == State::arriving) {
-    assert(eager_ != nullptr && eager_->unexpected == &message);
-    direct(*eager_, receive);
-    eager_->copy.local.scatter(message.storage.view(info.size).first(eager_->arrived));
-    eager_->unexpected = nullptr;
+    IncomingMessage& arrival = arrival_of(message);
+    direct(arrival, receive);
+    arrival.copy.local.scatter(message.storage.view(info.size).first(arrival.arrived));
+    arrival.unexpected = nullptr;
   } else {
     const size_t place = shared_.queues.commit(receive, info.size);
     if (message.state == State::stored) {
@@ -229,8 +265,9 @@ void MessageReceiver::show(const UnexpectedMessage& message, const CompletionReq
 
 void MessageReceiver::discard(UnexpectedMessage& message) {
   if (message.state == State::arriving) {
-    eager_->unexpected = nullptr;
-    eager_->copy.local.clear();
+    IncomingMessage& arrival = arrival_of(message);
+    arrival.unexpected = nullptr;
+    arrival.copy.local.clear();
   } else if (message.is_with_sender()) {
     rendezvous_.finish(message.id);
   }
@@ -331,15 +368,11 @@ Failure MessageReceiver::introduce_sender() {
 void MessageReceiver::on_ended(Failure failure, bool orderly) {
   if (eager_ != nullptr) {
     const MessageInfo info = eager_->info;
-    if (eager_->unexpected != nullptr) {
-      eager_->unexpected->storage.trim();
-      lose(*eager_->unexpected, failure, !orderly);
-    }
-    retire(*eager_, failure);
+    fail(*eager_, failure, !orderly);
     flow_.on_received(info);
   }
   while (!rendezvous_.empty()) {
-    retire(rendezvous_.front(), failure);
+    fail(rendezvous_.front(), failure, !orderly);
   }
   if (with_sender_count_ != 0) {
     shared_.queues.find_unexpected([&](UnexpectedMessage& message) {

@@ -59,6 +59,7 @@ class MessageReceiver final : private MessageSource, private IncomingMessage::Ow
   bool deliver(UnexpectedMessage& message, PostedReceive& receive) override;
   void show(const UnexpectedMessage& message, const CompletionRequest& request) override;
   void discard(UnexpectedMessage& message) override;
+  void pull(UnexpectedMessage& message) override;
   const link::Session& session() const override { return channel_; }
   void on_arrived(IncomingMessage& message) override;
 
@@ -66,6 +67,8 @@ class MessageReceiver final : private MessageSource, private IncomingMessage::Ow
   IncomingMessage& open(IncomingMessage& message, uint64_t tag, const MessageInfo& info, uint64_t id);
   void direct(IncomingMessage& message, PostedReceive& receive);
   void retire(IncomingMessage& message, link::Failure failure);
+  void fail(IncomingMessage& message, link::Failure failure, bool keep);
+  IncomingMessage& arrival_of(const UnexpectedMessage& message);
   UnexpectedMessage& file(UnexpectedMessage& message, uint64_t tag, const MessageInfo& info,
                           UnexpectedMessage::State state);
   void unfile(UnexpectedMessage& message);

@@ -37,9 +37,12 @@ struct Config {
   bool sources = false;
   bool source_errors = false;
   bool is_target = true;
+  bool is_only_target =
+      false;  ///< No other context serves the domain's regions, so atomics need no locked instructions.
 };
 
 /// The largest eager message in shared memory, where a rendezvous copies the payload only once.
 inline constexpr size_t local_eager_bytes = size_t{32} << 10;
+inline constexpr size_t tcp_eager_bytes = size_t{1} << 20;
 
 }  // namespace weft::core

@@ -33,6 +33,7 @@ struct Request {
   Kind kind;
   uint8_t datatype = 0;
   uint8_t operation = 0;
+  bool is_strided = false;  ///< `data` is a wire::Stride.
   /// FI_INJECT, FI_REMOTE_CQ_DATA, FI_FENCE, FI_MORE, FI_TRIGGER and a completion level count here.
   uint64_t flags = 0;
   fi_addr_t destination = 0;

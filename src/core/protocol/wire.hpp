@@ -45,6 +45,8 @@ inline constexpr uint8_t has_data = 2;
 inline constexpr uint8_t wants_answer = 4;  ///< For an atomic: the old values.
 inline constexpr uint8_t injected = 8;      ///< It has used no credit.
 inline constexpr uint8_t is_reply = 16;     ///< This credit answers want_credit.
+inline constexpr uint8_t deferred = 32;  ///< This message would be eager but for credit, so it may be pulled unmatched.
+inline constexpr uint8_t strided = 64;   ///< Access::data is a Stride.
 
 enum class AccessError : uint8_t {
   none,
@@ -96,6 +98,13 @@ struct Segment {
 };
 static_assert(sizeof(Access) + sizeof(Segment) == 40, "a 64-bit compare-and-swap is one cache line");
 
+/// Spreads the bytes of a single Segment out, in blocks at equal distances. They are at most strided_bytes_max.
+struct Stride {
+  uint32_t block_bytes;
+  uint32_t step_bytes;  ///< From the start of one block to the start of the next.
+};
+
+inline constexpr size_t strided_bytes_max = 1024;
 inline constexpr size_t segments_max = 4;
 inline constexpr size_t inject_bytes_max = 1024;
 inline constexpr size_t atomic_bytes_max = 1024;

@@ -149,15 +149,34 @@ constexpr Function function_for() {
   }
 }
 
+// Only the operations that programs apply to whole arrays have a loop of their own.
+template <typename T, unsigned op>
+constexpr Function unshared_function_for() {
+  if constexpr (op == FI_SUM || op == FI_ATOMIC_WRITE || op == FI_ATOMIC_READ) {
+    return
+        [](std::byte* target, const std::byte* operand, const std::byte* /*compare*/, std::byte* result, size_t count) {
+          if (result != nullptr) {
+            std::memcpy(result, target, count * sizeof(T));
+          }
+          for (size_t offset = 0; has_operand(op) && offset < count * sizeof(T); offset += sizeof(T)) {
+            step<T, op>(target + offset, operand + offset, nullptr);
+          }
+        };
+  } else {
+    return function_for<T, op>();
+  }
+}
+
 struct Row {
   size_t size;
   std::array<Function, operation_count> functions;
+  std::array<Function, operation_count> unshared_functions;
 };
 
 template <typename T, unsigned... ops>
 constexpr Row row_for(std::integer_sequence<unsigned, ops...> /*all*/) {
   static_assert(std::has_single_bit(sizeof(T)), "the target divides by shifting");
-  return {sizeof(T), {function_for<T, ops>()...}};
+  return {sizeof(T), {function_for<T, ops>()...}, {unshared_function_for<T, ops>()...}};
 }
 
 constexpr auto table = std::apply(
@@ -170,6 +189,10 @@ constexpr auto table = std::apply(
 
 Function find(unsigned datatype, unsigned operation) {
   return datatype < type_count && operation < operation_count ? table[datatype].functions[operation] : nullptr;
+}
+
+Function find_unshared(unsigned datatype, unsigned operation) {
+  return find(datatype, operation) != nullptr ? table[datatype].unshared_functions[operation] : nullptr;
 }
 
 size_t size_of(unsigned datatype) { return datatype < type_count ? table[datatype].size : 0; }

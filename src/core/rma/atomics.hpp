@@ -18,6 +18,8 @@ using Function = void (*)(std::byte* target, const std::byte* operand, const std
 
 /// Null if the operation has no meaning for the type.
 Function find(unsigned datatype, unsigned operation);
+/// The same, for memory that only one thread at a time applies operations to. Many elements go several times faster.
+Function find_unshared(unsigned datatype, unsigned operation);
 /// 0 if there is no such type.
 size_t size_of(unsigned datatype);
 

@@ -24,7 +24,7 @@ link::Room put_access(link::Room room, const Access& access, std::span<const wir
               : access.kind == Kind::read ? wire::Kind::read
                                           : wire::Kind::atomic,
       .flags = static_cast<uint8_t>(((access.flags & FI_REMOTE_CQ_DATA) != 0 ? wire::has_data : 0) |
-                                    (has_result ? wire::wants_answer : 0)),
+                                    (has_result ? wire::wants_answer : 0) | (access.is_strided ? wire::strided : 0)),
       .detail = static_cast<uint8_t>(segments.size()),
       .datatype = access.datatype,
       .count = access.operation};

@@ -13,7 +13,8 @@ AccessError RmaTarget::check(uint64_t access) {
 }
 
 [[gnu::flatten]] bool RmaTarget::on_access(Bytes frame, size_t body_bytes) {
-  if (!wire::take(frame, request_) || !iov_.parse(frame, request_.header.detail)) {
+  if (!wire::take(frame, request_) || !iov_.parse(frame, request_.header.detail) ||
+      ((request_.header.flags & wire::strided) != 0 && !iov_.spread(std::bit_cast<wire::Stride>(request_.data)))) {
     return false;
   }
   completions_.receives().ensure();
@@ -88,7 +89,8 @@ void RmaTarget::read() {
 
 bool RmaTarget::atomic(Bytes operands) {
   const unsigned operation = request_.header.count;
-  const atomics::Function apply = atomics::find(request_.header.datatype, operation);
+  const atomics::Function apply =
+      (config_.is_only_target ? atomics::find_unshared : atomics::find)(request_.header.datatype, operation);
   const size_t element_bytes = atomics::size_of(request_.header.datatype);
   const size_t size = iov_.size();
   const bool modifies = atomics::has_operand(operation);

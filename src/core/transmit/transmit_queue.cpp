@@ -181,11 +181,10 @@ bool TransmitQueue::may_start(const Operation& operation) const {
 
 // Up to these sizes, the round trip of a rendezvous would cost more than the copy that it might save.
 size_t TransmitQueue::eager_bytes_max() const {
-  constexpr size_t tcp_bytes = size_t{1} << 20;
   constexpr size_t copied_twice_bytes = size_t{128} << 10;
   link::Link& link = *channel_.link();
   const bool is_copied_once = link.bulk() == nullptr || link.bulk()->works();
-  return std::min(config_.eager_bytes_max, link.path() == link::Path::tcp ? tcp_bytes
+  return std::min(config_.eager_bytes_max, link.path() == link::Path::tcp ? tcp_eager_bytes
                                            : is_copied_once               ? local_eager_bytes
                                                                           : copied_twice_bytes);
 }
@@ -201,11 +200,13 @@ bool TransmitQueue::start_message(Operation& operation) {
     return start_rendezvous(operation, message);
   }
   if (!injected && !credit_.covers(operation.size)) {
+    message.header.flags |= wire::deferred;
     const SendCredit::Shortage shortage = credit_.on_shortage();
     if (shortage == SendCredit::Shortage::ask) {
       replies_.send({.kind = wire::Kind::want_credit, .count = static_cast<uint32_t>(operation.size)});
     } else if (shortage == SendCredit::Shortage::rendezvous && start_rendezvous(operation, message)) {
       credit_.on_rendezvous_instead();
+      operations_.defer(operation);
       return true;
     }
     return false;

@@ -8,19 +8,23 @@ namespace weft::ompi {
 namespace {
 
 std::optional<fi_datatype> native_type(const ompi_datatype_t& element) {
-  static constexpr std::array<std::pair<int, fi_datatype>, 13> types{{{OPAL_DATATYPE_INT1, FI_INT8},
-                                                                      {OPAL_DATATYPE_INT2, FI_INT16},
-                                                                      {OPAL_DATATYPE_INT4, FI_INT32},
-                                                                      {OPAL_DATATYPE_INT8, FI_INT64},
-                                                                      {OPAL_DATATYPE_UINT1, FI_UINT8},
-                                                                      {OPAL_DATATYPE_UINT2, FI_UINT16},
-                                                                      {OPAL_DATATYPE_UINT4, FI_UINT32},
-                                                                      {OPAL_DATATYPE_UINT8, FI_UINT64},
-                                                                      {OPAL_DATATYPE_FLOAT4, FI_FLOAT},
-                                                                      {OPAL_DATATYPE_FLOAT8, FI_DOUBLE},
-                                                                      {OPAL_DATATYPE_FLOAT_COMPLEX, FI_FLOAT_COMPLEX},
-                                                                      {OPAL_DATATYPE_DOUBLE_COMPLEX, FI_DOUBLE_COMPLEX},
-                                                                      {OPAL_DATATYPE_BOOL, FI_UINT8}}};
+  static_assert(sizeof(long) == 8);
+  // Some builds give long an id of its own.
+  static const std::array<std::pair<int, fi_datatype>, 15> types{{{MPI_LONG->super.id, FI_INT64},
+                                                                  {MPI_UNSIGNED_LONG->super.id, FI_UINT64},
+                                                                  {OPAL_DATATYPE_INT1, FI_INT8},
+                                                                  {OPAL_DATATYPE_INT2, FI_INT16},
+                                                                  {OPAL_DATATYPE_INT4, FI_INT32},
+                                                                  {OPAL_DATATYPE_INT8, FI_INT64},
+                                                                  {OPAL_DATATYPE_UINT1, FI_UINT8},
+                                                                  {OPAL_DATATYPE_UINT2, FI_UINT16},
+                                                                  {OPAL_DATATYPE_UINT4, FI_UINT32},
+                                                                  {OPAL_DATATYPE_UINT8, FI_UINT64},
+                                                                  {OPAL_DATATYPE_FLOAT4, FI_FLOAT},
+                                                                  {OPAL_DATATYPE_FLOAT8, FI_DOUBLE},
+                                                                  {OPAL_DATATYPE_FLOAT_COMPLEX, FI_FLOAT_COMPLEX},
+                                                                  {OPAL_DATATYPE_DOUBLE_COMPLEX, FI_DOUBLE_COMPLEX},
+                                                                  {OPAL_DATATYPE_BOOL, FI_UINT8}}};
   const auto* const found =
       std::find_if(types.begin(), types.end(), [&](const auto& one) { return one.first == element.super.id; });
   return found != types.end() && element.super.nbElems == 1 ? std::optional(found->second) : std::nullopt;

@@ -51,10 +51,16 @@ void Epochs::start(ompi_group_t* group, int assertions) {
   require(lock_count_ == 0 && hold_of_all_ == Hold::none && !started_);
   is_fenced_ = false;
   for (const int rank : started_.emplace(ranks_of(group))) {
-    if (!is_unchecked(assertions)) {
-      await_signal(rank, post_tag);
-    }
-    peers_[static_cast<size_t>(rank)].hold = Hold::started;
+    peers_[static_cast<size_t>(rank)].hold = is_unchecked(assertions) ? Hold::started : Hold::unposted;
+  }
+}
+
+void Epochs::await_post(int rank) {
+  Peer& peer = peers_[static_cast<size_t>(rank)];
+  const std::lock_guard guard(peer.locking);
+  if (peer.hold == Hold::unposted) {
+    await_signal(rank, post_tag);
+    peer.hold = Hold::started;
   }
 }
 
@@ -63,6 +69,7 @@ void Epochs::complete() {
   require(started_.has_value());
   const std::vector<int> ranks = *std::exchange(started_, std::nullopt);
   for (const int rank : ranks) {
+    await_post(rank);
     peers_[static_cast<size_t>(rank)].hold = Hold::none;
     window_.target(rank).flush_local();  // A large read is answered bit by bit, and the signal could pass it.
     signal(rank, complete_tag);

@@ -13,9 +13,11 @@ class Epochs {
  public:
   explicit Epochs(Window& window) : window_(window), peers_(window.size()) {}
 
-  /// The target for an operation. Under MPI_Win_lock_all, its first use takes its lock.
+  /// The target for an operation. Its first use waits for its post, or under MPI_Win_lock_all takes its lock.
   Target& access(int rank) {
-    if (peers_[static_cast<size_t>(rank)].hold.load() == Hold::none && !is_fenced_) [[unlikely]] {
+    if (const Hold hold = peers_[static_cast<size_t>(rank)].hold.load(); hold == Hold::unposted) [[unlikely]] {
+      await_post(rank);
+    } else if (hold == Hold::none && !is_fenced_) [[unlikely]] {
       lock_late(rank);
     }
     return window_.target(rank);
@@ -42,12 +44,13 @@ class Epochs {
 
  private:
   /// What lets this rank access a target.
-  enum class Hold : uint8_t { none, started, shared, exclusive, unchecked };
+  enum class Hold : uint8_t { none, unposted, started, shared, exclusive, unchecked };
   struct Peer {
     std::atomic<Hold> hold = Hold::none;
     std::mutex locking;  ///< Held by the thread that is taking the lock.
   };
 
+  void await_post(int rank);
   void lock_late(int rank);
   void acquire(int rank, Hold hold);
   void release(int rank);

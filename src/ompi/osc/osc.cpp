@@ -20,14 +20,20 @@ struct Module : ompi_osc_base_module_t {
 /// The MPI_Request of MPI_Rput and its like.
 class RmaRequest final : public ompi_request_t, public Pending {
  public:
-  /// Completes once the operations on that target so far are done.
+  /// Completes once the buffers of the operations on that target so far are free.
   static ompi_request_t* after(ompi_win_t* handle, int rank) {
-    auto request = std::make_unique<RmaRequest>(handle);
-    Module::of(handle).window.target(rank).notify(*request);
+    Target& target = Module::of(handle).window.target(rank);
+    auto request = std::make_unique<RmaRequest>(handle, target);
+    if (target.borrows_buffers()) {
+      target.notify(*request);
+    } else {
+      request->references_ = 1;
+      request->complete(MPI_SUCCESS);
+    }
     return request.release();
   }
 
-  explicit RmaRequest(ompi_win_t* handle) {
+  RmaRequest(ompi_win_t* handle, Target& target) : target_(target) {
     OBJ_CONSTRUCT(static_cast<ompi_request_t*>(this), ompi_request_t);
     OMPI_REQUEST_INIT(this, false);
     req_type = OMPI_REQUEST_WIN;
@@ -47,9 +53,13 @@ class RmaRequest final : public ompi_request_t, public Pending {
 
  private:
   void on_done(const core::Completion& completion) override {
-    req_status.MPI_ERROR = error_class(completion.failure);
-    ompi_request_complete(this, true);
+    complete(error_class(completion.failure));
+    target_.on_notified();  // Only now may the window be freed.
     release();
+  }
+  void complete(int error) {
+    req_status.MPI_ERROR = error != MPI_SUCCESS ? error : target_.take_error();
+    ompi_request_complete(this, true);
   }
   void release() {
     if (--references_ == 0) {
@@ -57,6 +67,7 @@ class RmaRequest final : public ompi_request_t, public Pending {
     }
   }
 
+  Target& target_;
   std::atomic<int> references_ = 2;  ///< The application's, and the operation's.
 };
 

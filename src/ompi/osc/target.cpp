@@ -1,10 +1,25 @@
 #include "ompi/osc/target.hpp"
 
+#include <bit>
+
 #include "os/log.hpp"
 
 namespace weft::ompi {
 
 using Access = core::Request::Kind;
+
+namespace {
+
+/// Whether it has so many small runs that packing them costs less than an operation for every four.
+bool is_scattered(const Data* data) {
+  if (data == nullptr || data->is_contiguous()) [[likely]] {
+    return false;
+  }
+  const size_t run_bytes = Runs(*data).front_size();
+  return run_bytes < 4096 && data->size() / run_bytes > 32;
+}
+
+}  // namespace
 
 Data Target::locate(ptrdiff_t displacement, int count, ompi_datatype_t* type) const {
   const opal_datatype_t& layout = type->super;
@@ -19,12 +34,48 @@ Data Target::locate(ptrdiff_t displacement, int count, ompi_datatype_t* type) co
   return data;
 }
 
-[[gnu::flatten]] void Target::access(core::Request form, const Data& remote, const Data* local, const Data* result) {
+void Target::access(const core::Request& form, const Data& remote, const Data* local, const Data* result) {
+  if (is_scattered(local) || is_scattered(result)) [[unlikely]] {
+    access_packed(form, remote, local, result);
+  } else {
+    access_runs(form, remote, local, result);
+  }
+}
+
+// It waits until the packed copies are no longer needed.
+void Target::access_packed(const core::Request& form, const Data& remote, const Data* local, const Data* result) {
+  const bool is_read = form.kind == Access::read;
+  const Data* const sent = is_read ? nullptr : local;
+  const Data* const received = is_read ? local : result;
+  const size_t sent_bytes = sent != nullptr ? sent->size() : 0;
+  const size_t received_bytes = received != nullptr ? received->size() : 0;
+  const Packed bytes = allocate_packed(sent_bytes + received_bytes);
+  const Data out{bytes.get(), sent_bytes};
+  const Data in{bytes.get() + sent_bytes, received_bytes};
+  if (sent != nullptr) {
+    sent->pack({bytes.get(), sent_bytes});
+  }
+  try {
+    access_runs(form, remote, is_read ? &in : sent != nullptr ? &out : nullptr, result != nullptr ? &in : nullptr);
+  } catch (...) {
+    flush_local();
+    throw;
+  }
+  flush_local();
+  if (received != nullptr) {
+    received->unpack({bytes.get() + sent_bytes, sent != nullptr ? sent_bytes : remote.size()});
+  }
+}
+
+[[gnu::flatten]] void Target::access_runs(core::Request form, const Data& remote, const Data* local,
+                                          const Data* result) {
   // MPI lets the side that receives have room to spare.
   const bool is_read = form.kind == Access::read;
   size_t left = local == nullptr || is_read ? remote.size() : local->size();
   const Data* const receiver = is_read ? local : result;
   check(left <= remote.size() && (receiver == nullptr || left <= receiver->size()) ? MPI_SUCCESS : MPI_ERR_TRUNCATE);
+  // A dynamic window's gaps may be unmapped, and the target checks the whole range.
+  const size_t step_bytes_max = exposure_.size == SIZE_MAX ? 4096 : UINT32_MAX;
 
   Runs remote_runs(remote);
   Runs local_runs(local != nullptr ? *local : Data());
@@ -35,11 +86,19 @@ Data Target::locate(ptrdiff_t displacement, int count, ompi_datatype_t* type) co
   std::array<iovec, core::wire::segments_max> result_parts;
   while (left != 0) {
     size_t count = 0;
-    for (form.size = 0; count < segments.size() && left != 0 && form.size < bytes_max; ++count) {
-      const size_t size = std::min({left, bytes_max - form.size, remote_runs.front_size(),
-                                    local != nullptr ? local_runs.front_size() : left,
+    form.is_strided = false;
+    for (form.size = 0; count < segments.size() && left != 0 && form.size < bytes_max && !form.is_strided; ++count) {
+      const size_t room = std::min({left, bytes_max - form.size, local != nullptr ? local_runs.front_size() : left,
                                     result != nullptr ? result_runs.front_size() : left});
-      segments[count] = {reinterpret_cast<uintptr_t>(remote_runs.take(size).iov_base), size, exposure_.memory_key};
+      const size_t run_bytes = std::min(room, remote_runs.front_size());
+      const size_t strided_room = std::min(room, core::wire::strided_bytes_max);
+      const size_t step = count == 0 && run_bytes < room ? remote_runs.step(segments.size() + 1, strided_room) : 0;
+      form.is_strided = step != 0 && step <= step_bytes_max;
+      const iovec taken = form.is_strided ? remote_runs.take_at_steps(step, strided_room) : remote_runs.take(run_bytes);
+      const size_t size = taken.iov_len;
+      form.data =
+          std::bit_cast<uint64_t>(core::wire::Stride{static_cast<uint32_t>(run_bytes), static_cast<uint32_t>(step)});
+      segments[count] = {reinterpret_cast<uintptr_t>(taken.iov_base), size, exposure_.memory_key};
       local_parts[count] = local != nullptr ? local_runs.take(size) : iovec();
       result_parts[count] = result != nullptr ? result_runs.take(size) : iovec();
       form.size += size;
@@ -49,7 +108,7 @@ Data Target::locate(ptrdiff_t displacement, int count, ompi_datatype_t* type) co
     form.remote = std::span(segments).first(count);
     form.local = std::span(local_parts).first(local != nullptr ? count : 0);
     form.result = std::span(result_parts).first(result != nullptr ? count : 0);
-    issue(form);
+    issue(form, *this);
   }
 }
 
@@ -61,9 +120,9 @@ fi_addr_t Target::address() {
 }
 
 // The count comes first, so that it includes this operation whenever another thread counts a later one.
-void Target::issue(core::Request& request) {
+void Target::issue(core::Request& request, Pending& pending) {
   request.destination = address();
-  request.completion = {.context = static_cast<Pending*>(this), .entry = true};
+  request.completion = {.context = &pending, .entry = true};
   ++issued_;
   try {
     Transport::current->transmit(request);
@@ -93,10 +152,8 @@ void Target::on_done(const core::Completion& completion) {
 
 void Target::notify(Pending& pending) {
   const core::wire::Segment nothing{.key = exposure_.words_key};
-  Transport::current->transmit({.kind = Access::read,
-                                .destination = address(),
-                                .completion = {.context = &pending, .entry = true},
-                                .remote = {&nothing, 1}});
+  core::Request request{.kind = Access::read, .remote = {&nothing, 1}};
+  issue(request, pending);
 }
 
 void Target::apply(Word word, fi_op operation, uint64_t operand, const uint64_t* expected, uint64_t* result) {
@@ -111,7 +168,7 @@ void Target::apply(Word word, fi_op operation, uint64_t operand, const uint64_t*
                         .remote = {&segment, 1},
                         .compare = {&parts[1], expected != nullptr ? 1U : 0U},
                         .result = {&parts[2], result != nullptr ? 1U : 0U}};
-  issue(request);
+  issue(request, *this);
 }
 
 uint64_t Target::fetch(Word word, fi_op operation, uint64_t operand, const uint64_t* expected) {
@@ -123,9 +180,7 @@ uint64_t Target::fetch(Word word, fi_op operation, uint64_t operand, const uint6
 
 void Target::wait_for(uint64_t count) {
   Transport::current->wait_until([&] { return done_.load() >= count; });
-  if (error_.load() != MPI_SUCCESS) [[unlikely]] {
-    check(error_.exchange(MPI_SUCCESS));
-  }
+  check(take_error());
 }
 
 }  // namespace weft::ompi

@@ -30,9 +30,13 @@ class Target final : private Pending {
   /// Where the data lies in the target's region. Throws if that is outside the window.
   Data locate(ptrdiff_t displacement, int count, ompi_datatype_t* type) const;
   /// Issues operations like `form` for all of `remote`, with as much of `local` and `result` as there is of each.
-  void access(core::Request form, const Data& remote, const Data* local, const Data* result);
-  /// Has `pending` told when the operations so far are done.
+  void access(const core::Request& form, const Data& remote, const Data* local, const Data* result);
+  /// Has `pending` told when the operations so far are done. It must then call on_notified().
   void notify(Pending& pending);
+  void on_notified() { ++done_; }
+  bool borrows_buffers() const { return done_.load() < borrowed_until_.load(); }
+  /// The error of an operation that has failed since the last time, if any.
+  int take_error() { return error_.load() != MPI_SUCCESS ? error_.exchange(MPI_SUCCESS) : MPI_SUCCESS; }
 
   /// Adds to a word, after all earlier operations.
   void add(Word word, uint64_t amount) { apply(word, FI_SUM, amount, nullptr, nullptr); }
@@ -50,7 +54,9 @@ class Target final : private Pending {
  private:
   void on_done(const core::Completion& completion) override;
   fi_addr_t address();
-  void issue(core::Request& request);
+  void access_packed(const core::Request& form, const Data& remote, const Data* local, const Data* result);
+  void access_runs(core::Request form, const Data& remote, const Data* local, const Data* result);
+  void issue(core::Request& request, Pending& pending);
   void apply(Word word, fi_op operation, uint64_t operand, const uint64_t* expected, uint64_t* result);
   uint64_t fetch(Word word, fi_op operation, uint64_t operand, const uint64_t* expected);
   void wait_for(uint64_t count);

@@ -134,7 +134,11 @@ void add_communicator(ompi_communicator_t* communicator) {
   communicator->c_pml_comm = reinterpret_cast<mca_pml_comm_t*>(new RankAddresses(count));
 }
 
+// The next communicator may get the same number, and must not find messages that nobody received.
 void remove_communicator(ompi_communicator_t* communicator) {
+  if (Transport::current != nullptr) {
+    Request::discard_messages(communicator);
+  }
   delete reinterpret_cast<RankAddresses*>(std::exchange(communicator->c_pml_comm, nullptr));
 }
 

@@ -126,6 +126,10 @@ bool Request::inject(const Data& data, const Envelope& envelope, bool may_wait) 
   return result == 0 || may_wait;
 }
 
+void Request::discard_messages(ompi_communicator_t* communicator) {
+  Transport::current->context().discard(tag_of({.communicator = communicator}), UINT32_MAX);
+}
+
 void Request::begin() {
   awaited_ = 1;
   req_complete = REQUEST_PENDING;
@@ -137,13 +141,14 @@ void Request::start() {
   begin();
   if (kind_ == Kind::receive) {
     receive(0);
+    Transport::current->end_done();  // The message may be here already, and its sender waiting for the ticket.
   } else if (kind_ == Kind::buffered_send) {
     send_buffered();
     ompi_request_complete(this, true);
   } else {
     iovec payload = data_.run();
     if (!data_.is_contiguous()) {
-      packed_ = std::make_unique_for_overwrite<std::byte[]>(payload.iov_len);
+      packed_ = allocate_packed(payload.iov_len);
       data_.pack({packed_.get(), payload.iov_len});
       payload.iov_base = packed_.get();
     }
@@ -195,7 +200,7 @@ void Request::send_buffered() {
   copy->attached_ = size != 0 ? mca_pml_base_bsend_request_alloc_buf(size) : nullptr;
   if (copy->attached_ == nullptr) {
     check(size <= unattached_bytes_max ? MPI_SUCCESS : MPI_ERR_BUFFER);
-    copy->packed_ = std::make_unique_for_overwrite<std::byte[]>(size);
+    copy->packed_ = allocate_packed(size);
   }
   auto* const bytes = copy->packed_ ? copy->packed_.get() : static_cast<std::byte*>(copy->attached_);
   data_.pack({bytes, size});
@@ -206,7 +211,7 @@ void Request::send_buffered() {
 void Request::receive(uint64_t flags) {
   iovec room = data_.run();
   if (!data_.is_contiguous()) [[unlikely]] {
-    packed_ = std::make_unique_for_overwrite<std::byte[]>(room.iov_len);
+    packed_ = allocate_packed(room.iov_len);
     room.iov_base = packed_.get();
   }
   const core::ReceiveRequest request{.tagged = true,
@@ -234,6 +239,7 @@ void Request::receive_claimed(const Data& data) {
   describe(data);
   begin();
   receive(FI_CLAIM);
+  Transport::current->end_done();
 }
 
 void Request::on_done(const core::Completion& completion) {

@@ -56,6 +56,8 @@ class Request final : public ompi_request_t, public Pending, public core::Pooled
   /// cannot wait.
   static bool inject(const Data& data, const Envelope& envelope, bool may_wait);
 
+  static void discard_messages(ompi_communicator_t* communicator);
+
   void start();
   /// For persistent requests.
   static int start_all(size_t count, ompi_request_t** requests);
@@ -88,8 +90,8 @@ class Request final : public ompi_request_t, public Pending, public core::Pooled
   volatile int32_t awaited_ = 0;     ///< Of a synchronous send: how many operations must end before it is complete.
   Data data_;
   Envelope envelope_;
-  std::unique_ptr<std::byte[]> packed_;  ///< The message, if the data is not contiguous.
-  void* attached_ = nullptr;             ///< The message of a buffered send, in the application's attached buffer.
+  Packed packed_;             ///< The message, if the data is not contiguous.
+  void* attached_ = nullptr;  ///< The message of a buffered send, in the application's attached buffer.
 };
 
 }  // namespace weft::ompi

@@ -108,6 +108,39 @@ static void several_threads(void) {
   EXPECT_EQUAL(total, threads * rounds * (rounds - 1) / 2);
 }
 
+// Memory for packing messages this large is used again. The datatype has the same words over and over.
+static void huge_with_gaps(void) {
+  for (int copies = 30; copies <= 32; ++copies) {
+    MPI_Datatype repeated;
+    MPI_Type_vector(copies % 2 == 0 ? copies : 29, large, 0, MPI_INT, &repeated);
+    MPI_Type_commit(&repeated);
+    if (rank == 0) {
+      MPI_Send(sent + copies, 1, repeated, peer, 0, MPI_COMM_WORLD);
+    } else {
+      int* const all = malloc(sizeof(int) * large * copies);
+      MPI_Recv(all, large * copies, MPI_INT, peer, 0, MPI_COMM_WORLD, MPI_STATUS_IGNORE);
+      EXPECT_EQUAL(all[28 * large + 5], copies + 5);
+      free(all);
+    }
+    MPI_Type_free(&repeated);
+  }
+}
+
+// The second communicator gets the number of the first.
+static void message_left_over(void) {
+  for (int round = 0; round < 2; ++round) {
+    MPI_Comm duplicate;
+    MPI_Comm_dup(MPI_COMM_WORLD, &duplicate);
+    MPI_Send(&round, 1, MPI_INT, peer, 0, duplicate);
+    MPI_Probe(peer, 0, duplicate, MPI_STATUS_IGNORE);
+    if (round == 1) {
+      MPI_Recv(received, 1, MPI_INT, peer, 0, duplicate, MPI_STATUS_IGNORE);
+      EXPECT_EQUAL(received[0], 1);
+    }
+    MPI_Comm_free(&duplicate);
+  }
+}
+
 int main(int argc, char** argv) {
   int provided = 0;
   MPI_Init_thread(&argc, &argv, MPI_THREAD_MULTIPLE, &provided);
@@ -118,10 +151,12 @@ int main(int argc, char** argv) {
   }
   RUN_CASE(head_to_head);
   RUN_CASE(gaps);
+  RUN_CASE(huge_with_gaps);
   RUN_CASE(truncation);
   RUN_CASE(cancelled_receive);
   RUN_CASE(synchronous_send);
   RUN_CASE(several_threads);
+  RUN_CASE(message_left_over);
   MPI_Finalize();
   return 0;
 }

@@ -56,6 +56,44 @@ static void gaps(void) {
   MPI_Type_free(&third);
 }
 
+// Blocks of one to three words, in stretches that are regular, irregular and backwards.
+static void mixed_layout(void) {
+  enum { blocks = 600 };
+  int lengths[blocks];
+  int places[blocks];
+  int total = 0;
+  for (int block = 0; block < blocks; ++block) {
+    const int stretch = block / 50;
+    lengths[block] = 1 + (stretch % 4 == 2 ? block % 3 : stretch % 3);
+    places[block] = 400 * stretch + (stretch % 4 == 3 ? 49 - block % 50 : block % 50) * (4 + stretch % 5);
+    total += lengths[block];
+  }
+  MPI_Datatype layout;
+  MPI_Type_indexed(blocks, lengths, places, MPI_LONG, &layout);
+  MPI_Type_commit(&layout);
+  for (int index = 0; index < words; ++index) {
+    local[index] = index + 1;
+  }
+  clear_window();
+  MPI_Win_fence(0, window);
+  MPI_Put(local, 1, layout, next, 0, 1, layout, window);
+  MPI_Win_fence(0, window);
+  MPI_Accumulate(local, 1, layout, next, 0, 1, layout, MPI_SUM, window);
+  MPI_Win_fence(0, window);
+  MPI_Get(local, total, MPI_LONG, next, 0, 1, layout, window);
+  MPI_Win_fence(MPI_MODE_NOSUCCEED, window);
+  for (int block = 0, packed = 0; block < blocks; ++block) {
+    for (long place = places[block]; place < places[block] + lengths[block]; ++place) {
+      EXPECT_EQUAL(local[packed++], 2 * (place + 1));
+      exposed[place] -= 2 * (place + 1);
+    }
+  }
+  for (int index = 0; index < words; ++index) {
+    EXPECT_EQUAL(exposed[index], 0);
+  }
+  MPI_Type_free(&layout);
+}
+
 // Every rank works on rank 0, with a type that the target knows and with two that need its lock.
 static void reductions(void) {
   const int negative = -1 - rank;
@@ -175,6 +213,7 @@ int main(int argc, char** argv) {
   next = (rank + 1) % ranks;
   MPI_Win_create(exposed, sizeof exposed, sizeof *exposed, MPI_INFO_NULL, MPI_COMM_WORLD, &window);
   RUN_CASE(gaps);
+  RUN_CASE(mixed_layout);
   RUN_CASE(reductions);
   RUN_CASE(post_and_start);
   RUN_CASE(exclusion);

@@ -1,0 +1,24 @@
+// one_word [tools | variables]: rank 0 sends rank 1 a word, and neither looks at errors.
+#include <stdlib.h>
+#include <string.h>
+
+#include "mpi_test.h"
+
+int main(int argc, char** argv) {
+  const char* const mode = argc > 1 ? argv[1] : "";
+  int word = 0;
+  if (strcmp(mode, "tools") == 0) {
+    MPI_T_init_thread(MPI_THREAD_SINGLE, &word);  // As a profiler does.
+  }
+  MPI_Init(&argc, &argv);
+  if (strcmp(mode, "variables") == 0) {
+    printf("a child would get pml %s and btl %s\n", getenv("OMPI_MCA_pml"), getenv("OMPI_MCA_btl"));
+  }
+  MPI_Comm_set_errhandler(MPI_COMM_WORLD, MPI_ERRORS_RETURN);
+  if (world_rank() == 0) {
+    MPI_Send(&word, 1, MPI_INT, 1, 0, MPI_COMM_WORLD);
+  } else {
+    MPI_Recv(&word, 1, MPI_INT, MPI_ANY_SOURCE, 0, MPI_COMM_WORLD, MPI_STATUS_IGNORE);
+  }
+  MPI_Finalize();
+}

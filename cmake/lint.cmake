@@ -13,7 +13,7 @@ function(lint_together name)
   endforeach()
 endfunction()
 
-lint_together(provider weft_os weft_link weft_core weft_runtime weft_ofi)
+lint_together(provider weft_os weft_link weft_core weft_setting_values weft_runtime weft_ofi)
 set_target_properties(checked_core PROPERTIES EXPORT_COMPILE_COMMANDS OFF)
 lint_together(command weft_pmi weft_cli weft_bench weft_doctor weft_exec weft_inspect weft)
 lint_together(unit_tests sim_world units_test pmi_test)

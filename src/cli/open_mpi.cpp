@@ -20,11 +20,6 @@ bool is_btl_self_alone() { return users_value(btl_variable) == "self"; }
 
 bool is_btl_allowed() { return admits(users_value(btl_variable), "ofi") || is_btl_self_alone(); }
 
-// `mpirun --with-ft ulfm` sets this.
-bool tolerates_faults() {
-  return os::is_one_of(os::from_environment("OMPI_MCA_mpi_ft_enable"), {"1", "true", "yes", "on", "enabled"});
-}
-
 /// The user's variable that keeps pml ob1 from sending through btl ofi, or empty.
 std::string find_btl_detour() {
   if (!is_btl_allowed()) {
@@ -36,6 +31,10 @@ std::string find_btl_detour() {
 
 }  // namespace
 
+bool tolerates_faults() {
+  return os::is_one_of(os::from_environment("OMPI_MCA_mpi_ft_enable"), {"1", "true", "yes", "on", "enabled"});
+}
+
 bool inherits_ob1() { return os::from_environment(pml_variable) == "ob1" && users_value(pml_variable).empty(); }
 
 OpenMpiPath::OpenMpiPath(const Hazards& hazards) : hazards_(hazards) {
@@ -43,15 +42,12 @@ OpenMpiPath::OpenMpiPath(const Hazards& hazards) : hazards_(hazards) {
   const auto mtl = users_value(mtl_variable);
   const bool allows_cm = admits(pml, "cm") && admits(mtl, "ofi");
   const bool names_other_mtl = admits(pml, "cm") && !admits(mtl, "ofi") && !mtl.starts_with('^');
-  if (tolerates_faults()) {
-    kind_ = Kind::users;
-    return;
-  }
   // weft's components need no btl. But where they may not fit, a btl that rules libfabric out must get its warning.
   offers_components_ = !hazards.has(Hazards::no_components) && admits(pml, "weft") && !names_other_mtl &&
                        (!hazards.has(Hazards::unknown_mpi) || find_btl_detour().empty());
 
-  if (allows_cm && (!admits(pml, "ob1") || !hazards.has(Hazards::faulty_cm))) {
+  // Only ob1 tolerates faults.
+  if (allows_cm && (!admits(pml, "ob1") || !(hazards.has(Hazards::faulty_cm) || tolerates_faults()))) {
     kind_ = Kind::cm;
   } else if (!admits(pml, "ob1") || names_other_mtl) {
     kind_ = Kind::users;
@@ -132,9 +128,6 @@ std::vector<Setting> OpenMpiPath::settings() const {
 }
 
 std::string OpenMpiPath::obstacle() const {
-  if (tolerates_faults()) {
-    return "the job tolerates failed ranks, and on libfabric Open MPI ends a rank whose peer has failed";
-  }
   if (kind_ != Kind::native || !detour_.empty() || offers_components_) {
     return {};
   }

@@ -28,6 +28,10 @@ class OpenMpiPath {
   std::string window_detour() const;
   /// Why messages stay off weft although no variable is to blame, or empty.
   std::string obstacle() const;
+  /// mtl ofi and btl ofi each open one.
+  unsigned endpoints_per_rank() const {
+    return kind_ == Kind::cm && window_detour().empty() && !offers_components_ ? 2 : 1;
+  }
   /// Whether the user's OMPI_MCA_pml insists on a pml cm that has, or may have, known faults.
   bool is_risky() const { return kind_ == Kind::cm && hazards_.has(Hazards::faulty_cm); }
   static std::string describe_risk();
@@ -48,5 +52,8 @@ class OpenMpiPath {
   bool offers_components_ = false;
   std::string detour_;
 };
+
+/// Whether the job goes on when a rank dies, as under `mpirun --with-ft ulfm`.
+bool tolerates_faults();
 
 }  // namespace weft::cli

@@ -19,6 +19,7 @@ using os::from_environment;
 // An MPI cannot recover from a peer that is given up, so a job is best served by waiting as long as TCP would.
 Setting wait_like_kernel() { return {"FI_WEFT_TIMEOUT", "kernel"}; }
 Setting warn_of_silence() { return {"FI_WEFT_WARN", "yes"}; }
+Setting no_dead_peer_errors() { return {"FI_WEFT_DEAD_PEER_ERRORS", "no"}; }
 Setting no_null_context() { return {"FI_WEFT_NULL_CONTEXT", "no"}; }
 
 bool user_told_mpich(const std::string& setting) {
@@ -49,9 +50,11 @@ bool may_be_open_mpi(const Program& program) {
 
 std::vector<Setting> open_mpi_settings(const Program& program, const Hazards& hazards) {
   auto settings = OpenMpiPath(hazards).settings();
-  // No Open MPI does well by an error entry without a context: it crashes, drops it, or ends without the reason.
-  if (may_be_open_mpi(program) && users_value(no_null_context().name).empty()) {
-    settings.push_back(no_null_context());
+  // No Open MPI does well by an error entry without a context: it crashes, drops it, or ends without the reason. One
+  // that tolerates faults hears of a dead rank from its launcher, and most error entries would end it.
+  const Setting errors = tolerates_faults() ? no_dead_peer_errors() : no_null_context();
+  if (may_be_open_mpi(program) && users_value(errors.name).empty()) {
+    settings.push_back(errors);
   }
   return settings;
 }
@@ -121,7 +124,7 @@ std::vector<Setting> runtime_settings(const Selection& selection, const Program&
 }
 
 void unset_job_settings() {
-  for (const auto& setting : {wait_like_kernel(), warn_of_silence(), no_null_context()}) {
+  for (const auto& setting : {wait_like_kernel(), warn_of_silence(), no_null_context(), no_dead_peer_errors()}) {
     if (from_environment(setting.name) == setting.value) {
       apply_settings({{setting.name, ""}});
     }

@@ -201,7 +201,7 @@ void Peer::log_failure(const link::Ending& ending, size_t lost_sends) {
   os::Severity severity = is_first && !is_leaving ? os::Severity::warning : os::Severity::information;
   if (shared_.config.link.warns && !is_leaving && !has_warned_ && is_felt()) {
     has_warned_ = true;
-    severity = os::Severity::alert;
+    severity = os::Severity::job_alert;
   }
   os::log(severity, Failure::explain(ending.failure.detail),
           lost_sends != 0 ? os::Text("; ", describe_loss(lost_sends)) : os::Text());

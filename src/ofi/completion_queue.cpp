@@ -22,11 +22,14 @@ template <typename Entry>
   return result != -FI_EAVAIL ? result : announce_error();
 }
 
-// Some callers follow the context of any error entry, and a null one would crash them.
 [[gnu::noinline]] ssize_t CompletionQueue::announce_error() {
+  if (!domain->fabric->settings.dead_peer_errors && queue->drop_errors_of_dead_peers()) {
+    return -FI_EAGAIN;
+  }
+  // Some callers follow the context of any error entry, and a null one would crash them.
   const link::Failure failure = domain->fabric->settings.null_context ? link::Failure() : queue->pop_anonymous_error();
   if (failure && last_printed_.exchange(failure.detail) != failure.detail) {
-    os::alert("fi_cq_read fails: ", explain_error(failure.detail, nullptr, 0));
+    os::log(os::Severity::job_alert, "fi_cq_read fails: ", explain_error(failure.detail, nullptr, 0));
   }
   return failure ? -failure.code : -FI_EAVAIL;
 }
@@ -84,7 +87,9 @@ ssize_t CompletionQueue::read_error(fi_cq_err_entry& entry) {
   const core::Completion& completion = error->completion;
   std::memcpy(&entry, &completion, sizeof(fi_cq_tagged_entry));
   entry.olen = completion.overflow;
-  entry.err = completion.failure.code;
+  // Such a runtime must hear of a silent peer, and Open MPI survives only the second code.
+  const bool is_silence = !domain->fabric->settings.dead_peer_errors && completion.failure.code == FI_ETIMEDOUT;
+  entry.err = is_silence ? FI_EHOSTUNREACH : completion.failure.code;
   entry.prov_errno = completion.failure.detail;
   const uint32_t version = domain->fabric->version;
   const std::lock_guard lock(error_mutex_);

@@ -5,7 +5,7 @@
 #include "ofi/address_format.hpp"
 #include "ofi/offer.hpp"
 #include "os/log.hpp"
-#include "runtime/first_cause.hpp"
+#include "runtime/alerts.hpp"
 
 namespace weft::ofi {
 namespace {

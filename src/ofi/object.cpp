@@ -5,7 +5,7 @@
 #include <new>
 
 #include "os/log.hpp"
-#include "runtime/first_cause.hpp"
+#include "runtime/alerts.hpp"
 
 namespace weft::ofi {
 

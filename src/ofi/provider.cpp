@@ -11,7 +11,7 @@
 #include "os/exit_status.hpp"
 #include "os/log.hpp"
 #include "os/parse.hpp"
-#include "os/process.hpp"
+#include "runtime/alerts.hpp"
 #include "runtime/endpoint_group.hpp"
 #include "runtime/settings.hpp"
 
@@ -49,9 +49,7 @@ bool is_in_log_level(fi_log_level level) {
 }
 
 void write_log(os::Severity severity, const os::Text& text) {
-  if (severity == os::Severity::alert) {
-    std::fprintf(stderr, "weft: %s: %s\n", os::process_name().c_str(), text.c_str());
-  }
+  runtime::print_if_alert(severity, text);
   const fi_log_level level = severity == os::Severity::information ? FI_LOG_INFO : FI_LOG_WARN;
   if (is_called_by_other_libfabric) {
     if (is_in_log_level(level)) {

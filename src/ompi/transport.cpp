@@ -2,12 +2,10 @@
 
 #include <sodium.h>
 
-#include <cstdio>
-
 #include "link/kernel/kernel_network.hpp"
 #include "os/error.hpp"
 #include "os/log.hpp"
-#include "os/process.hpp"
+#include "runtime/alerts.hpp"
 
 namespace weft::ompi {
 namespace {
@@ -16,9 +14,7 @@ namespace {
 std::array address_key = std::to_array("weft.address");
 
 void write_log(os::Severity severity, const os::Text& text) {
-  if (severity == os::Severity::alert) {
-    std::fprintf(stderr, "weft: %s: %s\n", os::process_name().c_str(), text.c_str());
-  } else {
+  if (!runtime::print_if_alert(severity, text)) {
     opal_output_verbose(severity == os::Severity::warning ? MCA_BASE_VERBOSE_WARN : MCA_BASE_VERBOSE_INFO,
                         ompi_pml_base_framework.framework_output, "weft: %s", text.c_str());
   }
@@ -147,7 +143,8 @@ int Transport::drain() {
 void Transport::on_loss(link::Failure failure) {
   const os::Text cause("weft: ", link::Failure::explain(failure.detail));
   if (MPI_COMM_WORLD->error_handler == MPI_ERRORS_RETURN) {
-    os::alert(os::Text("the job ends, because a completed send is lost: ", link::Failure::explain(failure.detail)));
+    os::log(os::Severity::job_alert,
+            "the job ends, because a completed send is lost: ", link::Failure::explain(failure.detail));
     PMPI_Abort(MPI_COMM_WORLD, MPI_ERR_OTHER);
   }
   OMPI_ERRHANDLER_INVOKE(MPI_COMM_WORLD, MPI_ERR_OTHER, cause.c_str());

@@ -7,7 +7,8 @@
 namespace weft::os {
 
 enum class Severity {
-  alert,  ///< A warning that also goes to standard error, whatever the log's level.
+  alert,      ///< A warning that also goes to standard error, whatever the log's level.
+  job_alert,  ///< An alert that many ranks of a job are likely to have at once. One of them speaks for its node.
   warning,
   information,
 };

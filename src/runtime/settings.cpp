@@ -43,6 +43,10 @@ constexpr std::array definitions{
     SettingDefinition{"null_context",
                       "Give error entries that have no context; with no, fi_cq_read returns their error (default: yes)",
                       [](Settings& all, std::string_view text) { all.null_context = parse_switch(text); }},
+    SettingDefinition{"dead_peer_errors",
+                      "Give error entries for work whose peer has died; with no it never ends, which suits a runtime "
+                      "that hears of deaths by itself (default: yes)",
+                      [](Settings& all, std::string_view text) { all.dead_peer_errors = parse_switch(text); }},
     SettingDefinition{
         "linger",
         "Seconds for which closing waits until completed sends are with their peers (default: until nothing "

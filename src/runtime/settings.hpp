@@ -20,6 +20,7 @@ struct Settings {
   link::kernel::PortRange ports;
   std::string key;
   bool null_context = true;
+  bool dead_peer_errors = true;
   bool report = false;
   bool explain = false;
 

@@ -164,10 +164,10 @@ class Mpi:
 
     @property
     def is_mpich(self):
-        return self.name == "mpich5"
+        return self.name.startswith("mpich")
 
     def tool(self, name):
-        return require(self.prefix / "bin" / name, "run tools/setup test (MPICH 5 and Open MPI 5 need micromamba)")
+        return require(self.prefix / "bin" / name, "run tools/setup test (MPICH and Open MPI 5 need micromamba)")
 
     def compile(self, source):
         """Builds one C file, named in full or relative to programs/, once for each MPI."""
@@ -205,4 +205,6 @@ def compile_program(mpi, source):
 OPENMPI4 = Mpi("openmpi4", Path("/usr"), "mpicc.openmpi", "mpirun.openmpi", ("--mca", "plm_rsh_agent"))
 OPENMPI5 = Mpi("openmpi5", CONDA / "ompi", "mpicc", "prterun", ("--prtemca", "plm_ssh_agent"))
 MPICH5 = Mpi("mpich5", CONDA / "mpich", "mpicc", "mpiexec.hydra", ("-launcher", "ssh", "-launcher-exec"))
+# It has its own copy of libfabric inside, as a plain ./configure gives.
+MPICH4 = Mpi("mpich4", CONDA / "mpich4", "mpicc", "mpiexec.hydra", ("-launcher", "ssh", "-launcher-exec"))
 MPIS = (OPENMPI4, OPENMPI5, MPICH5)

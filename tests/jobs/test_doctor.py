@@ -203,6 +203,14 @@ def test_settings_of_weft_exec_are_no_fault(options):
     assert doctor(before=[WEFT, "exec", *options])["findings"] == []
 
 
+def test_open_mpi_needs_two_ports_a_rank_on_its_fast_path():
+    def findings(program):
+        report = doctor(client(program), before=PRTERUN.launch((2,)), env={"FI_WEFT_PORT_RANGE": "20000-20002"})
+        return {each["id"] for each in report["findings"]}
+
+    assert "ports-low" in findings("openmpi5") - findings("mpich5")
+
+
 def test_exhausted_port_range_is_named_and_the_other_ranks_go_on():
     report = doctor(before=HYDRA.launch((3,)), env={"FI_WEFT_PORT_RANGE": "20000-20001"})
     found = finding(report, "endpoint-failed", "fault")
@@ -290,6 +298,7 @@ def test_alone_it_loads_the_programs_libfabric_and_its_launch_line_works(tmp_pat
     [survey] = report["surveys"]
     assert survey["libfabric"]["path"].startswith(str(CONDA)) and survey["provider"]["path"] == str(PROVIDER.resolve())
     assert survey["program"] | {"path": 0} == {
+        "ports_per_rank": 1,
         "path": 0,
         "runtime": "MPICH",
         "protocol": "PMI-1",

@@ -1,8 +1,8 @@
-"""A job that cannot start on weft says why, and not once for each rank."""
+"""A job that cannot run on weft says why, and not once for each rank."""
 
 import pytest
 
-from harness import MPICH5, OPENMPI4, OPENMPI5
+from harness import MPICH5, OPENMPI4, OPENMPI5, TRANSPOSE, WEFT, run
 from launchers import client
 
 
@@ -19,3 +19,24 @@ def test_the_cause_is_one_line_or_two(mpi, variables, cause):
     result = mpi.run([client(mpi.name)], ranks_per_node=6, env=variables, check=False)
     assert result.returncode != 0, result
     assert 1 <= result.stderr.count(cause) <= 2, result
+
+
+def test_too_few_descriptors_are_named():
+    limited = ["prlimit", "--nofile=32", WEFT, "exec", "--all-traffic", MPICH5.compile(TRANSPOSE)]
+    result = run([*MPICH5.launch(1, 16), *limited], check=False)
+    assert result.returncode != 0, result
+    assert "ulimit -n" in result.stderr, result
+
+
+def test_one_rank_speaks_for_those_of_its_node_that_lose_a_peer_alike():
+    with_key_of_node = [
+        "sh",
+        "-c",
+        'FI_WEFT_KEY=$(hostname) exec "$@"',
+        "sh",
+        WEFT,
+        "exec",
+        OPENMPI4.compile(TRANSPOSE),
+    ]
+    result = run([*OPENMPI4.launch(2, 8), *with_key_of_node], nodes=2, check=False)
+    assert 1 <= result.stderr.count("FI_WEFT_KEY differs") < 16, result

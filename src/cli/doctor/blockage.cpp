@@ -45,7 +45,7 @@ std::pair<Failures, Side> take_worst(Failures& failures) {
 
 std::string firewall_fix(const Report& report, int rank, bool inbound) {
   const auto& host = report.host_of(rank);
-  std::string ports = "a range of ports, one for each rank of a node, and set FI_WEFT_PORT_RANGE to it (20000-20100)";
+  std::string ports = "a range of ports, two for each rank of a node, and set FI_WEFT_PORT_RANGE to it (20000-20100)";
   for (const auto& survey : report.surveys) {
     const auto range = survey.settings.find("FI_WEFT_PORT_RANGE");
     if (range != survey.settings.end() && std::count(survey.ranks.begin(), survey.ranks.end(), rank) != 0) {

@@ -101,11 +101,12 @@ void check_open_mpi_path(Survey& survey, const Program& program, const Hazards& 
     return;
   }
   const OpenMpiPath path(hazards);
+  survey.program.ports_per_rank = path.endpoints_per_rank();
   if (const auto obstacle = path.obstacle(); !obstacle.empty()) {
     survey.findings.push_back(
         {Severity::warning, "mpi-kept-off",
          fmt::format("weft exec keeps the messages of {} off weft: {}.", program.path.string(), obstacle),
-         "Use Open MPI 5.0.11 or later without fault tolerance, or MPICH."});
+         "Use Open MPI 5.0.11 or later, or MPICH."});
   }
   if (path.is_risky()) {
     survey.findings.push_back({Severity::warning, "mpi-faulty-path", OpenMpiPath::describe_risk() + ".",

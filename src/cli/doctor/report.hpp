@@ -49,6 +49,7 @@ struct ProgramFacts {
   std::string runtime;
   std::string protocol;
   std::string libfabric_support;
+  unsigned ports_per_rank = 1;
 };
 
 /// What a rank sees from the inside. Most ranks of a node see the same, and share one.

@@ -5,6 +5,8 @@
 #include <tuple>
 
 #include "cli/doctor/words.hpp"
+#include "os/error.hpp"
+#include "runtime/setting_values.hpp"
 
 namespace weft::cli::doctor {
 namespace {
@@ -25,6 +27,33 @@ void judge_descriptors(Survey& survey, size_t ranks) {
        can_rise ? "Start the program through weft exec, which raises the limit to the hard one."
                 : "Raise the hard limit for whatever starts the ranks: LimitNOFILE in the unit of slurmd or sshd, "
                   "nofile in /etc/security/limits.conf, or docker run --ulimit nofile."});
+}
+
+// With fewer ports than ranks, or a value that is no range, the ranks have found out by themselves.
+void judge_ports(Survey& survey, const Report& report) try {
+  const auto setting = survey.settings.find("FI_WEFT_PORT_RANGE");
+  if (setting == survey.settings.end()) {
+    return;
+  }
+  const auto range = runtime::parse_port_range(setting->second);
+  const size_t ports = range.last - range.first + 1U;
+  std::map<std::string_view, size_t> ranks_of_host;
+  for (const auto& host : report.hosts) {
+    ++ranks_of_host[host];
+  }
+  size_t ranks = 0;
+  for (const int rank : survey.ranks) {
+    ranks = std::max(ranks, ranks_of_host[report.host_of(rank)]);
+  }
+  if (const size_t needed = ranks * survey.program.ports_per_rank; ranks <= ports && ports < needed) {
+    survey.findings.push_back({Severity::fault, "ports-low",
+                               fmt::format("FI_WEFT_PORT_RANGE={} has {}, and a node with {} needs {}: Open MPI opens "
+                                           "one for messages and one for windows.",
+                                           setting->second, counted(ports, "port"), counted(ranks, "rank"), needed),
+                               "Widen the range, and the firewall's opening for it."});
+  }
+} catch (const os::Error&) {
+  return;
 }
 
 void merge_findings(Report& report) {
@@ -58,6 +87,7 @@ void judge_sameness(Report& report, const char* id, std::string_view subject, co
 void judge(Report& report) {
   for (auto& survey : report.surveys) {
     judge_descriptors(survey, report.hosts.size());
+    judge_ports(survey, report);
   }
   merge_findings(report);
   judge_exchanges(report);

@@ -51,6 +51,17 @@ std::optional<CompletionQueue::ErrorEntry> CompletionQueue::pop_error() {
   return std::nullopt;
 }
 
+bool CompletionQueue::drop_errors_of_dead_peers() {
+  const std::lock_guard lock(lock_);
+  bool has_dropped = false;
+  for (; size() != 0 && (at(0).failure.code == FI_ECONNRESET || at(0).failure.code == FI_ECONNREFUSED);
+       has_dropped = true) {
+    ++errors_read_;
+    drop_front(1);
+  }
+  return has_dropped;
+}
+
 link::Failure CompletionQueue::pop_anonymous_error() {
   const std::lock_guard lock(lock_);
   const link::Failure failure = size() != 0 && at(0).context == nullptr ? at(0).failure : link::Failure();

@@ -85,6 +85,8 @@ class CompletionQueue {
   std::optional<ErrorEntry> pop_error();
   /// Takes the first entry if it is an error without a context.
   link::Failure pop_anonymous_error();
+  /// Drops the errors at the front that tell of a peer's death. True if there were any.
+  bool drop_errors_of_dead_peers();
   /// How many errors the application has taken, peeks that missed aside.
   uint64_t errors_read() const { return errors_read_.load(std::memory_order_relaxed); }
 

@@ -3,6 +3,7 @@
 #include <cerrno>
 
 #include "os/error.hpp"
+#include "os/log.hpp"
 
 namespace weft::link {
 namespace {
@@ -227,6 +228,10 @@ void Dial::on_error(Attempt& attempt, int error, Time now) {
   } else {
     const bool passes = may_pass(attempt, error);
     rest(attempt, passes ? EHOSTUNREACH : error, os::describe_errno(error), !passes, now);
+    // The peer may have a link already, and end the job for its loss before this dial has failed.
+    if (error == EMFILE && options_.warns) {
+      os::log(os::Severity::job_alert, "cannot connect to a peer: ", os::describe_errno(error));
+    }
   }
 }
 

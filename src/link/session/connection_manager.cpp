@@ -190,7 +190,7 @@ void ConnectionManager::on_overdue(Dial& dial, const os::Text& why) {
     const Time now = service().network().now();
     const bool is_first = now >= next_complaint_;
     next_complaint_ = is_first ? now + 30s : next_complaint_;
-    os::log(is_first && table_.scheduler().options().warns ? os::Severity::alert : os::Severity::warning,
+    os::log(is_first && table_.scheduler().options().warns ? os::Severity::job_alert : os::Severity::warning,
             session->name(), " ", why);
   }
 }

@@ -1,7 +1,7 @@
 // Open MPI's point-to-point layer: each of MPI's sends and receives becomes one tagged operation of src/core.
 #include "ompi/pml/request.hpp"
 #include "os/log.hpp"
-#include "runtime/first_cause.hpp"
+#include "runtime/alerts.hpp"
 
 namespace weft::ompi {
 namespace {

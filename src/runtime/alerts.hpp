@@ -2,7 +2,13 @@
 
 #include <exception>
 
+#include "os/log.hpp"
+
+/// The lines that weft prints on standard error, and how a parallel job is kept from printing each for every rank.
 namespace weft::runtime {
+
+/// For a log's sink. Returns whether the severity is that of an alert.
+bool print_if_alert(os::Severity severity, const os::Text& text);
 
 /// For an error that keeps this process from having an endpoint, of which an MPI would show only its own words. Under
 /// FI_WEFT_WARN it prints the first such error of the process. In a parallel job it may then take 3 s, so that a job

@@ -1,0 +1,99 @@
+#include "runtime/alerts.hpp"
+
+#include <unistd.h>
+
+#include <atomic>
+#include <boost/container_hash/hash.hpp>
+#include <cstdio>
+#include <mutex>
+#include <thread>
+#include <utility>
+
+#include "os/environment.hpp"
+#include "os/error.hpp"
+#include "os/process.hpp"
+#include "os/socket.hpp"
+#include "runtime/setting_values.hpp"
+
+namespace weft::runtime {
+namespace {
+
+using namespace std::chrono_literals;
+
+// A launcher has ended the job by then, if rank 0 has failed too.
+constexpr auto wait_for_rank_zero = 2s;
+// The launcher would end the rank that is going to speak as soon as another had failed.
+constexpr auto wait_for_speaker = 3s;
+// After this long, the same words may tell of another event.
+constexpr auto alert_period = 10s;
+
+bool is_wanted() try { return parse_switch(os::from_environment("FI_WEFT_WARN")); } catch (const os::Error&) {
+  return false;
+}
+
+std::optional<int> rank_in_job() {
+  const auto rank = os::number_from_environment("PMIX_RANK");
+  return rank ? rank : os::number_from_environment("PMI_RANK");
+}
+
+/// Tells alerts of different jobs or causes apart. Words with digits are left out, since they name peers and counts.
+size_t kind_of(std::string_view text) {
+  const char* const job = std::getenv("PMIX_NAMESPACE");
+  size_t kind = job != nullptr ? std::hash<std::string_view>()(job) : static_cast<size_t>(getppid());
+  while (!text.empty()) {
+    if (const auto word = os::take_until(text, ' '); word.find_first_of("0123456789") == std::string_view::npos) {
+      boost::hash_combine(kind, std::hash<std::string_view>()(word));
+    }
+  }
+  return kind;
+}
+
+/// The first process of a node to bind a socket named after an alert prints it. Empty if another has done so.
+std::optional<os::Socket> claim(size_t kind) try {
+  return os::Socket::listen_local(os::Text("weft-alert-", getuid(), "-", os::Hex{kind}).view());
+} catch (const os::Error& refusal) {
+  return refusal.code() == EADDRINUSE ? std::nullopt : std::optional(os::Socket());
+}
+
+bool speaks_for_node(const os::Text& text) try {
+  static std::mutex mutex;
+  static auto& last_claim = *new os::Socket;  // It must outlast the exit handlers, which may take a while.
+  static size_t last_kind = 0;
+  size_t kind = kind_of(text.view());
+  boost::hash_combine(kind, std::chrono::steady_clock::now().time_since_epoch() / alert_period);
+  const std::lock_guard lock(mutex);
+  std::optional<os::Socket> socket = std::exchange(last_kind, kind) != kind ? claim(kind) : std::nullopt;
+  if (socket) {
+    last_claim = std::move(*socket);
+  }
+  return socket.has_value();
+} catch (const std::bad_alloc&) {
+  return true;
+}
+
+}  // namespace
+
+bool print_if_alert(os::Severity severity, const os::Text& text) {
+  const bool is_job_alert = severity == os::Severity::job_alert;
+  if (severity == os::Severity::alert || (is_job_alert && (!rank_in_job() || speaks_for_node(text)))) {
+    std::fprintf(stderr, "weft: %s: %s\n", os::process_name().c_str(), text.c_str());
+  }
+  return severity == os::Severity::alert || is_job_alert;
+}
+
+void tell_first_cause(const std::exception& error) {
+  static std::atomic<bool> has_told = false;
+  if (!is_wanted() || has_told.exchange(true)) {
+    return;
+  }
+  if (rank_in_job().value_or(0) != 0) {
+    const std::optional<os::Socket> socket = claim(kind_of(error.what()));
+    std::this_thread::sleep_for(socket ? wait_for_rank_zero : wait_for_speaker);
+    if (!socket) {
+      return;
+    }
+  }
+  os::alert(error.what());
+}
+
+}  // namespace weft::runtime

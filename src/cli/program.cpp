@@ -63,12 +63,12 @@ void identify_open_mpi(Program& program, const Libraries& libraries) {
   program.lacks_btl_ofi = program.open_mpi_release.value_or(first_with_btl_ofi) < first_with_btl_ofi ||
                           (!links_libfabric && has_open_mpi_plugin(library, "mca_btl_ofi.so") == false);
   program.links_cxx_bindings = libraries.has("libmpi_cxx.so");
-  for (const auto& [name, path] : libraries.paths()) {
-    // Open MPI and its language bindings name every function.
-    if (!name.starts_with("libmpi.") && !name.starts_with("libmpi_")) {
-      program.mpi_callers.push_back(path);
-    }
-  }
+}
+
+/// Whether it is an MPI or one of its language bindings, which name every function.
+bool is_part_of_mpi(std::string_view library) {
+  constexpr std::array prefixes = {"libmpi.", "libmpi_", "libmpich", "libmpicxx.", "libmpifort."};
+  return std::any_of(prefixes.begin(), prefixes.end(), [&](const char* prefix) { return library.starts_with(prefix); });
 }
 
 /// Whether it runs a program that is among its arguments, with the same libraries and descriptors.
@@ -112,6 +112,11 @@ void identify(Program& program, const Libraries& libraries) {
   } else if (program.protocol != Protocol::none) {
     program.runtime = Runtime::pmi_client;
     program.runtime_library = libraries.find("libpmi");
+  }
+  for (const auto& [name, path] : libraries.paths()) {
+    if (!is_part_of_mpi(name)) {
+      program.mpi_callers.push_back(path);
+    }
   }
 }
 

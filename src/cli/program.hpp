@@ -37,7 +37,7 @@ struct Program {
   bool lacks_btl_ofi = false;
   /// Whether it links Open MPI's C++ bindings.
   bool links_cxx_bindings = false;
-  /// For an Open MPI program, the libraries that may call MPI on its behalf.
+  /// The libraries that may call MPI on its behalf.
   std::vector<std::filesystem::path> mpi_callers;
   /// Whether it would load Open MPI 4 but for LD_LIBRARY_PATH, which prterun sets on some nodes only.
   bool may_differ_by_node = false;

@@ -12,6 +12,7 @@ add_library(weft_pmi STATIC
   pmix_library.cpp
   pmix_server.cpp
   pmix_upcalls.cpp
+  relay.cpp
   session.cpp
   wire.cpp
   wire_job.cpp

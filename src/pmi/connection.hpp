@@ -4,6 +4,8 @@
 #include <mutex>
 #include <optional>
 #include <string>
+#include <string_view>
+#include <utility>
 
 #include "os/descriptor.hpp"
 #include "pmi/wire.hpp"
@@ -19,9 +21,19 @@ class Connection {
   void switch_to(Wire wire) { wire_ = wire; }
 
   /// False if the other end has gone.
-  bool send(const Message& message);
+  bool send(const Message& message) { return send_text(format_message(wire_, message)); }
+  bool send_text(std::string_view text);
   /// Empty once the other end has gone.
   std::optional<Message> receive();
+
+  // The steps of receive(), for a caller that waits on several sockets.
+  int socket() const { return socket_.get(); }
+  /// Waits for some bytes. False once the other end has gone.
+  bool read_more();
+  /// The next message if all of it has been read. Sets `text` to the bytes that it came as.
+  std::optional<Message> take(std::string& text);
+  /// All that has been read, whole messages or not.
+  std::string take_text() { return std::exchange(input_, {}); }
 
  private:
   os::Descriptor socket_;

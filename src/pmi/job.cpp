@@ -53,9 +53,9 @@ void Job::abort(int status, const std::string& reason) {
 }
 
 void Job::missing_contribution(int rank) {
-  throw Error("rank " + std::to_string(rank) +
-              " talks to the launcher directly while this rank is bridged; start every rank with "
-              "`weft exec --pmi all`, or every rank with `weft exec --pmi none`");
+  throw MissingContribution("rank " + std::to_string(rank) +
+                            " talks to the launcher directly while this rank is bridged; start every rank with "
+                            "`weft exec --pmi all`, or every rank with `weft exec --pmi none`");
 }
 
 }  // namespace weft::pmi

@@ -5,10 +5,16 @@
 #include <string_view>
 #include <vector>
 
+#include "pmi/connection.hpp"
 #include "pmi/error.hpp"
 #include "pmi/launcher.hpp"
 
 namespace weft::pmi {
+
+/// Some rank passed the barrier of an allgather without having added to it.
+struct MissingContribution : Error {
+  using Error::Error;
+};
 
 /// One rank's membership of a job, whichever protocol the launcher speaks. Calls block, and throw Error.
 class Job {
@@ -41,15 +47,20 @@ class Job {
   /// Collective: tells the launcher that this rank ends in good order, or it would take the exit for a crash.
   virtual void finalize() = 0;
 
+  /// The connection to the launcher, if that is by PMI-1.
+  virtual Connection* pmi1_server() { return nullptr; }
+
  protected:
   virtual void send_abort(int status, const std::string& reason) = 0;
-  /// Throws the error for a rank that passed the barrier of an allgather without having added to it.
   [[noreturn]] static void missing_contribution(int rank);
 
   Place place_;
 };
 
 std::string host_name();
+
+/// Counts the bridges between this process and the launcher. They share the launcher's keys, and must not clash.
+inline constexpr const char* depth_variable = "WEFT_PMI_DEPTH";
 
 /// The two kinds that Job::join() chooses from.
 std::unique_ptr<Job> join_by_wire();

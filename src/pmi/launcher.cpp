@@ -82,6 +82,7 @@ Launcher Launcher::detect() {
   if (launcher.offers(Protocol::pmi1)) {
     launcher.rank = os::number_from_environment(is_set("PMI_RANK") ? "PMI_RANK" : "PMI_ID").value_or(0);
     launcher.size = os::number_from_environment("PMI_SIZE");
+    launcher.is_spawned_by_wire = os::number_from_environment("PMI_SPAWNED") == 1;
   } else if (launcher.offers(Protocol::pmix)) {
     launcher.rank = os::number_from_environment("PMIX_RANK").value_or(0);
     launcher.size =

@@ -38,6 +38,8 @@ struct Launcher {
   bool is_on_one_node = false;
   /// Whether the job is known to be of the form `a : b`. Only Open MPI's mpirun tells.
   bool has_several_programs = false;
+  /// Whether a PMI-1 or PMI-2 program has spawned the job, which therefore speaks the same.
+  bool is_spawned_by_wire = false;
 
   /// Reads the environment and talks to nobody.
   static Launcher detect();

@@ -1,12 +1,12 @@
 #pragma once
 
-// The two ways of serving a session to a program. Each serves on threads of its own until the process ends, and
-// gives what the program needs in its environment to find it.
+// The two ways of serving a session to a program. Each serves on threads of its own until the process ends.
 
 #include <string>
 #include <vector>
 
 #include "os/descriptor.hpp"
+#include "pmi/relay.hpp"
 #include "pmi/session.hpp"
 
 namespace weft::pmi {
@@ -14,11 +14,22 @@ namespace weft::pmi {
 /// Entries of the form NAME=value.
 using Environment = std::vector<std::string>;
 
-/// Serves PMI-1 and PMI-2. Sets `client_end` to the socket that the program must inherit.
-Environment serve_wire(Session& session, os::Descriptor& client_end);
+/// The two ends of a program's PMI-1 or PMI-2 connection.
+struct WireSockets {
+  os::Descriptor program;
+  os::Descriptor server;
+
+  static WireSockets make();
+  /// What leads a program that has inherited its end to the server.
+  Environment environment(int rank, int size) const;
+};
+
+/// Serves PMI-1 and PMI-2. If program and launcher both speak PMI-1, `relay` joins the two from init to finalize.
+void serve_wire(Session& session, os::Descriptor socket, const Relay& relay);
 
 /// Serves PMIx, from the first rank of each node for all of its ranks, as launchers do: clients rely on sharing data
 /// and fences through their node's server. Every rank must call it, in a process that is no PMIx client.
+/// Gives what the program needs to find the server.
 Environment serve_pmix(Session& session);
 /// Whether this system has the library that serve_pmix() needs.
 bool can_serve_pmix();

@@ -149,6 +149,13 @@ std::vector<std::string> Session::gather_nodes(std::string_view bytes) {
   return leaders;
 }
 
+void Session::lend_launcher(const std::function<void(Connection&)>& borrower) {
+  if (auto* const server = job_.pmi1_server()) {
+    const std::lock_guard lock(collective_);
+    borrower(*server);
+  }
+}
+
 // Once a rank has heard its own message, that message is ahead of any that another rank sends in response to it.
 void Session::announce(const char* event, int rank) {
   const std::lock_guard turn(announcing_);
@@ -207,7 +214,12 @@ Session::Phase Session::final_phase() {
 void Session::leave() {
   announce(NodeBus::farewell, place().rank);
   const std::lock_guard lock(collective_);
-  job_.allgather(std::string(1, leaving));
+  try {
+    job_.allgather(std::string(1, leaving));
+  } catch (const MissingContribution&) {
+    // The barrier was that of a program to which its bridge has lent the launcher.
+    fail(left_early(place().rank));
+  }
   job_.finalize();
 }
 

@@ -59,6 +59,10 @@ class Session {
   /// An allgather with one contribution a node. The node's leader calls it, and the other ranks are drawn in.
   std::vector<std::string> gather_nodes(std::string_view bytes);
 
+  /// Calls `borrower` with the launcher's PMI-1 connection, which no allgather uses meanwhile.
+  /// Does nothing if the launcher was joined by another protocol.
+  void lend_launcher(const std::function<void(Connection&)>& borrower);
+
   /// Notes that the program of a rank of this node has called init, or finalize.
   void note_init(int rank);
   void note_finalize(int rank);

@@ -96,6 +96,8 @@ class WireJob final : public Job {
 
   void finalize() override { ask({"finalize"}); }
 
+  Connection* pmi1_server() override { return is_pmi1() ? &server_ : nullptr; }
+
  private:
   bool is_pmi1() const { return server_.wire() == Wire::pmi1; }
 
@@ -144,7 +146,9 @@ class WireJob final : public Job {
     place_.id = demand({"job-getid"}).text("jobid");
   }
 
-  std::string key(int owner, size_t chunk) const { return fmt::format("weft-{}-{}-{}", round_, owner, chunk); }
+  std::string key(int owner, size_t chunk) const {
+    return fmt::format("weft{}-{}-{}-{}", depth_, round_, owner, chunk);
+  }
 
   void put(const std::string& key, const std::string& value) {
     demand(is_pmi1() ? Message{"put", {{"kvsname", place_.id}, {"key", key}, {"value", value}}}
@@ -165,6 +169,7 @@ class WireJob final : public Job {
   }
 
   Connection server_{launcher_socket(), Wire::pmi1};
+  const std::string depth_ = os::from_environment(depth_variable);
   unsigned round_ = 0;
 };
 

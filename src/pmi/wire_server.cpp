@@ -7,6 +7,7 @@
 #include <memory>
 #include <system_error>
 
+#include "os/environment.hpp"
 #include "os/parse.hpp"
 #include "pmi/connection.hpp"
 #include "pmi/servers.hpp"
@@ -18,10 +19,11 @@ using Fields = decltype(Message::fields);
 
 class WireServer {
  public:
-  WireServer(Session& session, os::Descriptor socket) : session_(session), client_(std::move(socket), Wire::pmi1) {}
+  WireServer(Session& session, os::Descriptor socket, Relay relay)
+      : session_(session), client_(std::move(socket), Wire::pmi1), relay_(std::move(relay)) {}
 
   void serve() {
-    while (const auto request = client_.receive()) {
+    while (const auto request = next_request()) {
       if (request->command == "abort") {
         // PMI-2 has no exit code.
         session_.abort(os::to_number(request->find("exitcode").value_or("")).value_or(EXIT_FAILURE),
@@ -36,6 +38,25 @@ class WireServer {
   }
 
  private:
+  // The launcher keeps keys for the whole job, so a script's later programs would find those of its first.
+  std::optional<Message> next_request() {
+    auto request = client_.receive();
+    if (request && request->command == "init" && std::exchange(is_first_program_, false) &&
+        request->number("pmi_version") == 1) {
+      session_.lend_launcher([&](Connection& server) {
+        // Hydra answers a second init, and its answer tells which extensions it has. Slurm would not.
+        if (relay_.launcher == Launcher::Kind::hydra) {
+          session_.note_init(place().rank);
+          server.send(*request);
+        } else {
+          greet(*request);
+        }
+        request = relay_.run(client_, server, {"init", "abort", "finalize"});
+      });
+    }
+    return request;
+  }
+
   void reply(const std::string& command, Fields fields = {}) {
     fields.insert(fields.begin(), {"rc", "0"});
     client_.send({command, std::move(fields)});
@@ -179,19 +200,28 @@ class WireServer {
   static constexpr std::string_view mapping_key = "PMI_process_mapping";
   Session& session_;
   Connection client_;
+  const Relay relay_;
+  bool is_first_program_ = true;
 };
 
 }  // namespace
 
-Environment serve_wire(Session& session, os::Descriptor& client_end) {
+WireSockets WireSockets::make() {
   std::array<int, 2> ends{};
   if (socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, ends.data()) != 0) {
     throw Error("cannot make a socket for PMI: " + std::generic_category().message(errno));
   }
-  client_end = os::Descriptor(ends[0]);
-  session.start_thread([server = std::make_shared<WireServer>(session, os::Descriptor(ends[1]))] { server->serve(); });
-  return {"PMI_FD=" + std::to_string(client_end.get()), "PMI_RANK=" + std::to_string(session.place().rank),
-          "PMI_SIZE=" + std::to_string(session.place().size)};
+  return {os::Descriptor(ends[0]), os::Descriptor(ends[1])};
+}
+
+Environment WireSockets::environment(int rank, int size) const {
+  const int depth = os::number_from_environment(depth_variable).value_or(0) + 1;
+  return {"PMI_FD=" + std::to_string(program.get()), "PMI_RANK=" + std::to_string(rank),
+          "PMI_SIZE=" + std::to_string(size), std::string(depth_variable) + "=" + std::to_string(depth)};
+}
+
+void serve_wire(Session& session, os::Descriptor socket, const Relay& relay) {
+  session.start_thread([server = std::make_shared<WireServer>(session, std::move(socket), relay)] { server->serve(); });
 }
 
 }  // namespace weft::pmi

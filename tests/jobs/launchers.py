@@ -13,6 +13,7 @@ from harness import BUILD, MPICH5, NSH, OPENMPI4, OPENMPI5, PROGRAMS, WEFT, Mpi,
 class Launcher:
     name: str
     mpi: Mpi | None = None  # Or Slurm.
+    command: str | None = None  # If it is not the MPI's usual one.
 
     def launch(self, slots=(2, 2), ranks=None, cyclic=False):
         """The words that start `ranks` ranks, by default one a slot, on nodes n1, n2... with these many slots."""
@@ -23,7 +24,7 @@ class Launcher:
             plugin = self.name.removeprefix("srun-")
             layout = "cyclic" if cyclic else f"plane={slots[0]}"
             return [PROGRAMS / "with_slurm", "srun", f"--mpi={plugin}", "-N", str(len(slots)), "-m", layout, *count]
-        start = [self.mpi.tool(self.mpi.launcher), *self.mpi.remote_shell_options, NSH, *count]
+        start = [self.mpi.tool(self.command or self.mpi.launcher), *self.mpi.remote_shell_options, NSH, *count]
         hosts = ",".join(f"n{node + 1}:{each}" for node, each in enumerate(slots))
         if self.mpi.is_mpich:
             return [*start, "-hosts", hosts, *(["-ppn", "1"] if cyclic else [])]
@@ -37,6 +38,7 @@ class Launcher:
 HYDRA = Launcher("hydra", MPICH5)
 MPIRUN4 = Launcher("mpirun4", OPENMPI4)
 PRTERUN = Launcher("prterun", OPENMPI5)
+MPIRUN5 = Launcher("mpirun5", OPENMPI5, "mpirun")
 SRUN_PMI2 = Launcher("srun-pmi2")
 SRUN_PMIX = Launcher("srun-pmix")
 LAUNCHERS = (HYDRA, MPIRUN4, PRTERUN, SRUN_PMI2, SRUN_PMIX)

@@ -105,12 +105,6 @@ def test_keep_provider_leaves_open_mpi_its_shared_memory():
     assert not result.reports, result
 
 
-def test_matching_pair_has_no_bridge_to_refuse_spawn():
-    job = [*HYDRA.launch((1,)), WEFT, "exec", client("mpich5"), "spawn"]
-    result = run(["sh", "-c", 'eval "$("$0" env)"; exec "$@"', WEFT, *job], check=False)
-    assert "spawned with code 0" in result.stdout, result
-
-
 def test_pmi_none_overrides_the_choice():
     result = HYDRA.run("--pmi", "none", "sh", "-c", "cat /proc/$PPID/comm", slots=(1,))
     assert result.stdout == "hydra_pmi_proxy\n"

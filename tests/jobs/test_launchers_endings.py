@@ -2,7 +2,7 @@
 
 import pytest
 
-from harness import WEFT, run
+from harness import MPICH5, OPENMPI5, WEFT, run
 from launchers import HYDRA, PRTERUN, SRUN_PMI2, SRUN_PMIX, client, name_of
 
 ABORT_STATUS = 42
@@ -78,9 +78,9 @@ def test_killed_bridge_ends_the_job(victim):
     assert "another rank on n2 was killed" in result.stderr, result
 
 
-@pytest.mark.parametrize(("launcher", "program"), [(PRTERUN, "mpich5"), (HYDRA, "openmpi5")], ids=name_of)
+@pytest.mark.parametrize(("launcher", "program"), [(PRTERUN, MPICH5), (HYDRA, OPENMPI5)], ids=name_of)
 def test_spawn_is_refused_by_name(launcher, program):
-    result = failed_job(launcher, client(program), "spawn", slots=(2,))
+    result = failed_job(launcher, program.compile("dynamic.c"), "spawn", slots=(2,))
     assert "spawn (MPI_Comm_spawn) cannot be bridged" in result.stderr, result
 
 

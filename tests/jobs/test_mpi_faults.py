@@ -36,11 +36,6 @@ def test_weft_exec_takes_back_what_weft_env_chose_for_another_release():
     assert_send_modes_are_right(run(after_weft_env([client("openmpi5")], job), nodes=2))
 
 
-def test_spawned_process_and_its_parent_agree_after_weft_env():
-    result = run(after_weft_env([], [*OPENMPI5.launch(1, 1), WEFT, "exec", client("openmpi5"), "spawn"]), check=False)
-    assert "spawned with code 0" in result.stdout, result
-
-
 def test_open_mpi_4_is_not_taken_for_the_release_that_prterun_shows_it():
     assert_send_modes_are_right(PRTERUN.run(OPENMPI4.compile("send_modes.c"), slots=(1, 1)))
 

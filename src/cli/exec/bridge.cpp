@@ -2,10 +2,13 @@
 
 #include <fcntl.h>
 #include <fmt/core.h>
+#include <sys/socket.h>
 #include <unistd.h>
 
+#include <atomic>
 #include <chrono>
 #include <future>
+#include <thread>
 
 #include "cli/exec/container.hpp"
 #include "cli/exec/supervisor.hpp"
@@ -55,20 +58,17 @@ void undo_daemon_library_path(const std::string& first_ranks_path) {
   }
 }
 
-/// What clients need, beyond the servers' addresses, in order to use them.
-void add_client_settings(pmi::Environment& environment, const Bridge& bridge) {
-  if (bridge.serves_pmix) {
-    // Open MPI 4 would decide from the lack of a launcher that it knows to run alone, and to bind itself to a core.
-    environment.insert(environment.end(),
-                       {"OMPI_MCA_schizo=^orte,slurm", "OMPI_MCA_ess=pmi", "OMPI_MCA_pmix=^s1,s2,cray,flux,isolated",
-                        "OMPI_MCA_orte_externally_bound=1"});
-  }
-  if (bridge.serves_pmix && bridge.serves_wire) {
-    environment.push_back(fmt::format("{}=1", pmi::bridge_variable));
-    // MPICH refuses to choose between two protocols. One that lacks PMI-1 takes this to mean the one that it has.
-    if (std::getenv("MPIR_CVAR_PMI_VERSION") == nullptr) {
-      environment.emplace_back("MPIR_CVAR_PMI_VERSION=1");
-    }
+// Open MPI 4 would decide from the lack of a launcher that it knows to run alone, and to bind itself to a core.
+void lead_open_mpi_4_to_pmix(pmi::Environment& environment) {
+  environment.insert(environment.end(),
+                     {"OMPI_MCA_schizo=^orte,slurm", "OMPI_MCA_ess=pmi", "OMPI_MCA_pmix=^s1,s2,cray,flux,isolated",
+                      "OMPI_MCA_orte_externally_bound=1"});
+}
+
+// MPICH refuses to choose between two protocols. One that lacks PMI-1 takes this to mean the one that it has.
+void lead_mpich_to_wire(pmi::Environment& environment) {
+  if (std::getenv("MPIR_CVAR_PMI_VERSION") == nullptr) {
+    environment.emplace_back("MPIR_CVAR_PMI_VERSION=1");
   }
 }
 
@@ -82,7 +82,7 @@ class RunningBridge {
       join();
       undo_daemon_library_path(session_->first_greeting());
       configure_program();
-      start_program();
+      serve_program();
       finish(supervisor_.wait());
     } catch (const std::exception& error) {
       // A shell may have kept the variables of a job that has ended.
@@ -90,7 +90,46 @@ class RunningBridge {
     }
   }
 
+  [[noreturn]] void run_on_demand() {
+    if (bridge_.configure) {
+      bridge_.configure(bridge_.hazards);
+    }
+    auto sockets = pmi::WireSockets::make();
+    auto environment = sockets.environment(launcher_.rank, launcher_.size.value_or(1));
+    lead_mpich_to_wire(environment);
+    if (launcher_.kind != pmi::Launcher::Kind::orte) {
+      lead_open_mpi_4_to_pmix(environment);
+    }
+    if (is_container_runtime(bridge_.command.front())) {
+      // The other stores keep data in files, which the container may not see.
+      setenv("PMIX_MCA_gds", "hash", 0);
+    }
+    start_program(environment, std::move(sockets.program));
+    std::thread([&] { serve_if_asked(std::move(sockets.server)); }).detach();
+    const auto ending = supervisor_.wait();
+    if (is_serving_) {
+      finish(ending);
+    }
+    advise_on_container(ending);
+    ending.imitate();
+  }
+
  private:
+  // There is no limit on this meeting: the scripts of other ranks may take any time to start their programs.
+  void serve_if_asked(os::Descriptor socket) {
+    if (char first = 0; recv(socket.get(), &first, 1, MSG_PEEK) <= 0) {
+      return;
+    }
+    try {
+      job_ = pmi::Job::join(launcher_);
+      meet();
+      is_serving_ = true;
+      pmi::serve_wire(*session_, std::move(socket), bridge_.relay);
+    } catch (const std::exception& error) {
+      give_up(error.what());
+    }
+  }
+
   /// Waits for another thread's work. No program is there to take signals meanwhile, so they act on this process.
   bool completes(std::future<void>& work, std::optional<std::chrono::seconds> limit) {
     supervisor_.unblock_signals();
@@ -109,16 +148,18 @@ class RunningBridge {
       _exit(EXIT_FAILURE);
     }
     pmi::hide_launcher();
-    auto meeting = std::async(std::launch::async, [this] {
-      session_.emplace(*job_, pmi::Session::Hooks{.say = say, .on_init = [this] { check_library(); }},
-                       pmi::Session::Greeting{bridge_.hazards.encode(), os::from_environment("LD_LIBRARY_PATH")});
-    });
+    auto meeting = std::async(std::launch::async, [this] { meet(); });
     if (const auto limit = start_limit(job_->size()); !completes(meeting, limit)) {
       give_up(
           fmt::format("some ranks have not joined the bridge after {} s; start every rank with `weft exec --pmi all`, "
                       "or every rank with `weft exec --pmi none`",
                       limit.count()));
     }
+  }
+
+  void meet() {
+    session_.emplace(*job_, pmi::Session::Hooks{.say = say, .on_init = [this] { check_library(); }},
+                     pmi::Session::Greeting{bridge_.hazards.encode(), os::from_environment("LD_LIBRARY_PATH")});
   }
 
   void configure_program() const {
@@ -133,7 +174,7 @@ class RunningBridge {
     }
   }
 
-  void start_program() {
+  void serve_program() {
     if (bridge_.serves_wire && bridge_.serves_pmix && !pmi::can_serve_pmix()) {
       bridge_.serves_pmix = false;
       if (job_->rank() == 0 && job_->size() > 1) {
@@ -141,12 +182,24 @@ class RunningBridge {
       }
     }
     pmi::Environment environment = bridge_.serves_pmix ? pmi::serve_pmix(*session_) : pmi::Environment();
-    os::Descriptor socket;
+    pmi::WireSockets sockets;
     if (bridge_.serves_wire) {
-      const auto more = pmi::serve_wire(*session_, socket);
+      sockets = pmi::WireSockets::make();
+      const auto more = sockets.environment(job_->rank(), job_->size());
       environment.insert(environment.end(), more.begin(), more.end());
+      pmi::serve_wire(*session_, std::move(sockets.server), bridge_.relay);
     }
-    add_client_settings(environment, bridge_);
+    if (bridge_.serves_pmix) {
+      lead_open_mpi_4_to_pmix(environment);
+    }
+    if (bridge_.serves_pmix && bridge_.serves_wire) {
+      environment.push_back(fmt::format("{}=1", pmi::bridge_variable));
+      lead_mpich_to_wire(environment);
+    }
+    start_program(environment, std::move(sockets.program));
+  }
+
+  void start_program(pmi::Environment& environment, os::Descriptor socket) {
     supervisor_.start(bridge_.command, nested_, [&] {
       fcntl(socket.get(), F_SETFD, 0);
       for (auto& variable : environment) {
@@ -163,16 +216,22 @@ class RunningBridge {
     }
   }
 
+  void advise_on_container(const Ending& ending) const {
+    if (ending.status != 0 && launcher_.rank == 0 && !bridge_.library.empty() &&
+        is_container_runtime(bridge_.command.front())) {
+      say(fmt::format("if libfabric found no provider (-61), the container cannot load {}; {}",
+                      bridge_.library.string(), binding_advice(bridge_.library)));
+    }
+  }
+
   [[noreturn]] void finish(const Ending& ending) {
     const auto phase = session_->final_phase();
     if (phase == Phase::running) {
       end_job(ending, " before it had finalized");
     }
     const bool failed = ending.signal != 0 || (ending.status != 0 && phase == Phase::unstarted);
-    if (failed && phase == Phase::unstarted && job_->rank() == 0 && !bridge_.library.empty() &&
-        is_container_runtime(bridge_.command.front())) {
-      say(fmt::format("if libfabric found no provider (-61), the container cannot load {}; {}",
-                      bridge_.library.string(), binding_advice(bridge_.library)));
+    if (phase == Phase::unstarted) {
+      advise_on_container(ending);
     }
     auto leaving = std::async(std::launch::async, [this] { session_->leave(); });
     if (!completes(leaving, failed ? std::optional(failure_grace) : std::nullopt)) {
@@ -207,6 +266,7 @@ class RunningBridge {
   Supervisor supervisor_;
   std::unique_ptr<pmi::Job> job_;
   std::optional<pmi::Session> session_;
+  std::atomic<bool> is_serving_ = false;
 };
 
 }  // namespace
@@ -220,6 +280,10 @@ void run_bridged(const Bridge& bridge, const pmi::Launcher& launcher) {
   const bool nested =
       bridge.serves_pmix && !launcher.offers(pmi::Protocol::pmi1) && launcher.offers(pmi::Protocol::pmix);
   RunningBridge(nested ? through_second_bridge(own) : own, launcher, nested).run();
+}
+
+void run_bridged_on_demand(const Bridge& bridge, const pmi::Launcher& launcher) {
+  RunningBridge(bridge, launcher, false).run_on_demand();
 }
 
 }  // namespace weft::cli::exec

@@ -7,6 +7,7 @@
 
 #include "cli/hazards.hpp"
 #include "pmi/launcher.hpp"
+#include "pmi/relay.hpp"
 
 namespace weft::cli::exec {
 
@@ -16,6 +17,7 @@ struct Bridge {
   /// The provider that the program is meant to load, or empty.
   std::filesystem::path library;
   std::vector<std::string> command;
+  pmi::Relay relay;
   Hazards hazards;
   /// Makes the program's settings from the hazards of all ranks, once they have met. May be empty.
   std::function<void(const Hazards&)> configure;
@@ -23,5 +25,9 @@ struct Bridge {
 
 /// Joins the launcher's job, serves it to the command, and ends as the command did.
 [[noreturn]] void run_bridged(const Bridge& bridge, const pmi::Launcher& launcher);
+
+/// Leaves a PMIx launcher to the command, and joins the job to serve it only if the command speaks PMI-1 or PMI-2.
+/// The launcher must have told the job's size.
+[[noreturn]] void run_bridged_on_demand(const Bridge& bridge, const pmi::Launcher& launcher);
 
 }  // namespace weft::cli::exec

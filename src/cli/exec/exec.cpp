@@ -3,6 +3,7 @@
 #include <fcntl.h>
 #include <unistd.h>
 
+#include <algorithm>
 #include <chrono>
 #include <cstdlib>
 #include <thread>
@@ -10,8 +11,10 @@
 #include "cli/detours.hpp"
 #include "cli/exec/bridge.hpp"
 #include "cli/exec/container.hpp"
+#include "cli/exec/spawn.hpp"
 #include "cli/exec/supervisor.hpp"
 #include "cli/exec/watchdog.hpp"
+#include "cli/exec/wrapped.hpp"
 #include "cli/limits.hpp"
 #include "cli/message.hpp"
 #include "cli/open_mpi.hpp"
@@ -27,6 +30,8 @@ using pmi::Protocol;
 // Its exchanges grow with the square of the ranks, so larger jobs get a watchdog, which exchanges nothing.
 constexpr int max_bridged_ranks = 512;
 
+constexpr std::string_view on_demand = "on demand";
+
 // A socket that took the number of a closed standard stream would become the program's input or output.
 // The program still finds the stream closed.
 void reserve_standard_streams() {
@@ -37,8 +42,15 @@ void reserve_standard_streams() {
   }
 }
 
+void apply_for(const Program& program, const std::vector<Setting>& settings) {
+  apply_settings(settings);
+  if ((program.is_open_mpi() || program.runtime == Program::Runtime::unknown) && may_spawn(program)) {
+    bequeath_to_open_mpi(settings);
+  }
+}
+
 void offer_weft(const Selection& selection, const Program& program) {
-  apply_settings(libfabric_settings(selection));
+  apply_for(program, libfabric_settings(selection));
   if (is_container_runtime(program.path)) {
     search_image_folders();
   }
@@ -48,7 +60,7 @@ void steer_runtime(const Selection& selection, const Program& program, const Haz
   if (speaks_for_job) {
     warn_of_detours(program, hazards, selection.provider());
   }
-  apply_settings(runtime_settings(selection, program, hazards));
+  apply_for(program, runtime_settings(selection, program, hazards));
 }
 
 bool is_slurm(const pmi::Launcher& launcher) {
@@ -60,21 +72,54 @@ bool needs_bridge(const Program& program, const pmi::Launcher& launcher, bool se
     // Only to stay and say so if the container cannot see the provider.
     return selects_weft && is_container_runtime(program.path);
   }
-  if (launcher.kind == Kind::slurm_bare || program.protocol == Protocol::slurm_pmi1) {
+  if (launcher.kind == Kind::slurm_bare || launcher.is_spawned_by_wire || program.protocol == Protocol::slurm_pmi1) {
     return false;
   }
   return !runs_directly(program, launcher) || (is_slurm(launcher) && launcher.size <= max_bridged_ranks);
 }
 
-/// The value of --pmi that suits the program.
-std::string_view choose_service(const Program& program, const pmi::Launcher& launcher, bool selects_weft) {
-  if (!needs_bridge(program, launcher, selects_weft)) {
+// Open MPI's launchers offer much that no bridge can, and they end a job whose rank has died. So a program that does
+// not show its MPI is left to them if it turns out to speak PMIx.
+std::string_view choose_for_wrapper(const std::vector<std::string>& command, const pmi::Launcher& launcher) {
+  if (launcher.kind != Kind::prrte) {
+    return launcher.kind == Kind::orte && launcher.size ? on_demand : "all";
+  }
+  const auto wrapped = find_wrapped_programs(command);
+  const auto is_native = [&](const Program& program) { return runs_directly(program, launcher); };
+  if (!launcher.size) {
+    // Plain prterun leaves the size out of the environment, where a PMI-1 client must find it as it starts.
+    return !wrapped.empty() && std::all_of(wrapped.begin(), wrapped.end(), is_native) ? "none" : "all";
+  }
+  // Open MPI 4 speaks PMIx too, and yet needs the bridge to keep prterun's libraries from it.
+  const auto is_foreign_open_mpi = [&](const Program& program) { return program.is_open_mpi() && !is_native(program); };
+  return std::any_of(wrapped.begin(), wrapped.end(), is_foreign_open_mpi) ? "all" : on_demand;
+}
+
+/// The value of --pmi that suits the program, or `on_demand`.
+std::string_view choose_service(const Options& options, const Program& program, const pmi::Launcher& launcher) {
+  if (!needs_bridge(program, launcher, !options.keep_provider)) {
     return "none";
   }
   if (program.protocol == Protocol::none) {
-    return "all";
+    return choose_for_wrapper(options.command, launcher);
   }
   return program.protocol == Protocol::pmix ? "pmix" : "pmi1";
+}
+
+[[noreturn]] void run_unbridged(const Options& options, const Bridge& bridge, const Program& program,
+                                const pmi::Launcher& launcher) {
+  if (bridge.configure) {
+    bridge.configure(bridge.hazards);
+  }
+  if (options.pmi == "auto" && is_slurm(launcher) && launcher.size > max_bridged_ranks) {
+    run_with_watchdog(options.command, launcher);
+  }
+  const bool has_wire_socket = launcher.offers(Protocol::pmi1) && std::getenv("PMI_FD") != nullptr;
+  if (options.pmi == "auto" && !options.keep_provider && has_wire_socket && launcher.kind != Kind::weft &&
+      may_spawn(program)) {
+    run_relayed(options.command, launcher, bridge.relay);
+  }
+  replace_with(options.command);
 }
 
 }  // namespace
@@ -106,28 +151,26 @@ int run(const Options& options) {
     }
   }
 
-  Bridge bridge{.command = options.command, .hazards = Hazards::of(*program, launcher)};
-  if (inherits_ob1()) {
-    // The launcher gives its own environment to the processes that the program spawns, and they must use the same pml.
+  Bridge bridge{.command = options.command, .relay = {launcher.kind}, .hazards = Hazards::of(*program, launcher)};
+  // All must use one pml. Other jobs from a shell that ran `weft env` have ob1, and so has a script in an `a : b` job.
+  if (inherits_ob1() || launcher.has_several_programs) {
     bridge.hazards.set(Hazards::faulty_cm, true);
   }
   if (!options.keep_provider) {
     offer_weft(options.selection, *program);
     bridge.library = options.selection.library();
+    bridge.relay.spawn_prefix = spawn_prefix(options.selection);
     bridge.configure = [&](const Hazards& hazards) {
       steer_runtime(options.selection, *program, hazards, speaks_for_job);
     };
   }
-  const auto service = options.pmi == "auto" ? choose_service(*program, launcher, !options.keep_provider)
-                                             : std::string_view(options.pmi);
+  const auto service =
+      options.pmi == "auto" ? choose_service(options, *program, launcher) : std::string_view(options.pmi);
+  if (service == on_demand) {
+    run_bridged_on_demand(bridge, launcher);
+  }
   if (service == "none" || launcher.kind == Kind::slurm_bare) {
-    if (bridge.configure) {
-      bridge.configure(bridge.hazards);
-    }
-    if (options.pmi == "auto" && is_slurm(launcher) && launcher.size > max_bridged_ranks) {
-      run_with_watchdog(options.command, launcher);
-    }
-    replace_with(options.command);
+    run_unbridged(options, bridge, *program, launcher);
   }
   bridge.serves_wire = service != "pmix";
   bridge.serves_pmix = service == "pmix" || service == "all";

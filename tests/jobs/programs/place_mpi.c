@@ -1,4 +1,4 @@
-// place_mpi [abort | kill | vanish | spawn]: see place.h.
+// place_mpi [abort | kill | vanish]: see place.h.
 
 #include <mpi.h>
 
@@ -38,14 +38,6 @@ int main(int argc, char** argv) {
     die_if_asked(argc, argv);
     if (asked_to(argc, argv, "abort")) {
       MPI_Abort(MPI_COMM_WORLD, abort_status);
-    }
-    if (asked_to(argc, argv, "spawn")) {
-      MPI_Comm children;
-      int failure = 0;
-      MPI_Comm_spawn(argv[0], MPI_ARGV_NULL, 1, MPI_INFO_NULL, 0, MPI_COMM_SELF, &children, &failure);
-      printf("spawned with code %d\n", failure);
-      fflush(stdout);
-      MPI_Abort(MPI_COMM_WORLD, EXIT_FAILURE);
     }
   } else if (argc > 1) {
     // Out of MPI's reach, so that nothing but the launcher can end this rank.

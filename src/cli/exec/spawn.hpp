@@ -1,0 +1,28 @@
+#pragma once
+
+// A launcher starts spawned processes with its own environment, and not through `weft exec`. These put them on weft.
+
+#include <string>
+#include <vector>
+
+#include "cli/program.hpp"
+#include "cli/settings.hpp"
+#include "pmi/relay.hpp"
+
+namespace weft::cli::exec {
+
+/// Whether the program calls MPI_Comm_spawn, or does not show what it calls.
+bool may_spawn(const Program& program);
+
+/// The words that start a spawned command as this one was started.
+std::vector<std::string> spawn_prefix(const Selection& selection);
+
+/// Runs a command whose PMI_FD passes through `relay`, and ends as it did. The other ranks need not do the same.
+[[noreturn]] void run_relayed(const std::vector<std::string>& command, const pmi::Launcher& launcher,
+                              const pmi::Relay& relay);
+
+/// Open MPI gives its children only the variables named OMPI_MCA_*. This copies those of libfabric and weft among
+/// `settings` to such names, from which spawn_hook.cpp puts them back inside a child's MPI_Init.
+void bequeath_to_open_mpi(const std::vector<Setting>& settings);
+
+}  // namespace weft::cli::exec

@@ -1,0 +1,44 @@
+"""A program gets all that its own MPI's launcher offers, whatever wraps it, and its children are on weft."""
+
+import pytest
+
+from harness import OPENMPI5, WEFT, run
+from launchers import HYDRA, MPIRUN4, MPIRUN5, PRTERUN, assert_one_job, client, name_of
+
+# The shell learns the program's name only as it runs.
+HIDDEN = ["sh", "-c", '"$PROGRAM" "$@"; exit $?', "sh"]
+
+
+def assert_on_weft(result, processes):
+    assert len({report.process for report in result.reports}) == processes, result
+
+
+@pytest.mark.parametrize("launcher", [HYDRA, MPIRUN4, MPIRUN5], ids=name_of)
+def test_program_behind_a_script_spawns_and_connects(launcher):
+    program = {"PROGRAM": launcher.mpi.compile("dynamic.c")}
+    words = [*launcher.launch((3, 1), ranks=2, cyclic=True), WEFT, "exec", "--all-traffic", *HIDDEN, "spawn", "connect"]
+    result = run(words, nodes=2, env=program)
+    assert result.stdout == "spawn joined 4\nconnect joined 2\n", result
+    assert_on_weft(result, 4)
+
+
+@pytest.mark.parametrize(("launcher", "wrapper"), [(HYDRA, []), (PRTERUN, ["env"])], ids=name_of)
+def test_program_spawns(launcher, wrapper):
+    program = launcher.mpi.compile("dynamic.c")
+    result = launcher.run("--all-traffic", *wrapper, program, "spawn", slots=(1, 2), ranks=1)
+    assert result.stdout == "spawn joined 3\n", result
+    assert_on_weft(result, 3)
+
+
+@pytest.mark.parametrize(("program", "slots"), [("mpich5", (1, 1)), ("openmpi4", (2,))])
+def test_hidden_program_of_another_mpi_is_one_job(program, slots):
+    result = MPIRUN5.run(*HIDDEN, slots=slots, env={"PROGRAM": client(program)})
+    assert_one_job(result, ["n1", f"n{len(slots)}"])
+
+
+def test_program_spawns_beside_a_script():
+    program = OPENMPI5.compile("dynamic.c")
+    second = [":", "-n", "1", WEFT, "exec", *HIDDEN, "spawn"]
+    result = run([*MPIRUN5.launch((4,), ranks=1), WEFT, "exec", program, "spawn", *second], env={"PROGRAM": program})
+    assert result.stdout == "spawn joined 4\n", result
+    assert_on_weft(result, 4)

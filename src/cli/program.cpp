@@ -90,11 +90,20 @@ Protocol linked_protocol(const Libraries& libraries) {
   return libraries.has("libpmi.so") || libraries.has("libpmi_simple.so") ? Protocol::pmi1 : Protocol::none;
 }
 
+// MVAPICH's libmpi.so.0 and the library of the standard ABI have names that other MPIs use too.
+fs::path find_mpich(const Libraries& libraries) {
+  if (auto library = libraries.find(libraries.has("libmpich.so") ? "libmpich.so" : "libmpi.so.12"); !library.empty()) {
+    return library;
+  }
+  const auto library = libraries.find(libraries.has("libmpi_abi.so") ? "libmpi_abi.so" : "libmpi.so");
+  return !libraries.has("libopen-pal.so") && MappedFile(library).contains("MPIR_CVAR_") ? library : fs::path();
+}
+
 void identify(Program& program, const Libraries& libraries) {
   program.libfabric = libraries.find("libfabric.so");
   program.protocol = linked_protocol(libraries);
   const bool links_libfabric = !program.libfabric.empty();
-  const auto mpich = libraries.find(libraries.has("libmpich.so") ? "libmpich.so" : "libmpi.so.12");
+  const auto mpich = find_mpich(libraries);
 
   if (libraries.has("libopen-pal.so") && libraries.has("libmpi.so")) {
     identify_open_mpi(program, libraries);

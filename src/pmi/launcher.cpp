@@ -137,7 +137,8 @@ void hide_launcher() {
   constexpr std::array hidden = {
       "PMI_", "PMIX_", "MPI_LOCALRANKID=", "PRTE_LAUNCHED=", "OMPI_MCA_orte", "OMPI_MCA_ess", "OMPI_MCA_pmix="};
   // These are users' settings, not the way to a server.
-  constexpr std::array kept = {"PMI_DEBUG=", "PMIX_MCA_", "PMIX_INSTALL_PREFIX="};
+  constexpr std::array kept = {
+      "PMI_DEBUG=", "PMIX_MCA_", "PMIX_INSTALL_PREFIX=", "PMIX_PREFIX=", "PMIX_LIBDIR=", "PMIX_PKGLIBDIR="};
   std::vector<std::string> names;
   for (char** entry = environ; *entry != nullptr; ++entry) {
     std::string_view text = *entry;

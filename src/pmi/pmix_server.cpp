@@ -86,10 +86,11 @@ void register_job(const Pmix& pmix, const Session& session) {
 /// Returns the clients' environment, a variable a line.
 std::string start_server(Session& session) {
   const auto& pmix = Pmix::library();
-  auto upcalls = pmix_upcalls(session);
+  // A later libpmix copies its own, longer table from here, and must find the upcalls that it has added to be null.
+  std::array<pmix_server_module_t, 4> upcalls{pmix_upcalls(session)};
   const auto host = session.node_names().at(static_cast<size_t>(session.node()));
   std::array settings = {make_text(PMIX_HOSTNAME, host.c_str())};
-  pmix.check(pmix.server_init(&upcalls, settings.data(), settings.size()), "start a PMIx server");
+  pmix.check(pmix.server_init(upcalls.data(), settings.data(), settings.size()), "start a PMIx server");
   register_job(pmix, session);
 
   char** variables = nullptr;

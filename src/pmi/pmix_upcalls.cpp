@@ -1,6 +1,8 @@
 #include "pmi/pmix_upcalls.hpp"
 
 #include <algorithm>
+#include <cstdio>
+#include <cstdlib>
 #include <future>
 #include <map>
 #include <mutex>
@@ -42,6 +44,26 @@ pmix_status_t finalized(const pmix_proc_t* process, void* /*object*/, pmix_op_cb
 pmix_status_t aborted(const pmix_proc_t* /*process*/, void* /*object*/, int status, const char* reason,
                       pmix_proc_t* /*targets*/, size_t /*count*/, pmix_op_cbfunc_t /*done*/, void* /*context*/) {
   host->session.abort(status, reason != nullptr ? reason : "the program called abort");
+}
+
+// Open MPI 5 prints its error messages this way.
+void print_log(const pmix_proc_t* /*process*/, const pmix_info_t* entries, size_t count,
+               const pmix_info_t* /*directives*/, size_t /*directive_count*/, pmix_op_cbfunc_t done, void* context) {
+  pmix_status_t status = PMIX_ERR_NOT_SUPPORTED;
+  for (const auto& entry : std::span(entries, count)) {
+    const std::string_view channel = entry.key;
+    if ((channel == PMIX_LOG_STDERR || channel == PMIX_LOG_STDOUT) && entry.value.type == PMIX_STRING &&
+        entry.value.data.string != nullptr) {
+      auto* const stream = channel == PMIX_LOG_STDERR ? stderr : stdout;
+      std::fputs(entry.value.data.string, stream);
+      std::fflush(stream);
+      status = PMIX_SUCCESS;
+    }
+  }
+  // libpmix holds a lock during this call that `done` takes.
+  if (done != nullptr) {
+    host->session.start_thread([=] { done(status, context); });
+  }
 }
 
 /// The data of this node's ranks, as lines of "rank hex".
@@ -107,6 +129,7 @@ pmix_status_t fence(const pmix_proc_t* processes, size_t count, const pmix_info_
     return std::binary_search(session.local_ranks().begin(), session.local_ranks().end(), static_cast<int>(rank));
   };
   std::string local(data, size);
+  std::free(data);  // It is the host's from this call on.
   if (!whole_job) {
     if (!std::all_of(ranks.begin(), ranks.end(), is_local)) {
       session.refuse("a PMIx fence among some of the ranks of several nodes");
@@ -159,7 +182,8 @@ pmix_server_module_t pmix_upcalls(Session& session) {
                                .client_finalized = finalized,
                                .abort = aborted,
                                .fence_nb = fence,
-                               .direct_modex = fetch};
+                               .direct_modex = fetch,
+                               .log = print_log};
   refuse<Session::spawning>(upcalls.spawn);
   refuse<Session::name_service>(upcalls.publish);
   refuse<Session::name_service>(upcalls.lookup);

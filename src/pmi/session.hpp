@@ -56,6 +56,8 @@ class Session {
   void put_node_attribute(const std::string& key, const std::string& value);
   std::optional<std::string> node_attribute(const std::string& key, bool wait);
 
+  /// An allgather that ends the job if some rank has left.
+  std::vector<std::string> exchange(std::string_view bytes);
   /// An allgather with one contribution a node. The node's leader calls it, and the other ranks are drawn in.
   std::vector<std::string> gather_nodes(std::string_view bytes);
 
@@ -94,7 +96,6 @@ class Session {
   };
 
   Roll call_roll(const Greeting& greeting);
-  std::vector<std::string> exchange(std::string_view bytes);
   void announce(const char* event, int rank);
   void listen();
   void hear(const Message& message);

@@ -1,5 +1,9 @@
 // Answers a program's PMI-1 and PMI-2 requests from a session.
 
+#include <fmt/core.h>
+#include <ifaddrs.h>
+#include <net/if.h>
+#include <netdb.h>
 #include <sys/socket.h>
 
 #include <array>
@@ -16,6 +20,25 @@ namespace weft::pmi {
 namespace {
 
 using Fields = decltype(Message::fields);
+
+/// In Slurm's form: "(n1,(eth0,IP_V4,10.0.0.1),(eth0,IP_V6,fe80::1%eth0))".
+std::string describe_interfaces() {
+  std::string text = "(" + host_name();
+  ifaddrs* first = nullptr;
+  getifaddrs(&first);
+  const std::unique_ptr<ifaddrs, void (*)(ifaddrs*)> owner(first, freeifaddrs);
+  for (const auto* each = first; each != nullptr; each = each->ifa_next) {
+    std::array<char, NI_MAXHOST> address{};
+    if (each->ifa_addr != nullptr && (each->ifa_flags & IFF_LOOPBACK) == 0 &&
+        getnameinfo(each->ifa_addr, sizeof(sockaddr_in6), address.data(), address.size(), nullptr, 0, NI_NUMERICHOST) ==
+            0) {
+      const auto entry =
+          fmt::format(",({},IP_V{},{})", each->ifa_name, each->ifa_addr->sa_family == AF_INET ? 4 : 6, address.data());
+      text += text.size() + entry.size() + 1 < max_value_bytes ? entry : "";
+    }
+  }
+  return text + ")";
+}
 
 class WireServer {
  public:
@@ -169,6 +192,9 @@ class WireServer {
     if (command == "info-getnodeattr") {
       return found(session_.node_attribute(request.text("key"), request.find("wait") == "TRUE"));
     }
+    if (command == "ring") {
+      return join_ring(request);
+    }
     if (command == "kvs-put") {
       session_.put(request.text("key"), request.text("value"));
     } else if (command == "info-putnodeattr") {
@@ -184,9 +210,21 @@ class WireServer {
     return Fields{};
   }
 
+  // Slurm's PMIX_Ring gives each rank the values of its two neighbours.
+  Fields join_ring(const Message& request) {
+    const auto values = session_.exchange(request.text("ring-left"));
+    const auto rank = static_cast<size_t>(place().rank);
+    return {{"ring-count", std::to_string(rank)},
+            {"ring-left", values.at((rank + values.size() - 1) % values.size())},
+            {"ring-right", values.at((rank + 1) % values.size())}};
+  }
+
   std::optional<std::string> job_attribute(const std::string& key) const {
     if (key == "universeSize") {
       return std::to_string(place().universe_size);
+    }
+    if (key.starts_with("PMI_netinfo_of_task")) {
+      return describe_interfaces();
     }
     return key == mapping_key ? session_.nodes().process_mapping() : std::nullopt;
   }

@@ -1,8 +1,11 @@
 """Every program forms one job under every launcher, and knows its place in it."""
 
+import dataclasses
+import json
+
 import pytest
 
-from harness import WEFT, run
+from harness import MPICH5, WEFT, run
 from launchers import HYDRA, LAUNCHERS, MPIRUN4, PRTERUN, SRUN_PMI2, SRUN_PMIX, assert_one_job, client, name_of
 
 TWO_AND_TWO = ["n1", "n1", "n2", "n2"]
@@ -19,6 +22,21 @@ def test_pair_is_one_job(launcher, program):
 
 def test_pmix_program_under_hydra():
     assert_one_job(HYDRA.run(client("pmix")), TWO_AND_TWO)
+
+
+def test_slurms_ring_and_network_attribute():
+    assert_one_job(HYDRA.run(client("pmi2"), "extensions"), TWO_AND_TWO)
+
+
+def test_open_mpi_that_would_start_without_a_fence():
+    settings = {"pmix_base_async_modex": 1, "pmix_base_collect_data": 0, "async_mpi_init": 1}
+    variables = {f"OMPI_MCA_{name}": value for name, value in settings.items()}
+    assert_one_job(HYDRA.run(client("openmpi5"), slots=(1, 1), env=variables), ["n1", "n2"])
+
+
+def test_bridge_keeps_where_libpmix_is_installed():
+    places = {"PMIX_PREFIX": "/a", "PMIX_LIBDIR": "/b", "PMIX_PKGLIBDIR": "/c"}
+    assert run([WEFT, "exec", "--pmi", "pmi1", "printenv", *places], env=places).stdout == "/a\n/b\n/c\n"
 
 
 def test_hydra_reached_by_port():
@@ -103,6 +121,12 @@ def test_keep_provider_leaves_open_mpi_its_shared_memory():
     result = HYDRA.run("--keep-provider", client("openmpi5"), slots=(2,), env=only_shared_memory)
     assert_one_job(result, ["n1", "n1"])
     assert not result.reports, result
+
+
+def test_program_of_the_standard_abi_is_known_as_mpich():
+    standard_abi = dataclasses.replace(MPICH5, name="mpich5-abi", compiler="mpicc_abi")
+    report = run([WEFT, "doctor", "--json", standard_abi.compile("place_mpi.c")], check=False).stdout
+    assert json.loads(report)["surveys"][0]["program"]["runtime"] == "MPICH"
 
 
 def test_pmi_none_overrides_the_choice():

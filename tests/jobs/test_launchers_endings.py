@@ -84,6 +84,10 @@ def test_spawn_is_refused_by_name(launcher, program):
     assert "spawn (MPI_Comm_spawn) cannot be bridged" in result.stderr, result
 
 
+def test_error_that_open_mpi_logs_through_pmix_is_printed():
+    assert "MPI_ERR_RANK" in failed_job(HYDRA, client("openmpi5"), "misaddress", slots=(2,)).stderr
+
+
 def test_bridged_beside_direct_ranks_is_refused():
     requests = "for line in 'init pmi_version=1 pmi_subversion=1' barrier_in; do echo cmd=$line; read -r; done"
     direct = ["bash", "-c", requests + " <&$PMI_FD >&$PMI_FD; sleep 600"]

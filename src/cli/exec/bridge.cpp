@@ -55,6 +55,10 @@ void undo_daemon_library_path(const std::string& first_ranks_path) {
       os::take_until(rest, ':');
     }
     setenv("LD_LIBRARY_PATH", std::string(rest).c_str(), 1);
+    // It would lead any libpmix to the plugins of the daemon's.
+    if (std::filesystem::path(added).parent_path() == os::from_environment("PMIX_PREFIX")) {
+      unsetenv("PMIX_PREFIX");
+    }
   }
 }
 
@@ -191,6 +195,8 @@ class RunningBridge {
     }
     if (bridge_.serves_pmix) {
       lead_open_mpi_4_to_pmix(environment);
+      // Data crosses nodes only in a fence, which Open MPI leaves out of an asynchronous start.
+      environment.emplace_back("OMPI_MCA_pmix_base_async_modex=0");
     }
     if (bridge_.serves_pmix && bridge_.serves_wire) {
       environment.push_back(fmt::format("{}=1", pmi::bridge_variable));

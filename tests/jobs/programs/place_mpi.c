@@ -1,4 +1,4 @@
-// place_mpi [abort | kill | vanish]: see place.h.
+// place_mpi [abort | kill | vanish | misaddress]: see place.h.
 
 #include <mpi.h>
 
@@ -38,6 +38,9 @@ int main(int argc, char** argv) {
     die_if_asked(argc, argv);
     if (asked_to(argc, argv, "abort")) {
       MPI_Abort(MPI_COMM_WORLD, abort_status);
+    }
+    if (asked_to(argc, argv, "misaddress")) {
+      MPI_Send(&rank, 1, MPI_INT, size, 0, MPI_COMM_WORLD);
     }
   } else if (argc > 1) {
     // Out of MPI's reach, so that nothing but the launcher can end this rank.

@@ -1,4 +1,4 @@
-// place_pmi2 [abort | kill | vanish]: see place.h. A client of Slurm's libpmi2.
+// place_pmi2 [abort | kill | vanish | extensions]: see place.h. A client of Slurm's libpmi2.
 
 #include <slurm/pmi2.h>
 
@@ -36,6 +36,20 @@ static void check_node_attribute(int rank, int leader) {
   REQUIRE(PMI2_Info_GetNodeAttr("leader", value, sizeof value, &found, 1) == PMI2_SUCCESS && found);
   REQUIRE(strtol(value, NULL, 10) == leader);
   REQUIRE(PMI2_Info_GetNodeAttr("absent", value, sizeof value, &found, 0) == PMI2_SUCCESS && !found);
+}
+
+static void check_slurm_extensions(int rank, int size) {
+  char own[PMI2_MAX_VALLEN];
+  char left[PMI2_MAX_VALLEN];
+  char right[PMI2_MAX_VALLEN];
+  snprintf(own, sizeof own, "%d", rank);
+  int place = 0;
+  int length = 0;
+  REQUIRE(PMIX_Ring(own, &place, &length, left, right, sizeof left) == PMI2_SUCCESS && place == rank);
+  REQUIRE(strtol(left, NULL, 10) == (rank + size - 1) % size && strtol(right, NULL, 10) == (rank + 1) % size);
+  int found = 0;
+  REQUIRE(PMI2_Info_GetJobAttr("PMI_netinfo_of_task", own, sizeof own, &found) == PMI2_SUCCESS && found);
+  REQUIRE(strstr(own, ",(eth0,IP_V4,10.77.0.") != NULL);
 }
 
 static int sum_ranks(int rank, int size) {
@@ -82,6 +96,9 @@ int main(int argc, char** argv) {
     }
   }
   check_node_attribute(rank, leader);
+  if (asked_to(argc, argv, "extensions")) {
+    check_slurm_extensions(rank, size);
+  }
   report_place(rank, size, neighbours, sum_ranks(rank, size));
   REQUIRE(PMI2_Finalize() == PMI2_SUCCESS);
 }

@@ -101,6 +101,7 @@ fs::path find_mpich(const Libraries& libraries) {
 
 void identify(Program& program, const Libraries& libraries) {
   program.libfabric = libraries.find("libfabric.so");
+  program.libpmix = libraries.find("libpmix.so");
   program.protocol = linked_protocol(libraries);
   const bool links_libfabric = !program.libfabric.empty();
   const auto mpich = find_mpich(libraries);

@@ -43,6 +43,8 @@ struct Program {
   bool may_differ_by_node = false;
   /// The libfabric that the program links, if it does so itself or through its runtime.
   std::filesystem::path libfabric;
+  /// Likewise its libpmix.
+  std::filesystem::path libpmix;
   /// The dynamic loader's words, if a library or a symbol version that the program needs is missing.
   std::string load_error;
 

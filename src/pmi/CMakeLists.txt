@@ -8,6 +8,7 @@ add_library(weft_pmi STATIC
   launcher.cpp
   node_bus.cpp
   node_map.cpp
+  pmix_groups.cpp
   pmix_job.cpp
   pmix_library.cpp
   pmix_server.cpp

@@ -1,5 +1,6 @@
 // Starts a node's PMIx server and describes the job to it.
 
+#include <dlfcn.h>
 #include <fmt/format.h>
 #include <unistd.h>
 
@@ -106,6 +107,9 @@ std::string start_server(Session& session) {
 }
 
 }  // namespace
+
+// The loader answers a later request for libpmix.so.2 with the one that it has.
+void prefer_pmix_library(const std::filesystem::path& library) { dlopen(library.c_str(), RTLD_LAZY | RTLD_GLOBAL); }
 
 bool can_serve_pmix() {
   try {

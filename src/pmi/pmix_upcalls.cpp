@@ -6,10 +6,10 @@
 #include <future>
 #include <map>
 #include <mutex>
-#include <set>
 #include <span>
 
 #include "os/parse.hpp"
+#include "pmi/pmix_groups.hpp"
 
 namespace weft::pmi {
 namespace {
@@ -17,6 +17,7 @@ namespace {
 // Upcalls carry no pointer to their host. They run on libpmix's one thread, which must never wait for other nodes.
 struct Host {
   Session& session;
+  PmixGroups groups{session};
   std::mutex mutex;
   /// What the ranks of this node have committed, and those of other nodes, in libpmix's own packing.
   std::map<pmix_rank_t, std::string> local_data;
@@ -120,21 +121,14 @@ std::string fence_and_collect(const std::string& local) {
 pmix_status_t fence(const pmix_proc_t* processes, size_t count, const pmix_info_t* directives, size_t directive_count,
                     char* data, size_t size, pmix_modex_cbfunc_t done, void* context) {
   auto& session = host->session;
-  std::set<pmix_rank_t> ranks;
-  for (const auto& process : std::span(processes, count)) {
-    ranks.insert(process.rank);
-  }
-  const bool whole_job = ranks.contains(PMIX_RANK_WILDCARD) || std::cmp_equal(ranks.size(), session.place().size);
-  const auto is_local = [&](pmix_rank_t rank) {
-    return std::binary_search(session.local_ranks().begin(), session.local_ranks().end(), static_cast<int>(rank));
-  };
+  const auto reach = reach_of(session, {processes, count});
   std::string local(data, size);
   std::free(data);  // It is the host's from this call on.
-  if (!whole_job) {
-    if (!std::all_of(ranks.begin(), ranks.end(), is_local)) {
-      session.refuse("a PMIx fence among some of the ranks of several nodes");
-      return PMIX_ERR_NOT_SUPPORTED;
-    }
+  if (reach == Reach::some_ranks) {
+    session.refuse("a PMIx fence among some of the ranks of several nodes");
+    return PMIX_ERR_NOT_SUPPORTED;
+  }
+  if (reach == Reach::this_node) {
     deliver(done, context, std::move(local));
     return PMIX_SUCCESS;
   }
@@ -162,17 +156,30 @@ pmix_status_t fetch(const pmix_proc_t* process, const pmix_info_t* /*directives*
   return PMIX_SUCCESS;
 }
 
-/// Makes `upcall`, whatever its arguments, say that `Feature` cannot be bridged.
-template <const std::string_view& Feature, typename... Arguments>
-void refuse(pmix_status_t (*&upcall)(Arguments...)) {
-  upcall = [](Arguments...) {
-    host->session.refuse(Feature);
-    return PMIX_ERR_NOT_SUPPORTED;
-  };
+pmix_status_t change_group(pmix_group_operation_t operation, char* name, const pmix_proc_t* members, size_t count,
+                           const pmix_info_t* directives, size_t directive_count, pmix_info_cbfunc_t done,
+                           void* context) {
+  return host->groups.change(operation, name, {members, count}, {directives, directive_count}, done, context);
 }
 
 constexpr std::string_view connecting = "connecting to another job (MPI_Comm_connect, MPI_Comm_accept)";
-constexpr std::string_view groups = "a PMIx group (MPI_Comm_create_from_group)";
+
+pmix_status_t refuse_name_service() {
+  host->session.refuse(Session::name_service);
+  return PMIX_ERR_NOT_SUPPORTED;
+}
+
+// Open MPI begins a connection by publishing a key with one of these endings.
+pmix_status_t publish(const pmix_proc_t* /*process*/, const pmix_info_t* entries, size_t count,
+                      pmix_op_cbfunc_t /*done*/, void* /*context*/) {
+  const bool connects = std::any_of(entries, entries + count, [](const pmix_info_t& entry) {
+    return std::string_view(entry.key).ends_with(":connect") || std::string_view(entry.key).ends_with(":accept");
+  });
+  if (connects) {
+    host->session.refuse_and_end(connecting);
+  }
+  return refuse_name_service();
+}
 
 }  // namespace
 
@@ -184,11 +191,11 @@ pmix_server_module_t pmix_upcalls(Session& session) {
                                .fence_nb = fence,
                                .direct_modex = fetch,
                                .log = print_log};
-  refuse<Session::spawning>(upcalls.spawn);
-  refuse<Session::name_service>(upcalls.publish);
-  refuse<Session::name_service>(upcalls.lookup);
-  refuse<connecting>(upcalls.connect);
-  refuse<groups>(upcalls.group);
+  upcalls.group = change_group;
+  upcalls.publish = publish;
+  upcalls.lookup = [](auto...) { return refuse_name_service(); };
+  upcalls.spawn = [](auto...) -> pmix_status_t { host->session.refuse_and_end(Session::spawning); };
+  upcalls.connect = [](auto...) -> pmix_status_t { host->session.refuse_and_end(connecting); };
   // libpmix removes a client's temporary files by itself, but only for a host that has this upcall.
   upcalls.job_control = [](auto...) { return PMIX_ERR_NOT_SUPPORTED; };
   return upcalls;

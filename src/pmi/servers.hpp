@@ -2,6 +2,7 @@
 
 // The two ways of serving a session to a program. Each serves on threads of its own until the process ends.
 
+#include <filesystem>
 #include <string>
 #include <vector>
 
@@ -31,6 +32,8 @@ void serve_wire(Session& session, os::Descriptor socket, const Relay& relay);
 /// and fences through their node's server. Every rank must call it, in a process that is no PMIx client.
 /// Gives what the program needs to find the server.
 Environment serve_pmix(Session& session);
+/// Has serve_pmix() use this libpmix and not the system's, if it can be loaded.
+void prefer_pmix_library(const std::filesystem::path& library);
 /// Whether this system has the library that serve_pmix() needs.
 bool can_serve_pmix();
 

@@ -22,6 +22,11 @@ std::string left_early(int rank) {
   return "rank " + std::to_string(rank) + " has exited while other ranks wait for it; ending the job";
 }
 
+std::string refusal(std::string_view feature) {
+  return std::string(feature) +
+         " cannot be bridged; run the program under a launcher of its own MPI, with `weft exec --pmi none`";
+}
+
 // The job's values and the nodes' attributes share one table.
 std::string job_key(const std::string& key) { return std::string(":").append(key); }
 
@@ -223,10 +228,9 @@ void Session::leave() {
   job_.finalize();
 }
 
-void Session::refuse(std::string_view feature) const {
-  hooks_.say(std::string(feature) +
-             " cannot be bridged; run the program under a launcher of its own MPI, with `weft exec --pmi none`");
-}
+void Session::refuse(std::string_view feature) const { hooks_.say(refusal(feature)); }
+
+void Session::refuse_and_end(std::string_view feature) { fail(refusal(feature)); }
 
 void Session::abort(int status, const std::string& reason) {
   // A second thread that comes here waits for the exit of the first, whose status is the cause.

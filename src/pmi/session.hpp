@@ -70,6 +70,9 @@ class Session {
   void note_finalize(int rank);
   /// Tells the user that the program asked for something that a bridge cannot give.
   void refuse(std::string_view feature) const;
+  /// Likewise where an error would hang the job: Open MPI tells only one rank of a collective, and mpi4py's pools
+  /// nobody.
+  [[noreturn]] void refuse_and_end(std::string_view feature);
   static constexpr std::string_view spawning = "spawn (MPI_Comm_spawn)";
   static constexpr std::string_view name_service = "the name service (MPI_Publish_name, MPI_Lookup_name)";
 

@@ -133,19 +133,15 @@ class WireServer {
   }
 
   void refuse_pmi1(const Message& request) {
-    // Several programs are spawned with one message each and one reply in all.
-    if (request.command == "spawn" && request.find("spawnssofar") != request.find("totspawns")) {
-      return;
-    }
     refuse(request.command);
-    // The replies to spawn, publish_name and their like are spawn_result, publish_result and so on.
+    // The replies to publish_name and its like are publish_result and so on.
     std::string_view command = request.command;
     client_.send({std::string(os::take_until(command, '_')) + "_result", {{"rc", "-1"}, {"msg", "not_bridged"}}});
   }
 
   void refuse(const std::string& command) const {
     if (command == "spawn") {
-      session_.refuse(Session::spawning);
+      session_.refuse_and_end(Session::spawning);
     } else if (command.starts_with("name-") || command.ends_with("_name")) {
       session_.refuse(Session::name_service);
     } else {

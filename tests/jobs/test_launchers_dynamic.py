@@ -42,3 +42,9 @@ def test_program_spawns_beside_a_script():
     result = run([*MPIRUN5.launch((4,), ranks=1), WEFT, "exec", program, "spawn", *second], env={"PROGRAM": program})
     assert result.stdout == "spawn joined 4\n", result
     assert_on_weft(result, 4)
+
+
+def test_groups_are_bridged_or_fail_in_every_member():
+    result = HYDRA.run(OPENMPI5.compile("dynamic.c"), "group4", "group2", "group3", "group4")
+    assert result.stdout == "group4 joined 4\ngroup2 joined 2\ngroup3 joined 0\ngroup4 joined 4\n", result
+    assert "group of some of the ranks of several nodes" in result.stderr, result

@@ -12,6 +12,7 @@
 
 #include "cli/exec/container.hpp"
 #include "cli/exec/supervisor.hpp"
+#include "cli/exec/wrapped.hpp"
 #include "cli/installation.hpp"
 #include "cli/message.hpp"
 #include "os/environment.hpp"
@@ -178,7 +179,20 @@ class RunningBridge {
     }
   }
 
+  // Client and server of different libpmix releases do not understand each other's messages about groups.
+  void match_open_mpi_5s_libpmix() const {
+    for (const auto& program : find_wrapped_programs(bridge_.command)) {
+      if (program.runtime == Program::Runtime::open_mpi_5 && !program.libpmix.empty()) {
+        pmi::prefer_pmix_library(program.libpmix);
+        return;
+      }
+    }
+  }
+
   void serve_program() {
+    if (bridge_.serves_pmix && session_->leads_node()) {
+      match_open_mpi_5s_libpmix();
+    }
     if (bridge_.serves_wire && bridge_.serves_pmix && !pmi::can_serve_pmix()) {
       bridge_.serves_pmix = false;
       if (job_->rank() == 0 && job_->size() > 1) {

@@ -49,7 +49,8 @@ Kind detect_kind() {
   if (pmix && is_set("OMPI_MCA_orte_launch")) {
     return Kind::orte;
   }
-  // A bridge hides the marks of those launchers, so any that is set was started inside it.
+  // A bridge hides the marks of those two, so one that is set was started inside it. It leaves Hydra's, which scripts
+  // read, and can stand in for Hydra.
   if (pmix && is_set(bridge_variable)) {
     return Kind::weft;
   }
@@ -134,8 +135,7 @@ std::string_view name(Protocol protocol) {
 }
 
 void hide_launcher() {
-  constexpr std::array hidden = {
-      "PMI_", "PMIX_", "MPI_LOCALRANKID=", "PRTE_LAUNCHED=", "OMPI_MCA_orte", "OMPI_MCA_ess", "OMPI_MCA_pmix="};
+  constexpr std::array hidden = {"PMI_", "PMIX_", "PRTE_LAUNCHED=", "OMPI_MCA_orte", "OMPI_MCA_ess", "OMPI_MCA_pmix="};
   // These are users' settings, not the way to a server.
   constexpr std::array kept = {
       "PMI_DEBUG=", "PMIX_MCA_", "PMIX_INSTALL_PREFIX=", "PMIX_PREFIX=", "PMIX_LIBDIR=", "PMIX_PKGLIBDIR="};

@@ -3,17 +3,16 @@
 #include <fmt/core.h>
 #include <poll.h>
 
-#include <algorithm>
 #include <array>
 
 namespace weft::pmi {
 
 std::optional<Message> Relay::run(Connection& program, Connection& server,
-                                  std::initializer_list<std::string_view> kept) const {
+                                  const std::function<bool(const Message&)>& keeps) const {
   while (true) {
     std::string text;
     while (auto request = program.take(text)) {
-      if (std::find(kept.begin(), kept.end(), request->command) != kept.end()) {
+      if (keeps(*request)) {
         return request;
       }
       const bool rewrites = request->command == "spawn" && program.wire() == Wire::pmi1 && !spawn_prefix.empty();

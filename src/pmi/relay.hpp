@@ -1,9 +1,8 @@
 #pragma once
 
-#include <initializer_list>
+#include <functional>
 #include <optional>
 #include <string>
-#include <string_view>
 #include <vector>
 
 #include "pmi/connection.hpp"
@@ -17,10 +16,10 @@ struct Relay {
   /// The words to put before each command that the program spawns. The launcher would start it without them.
   std::vector<std::string> spawn_prefix;
 
-  /// Passes on requests and replies, until the program makes one of the `kept` requests, which is returned instead.
+  /// Passes on requests and replies, until `keeps` is true of a request, which is returned instead.
   /// Empty once either side has gone.
   std::optional<Message> run(Connection& program, Connection& server,
-                             std::initializer_list<std::string_view> kept = {}) const;
+                             const std::function<bool(const Message&)>& keeps) const;
 
   /// The text of a PMI-1 spawn request, with the prefix before its command.
   std::string prefixed(const Message& spawn) const;

@@ -74,7 +74,9 @@ class WireServer {
         } else {
           greet(*request);
         }
-        request = relay_.run(client_, server, {"init", "abort", "finalize"});
+        request = relay_.run(client_, server, [](const Message& next) {
+          return os::is_one_of(next.command, {"init", "abort", "finalize"});
+        });
       });
     }
     return request;

@@ -107,8 +107,13 @@ def test_script_runs_where_libpmix_is_missing(tmp_path):
     assert result.stderr.count("libpmix.so.2 is missing") == 1
 
 
-def test_bridge_inside_a_bridge():
-    assert_one_job(SRUN_PMI2.run(WEFT, "exec", client("pmix")), TWO_AND_TWO)
+def test_script_sees_hydras_local_rank():
+    assert HYDRA.run("printenv", "MPI_LOCALRANKID", slots=(1,)).stdout == "0\n"
+
+
+@pytest.mark.parametrize("launcher", [HYDRA, SRUN_PMI2], ids=name_of)
+def test_bridge_inside_a_bridge(launcher):
+    assert_one_job(launcher.run(WEFT, "exec", client("pmix")), TWO_AND_TWO)
 
 
 def test_launcher_started_by_a_bridged_script_is_the_one_to_join():

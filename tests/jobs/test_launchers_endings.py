@@ -62,8 +62,8 @@ def large_slurm_job(launcher, *command):
 
 
 def test_rank_that_dies_ends_a_pmi2_job_too_large_to_bridge():
-    result = large_slurm_job(SRUN_PMI2, client("pmi2"), "kill")
-    assert "weft: rank 3 was killed by signal 9" in result.stderr, result
+    result = large_slurm_job(SRUN_PMI2, client("pmi2"), "vanish")
+    assert "weft: rank 3 exited with status 0" in result.stderr, result
 
 
 def test_rank_that_fails_ends_a_pmix_job_too_large_to_bridge():

@@ -1,4 +1,4 @@
-add_library(weft_exec STATIC bridge.cpp container.cpp exec.cpp spawn.cpp supervisor.cpp watchdog.cpp wrapped.cpp)
+add_library(weft_exec STATIC bridge.cpp container.cpp exec.cpp relayed.cpp spawn.cpp supervisor.cpp watchdog.cpp wrapped.cpp)
 target_compile_definitions(weft_exec PRIVATE WEFT_LIBRARY_ARCHITECTURE="${CMAKE_SYSTEM_PROCESSOR}-linux-gnu")
 
 add_library(mca_hook_weftspawn MODULE spawn_hook.cpp)

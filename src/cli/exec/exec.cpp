@@ -11,6 +11,7 @@
 #include "cli/detours.hpp"
 #include "cli/exec/bridge.hpp"
 #include "cli/exec/container.hpp"
+#include "cli/exec/relayed.hpp"
 #include "cli/exec/spawn.hpp"
 #include "cli/exec/supervisor.hpp"
 #include "cli/exec/watchdog.hpp"
@@ -57,6 +58,10 @@ void offer_weft(const Selection& selection, const Program& program) {
 }
 
 void steer_runtime(const Selection& selection, const Program& program, const Hazards& hazards, bool speaks_for_job) {
+  // A process that Open MPI has spawned must keep the path that it has inherited from its parent.
+  if (std::getenv("OMPI_PARENT_PORT") != nullptr && std::getenv("OMPI_MCA_weft_settings") != nullptr) {
+    return;
+  }
   if (speaks_for_job) {
     warn_of_detours(program, hazards, selection.provider());
   }
@@ -112,12 +117,13 @@ std::string_view choose_service(const Options& options, const Program& program, 
     bridge.configure(bridge.hazards);
   }
   if (options.pmi == "auto" && is_slurm(launcher) && launcher.size > max_bridged_ranks) {
-    run_with_watchdog(options.command, launcher);
+    run_with_watchdog(options.command, launcher, bridge.relay);
   }
   const bool has_wire_socket = launcher.offers(Protocol::pmi1) && std::getenv("PMI_FD") != nullptr;
   if (options.pmi == "auto" && !options.keep_provider && has_wire_socket && launcher.kind != Kind::weft &&
       may_spawn(program)) {
-    run_relayed(options.command, launcher, bridge.relay);
+    Supervisor supervisor(launcher);
+    run_relayed(supervisor, options.command, bridge.relay).ending.imitate();
   }
   replace_with(options.command);
 }

@@ -7,7 +7,6 @@
 
 #include "cli/program.hpp"
 #include "cli/settings.hpp"
-#include "pmi/relay.hpp"
 
 namespace weft::cli::exec {
 
@@ -16,10 +15,6 @@ bool may_spawn(const Program& program);
 
 /// The words that start a spawned command as this one was started.
 std::vector<std::string> spawn_prefix(const Selection& selection);
-
-/// Runs a command whose PMI_FD passes through `relay`, and ends as it did. The other ranks need not do the same.
-[[noreturn]] void run_relayed(const std::vector<std::string>& command, const pmi::Launcher& launcher,
-                              const pmi::Relay& relay);
 
 /// Open MPI gives its children only the variables named OMPI_MCA_*. This copies those of libfabric and weft among
 /// `settings` to such names, from which spawn_hook.cpp puts them back inside a child's MPI_Init.

@@ -1,7 +1,6 @@
 #include "cli/exec/watchdog.hpp"
 
 #include <fmt/core.h>
-#include <poll.h>
 #include <spawn.h>
 #include <sys/wait.h>
 #include <unistd.h>
@@ -10,6 +9,7 @@
 #include <chrono>
 #include <csignal>
 
+#include "cli/exec/relayed.hpp"
 #include "cli/exec/supervisor.hpp"
 #include "cli/message.hpp"
 #include "os/environment.hpp"
@@ -17,10 +17,13 @@
 namespace weft::cli::exec {
 namespace {
 
-// Slurm hangs up on a PMI-1 or PMI-2 client that finalizes.
-bool has_finalized_by_wire() {
-  pollfd server{.fd = os::number_from_environment("PMI_FD").value_or(-1), .events = POLLRDHUP};
-  return poll(&server, 1, 100) > 0;
+/// Only a wire protocol shows how far the program got.
+RelayedEnding run_to_end(Supervisor& supervisor, const std::vector<std::string>& command, const pmi::Relay& relay) {
+  if (relay.launcher == pmi::Launcher::Kind::slurm_pmi2) {
+    return run_relayed(supervisor, command, relay);
+  }
+  supervisor.start(command, false, [] {});
+  return {supervisor.wait()};
 }
 
 /// Whether another rank's watchdog ends the step within `limit`. SIGTERM must be blocked.
@@ -44,11 +47,12 @@ bool terminate_step() {
 
 }  // namespace
 
-void run_with_watchdog(const std::vector<std::string>& command, const pmi::Launcher& launcher) {
+void run_with_watchdog(const std::vector<std::string>& command, const pmi::Launcher& launcher,
+                       const pmi::Relay& relay) {
   Supervisor supervisor(launcher);
-  supervisor.start(command, false, [] {});
-  const auto ending = supervisor.wait();
-  if (ending.status == 0 || supervisor.was_sent(SIGTERM) || has_finalized_by_wire()) {
+  const auto [ending, phase] = run_to_end(supervisor, command, relay);
+  using Phase = pmi::Session::Phase;
+  if (phase == Phase::finalized || (phase == Phase::unstarted && ending.status == 0) || supervisor.was_sent(SIGTERM)) {
     ending.imitate();
   }
   // If thousands of ranks fail alike, only the first few should ask Slurm's controller.

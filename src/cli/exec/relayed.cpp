@@ -1,0 +1,45 @@
+#include "cli/exec/relayed.hpp"
+
+#include <fcntl.h>
+#include <sys/socket.h>
+
+#include <thread>
+
+#include "cli/message.hpp"
+#include "os/environment.hpp"
+#include "pmi/servers.hpp"
+
+namespace weft::cli::exec {
+
+RelayedEnding run_relayed(Supervisor& supervisor, const std::vector<std::string>& command, const pmi::Relay& relay) {
+  pmi::Connection server(os::Descriptor(os::number_from_environment("PMI_FD").value_or(-1)), pmi::Wire::pmi1);
+  fcntl(server.socket(), F_SETFD, FD_CLOEXEC);
+  auto sockets = pmi::WireSockets::make();
+  supervisor.start(command, false, [&] {
+    fcntl(sockets.program.get(), F_SETFD, 0);
+    setenv("PMI_FD", std::to_string(sockets.program.get()).c_str(), 1);
+  });
+  sockets.program.close();
+  pmi::Connection program(std::move(sockets.server), pmi::Wire::pmi1);
+  using Phase = pmi::Session::Phase;
+  auto phase = Phase::unstarted;
+  const auto note_phase = [&](const pmi::Message& request) {
+    phase = request.command == "finalize" ? Phase::finalized : Phase::running;
+    return false;
+  };
+  std::thread relaying([&] {
+    try {
+      relay.run(program, server, note_phase);
+    } catch (const std::exception& error) {
+      say(error.what());
+    }
+    shutdown(program.socket(), SHUT_RDWR);
+  });
+  const auto ending = supervisor.wait();
+  // The program's last request may be an abort, which has to reach the launcher.
+  shutdown(program.socket(), SHUT_RD);
+  relaying.join();
+  return {ending, phase};
+}
+
+}  // namespace weft::cli::exec

@@ -1,0 +1,20 @@
+#pragma once
+
+#include <string>
+#include <vector>
+
+#include "cli/exec/supervisor.hpp"
+#include "pmi/relay.hpp"
+#include "pmi/session.hpp"
+
+namespace weft::cli::exec {
+
+struct RelayedEnding {
+  Ending ending;
+  pmi::Session::Phase phase = pmi::Session::Phase::unstarted;
+};
+
+/// Runs a command whose PMI_FD passes through `relay`, until it ends. The other ranks need not do the same.
+RelayedEnding run_relayed(Supervisor& supervisor, const std::vector<std::string>& command, const pmi::Relay& relay);
+
+}  // namespace weft::cli::exec

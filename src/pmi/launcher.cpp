@@ -40,7 +40,10 @@ Kind detect_kind() {
   const bool wire = has_wire_server();
   const bool pmix = is_set("PMIX_NAMESPACE") && is_set("PMIX_RANK");
   const bool slurm = is_set("SLURM_STEP_ID");
-  if (wire && is_set("MPI_LOCALRANKID")) {
+  // A bridge leaves Hydra's mark, since scripts read it.
+  const bool is_bridges_socket =
+      os::from_environment(bridge_variable) == bridge_mark(os::number_from_environment("PMI_FD").value_or(-1));
+  if (wire && is_set("MPI_LOCALRANKID") && !is_bridges_socket) {
     return Kind::hydra;
   }
   if (pmix && is_set("PRTE_LAUNCHED")) {
@@ -49,8 +52,7 @@ Kind detect_kind() {
   if (pmix && is_set("OMPI_MCA_orte_launch")) {
     return Kind::orte;
   }
-  // A bridge hides the marks of those two, so one that is set was started inside it. It leaves Hydra's, which scripts
-  // read, and can stand in for Hydra.
+  // A bridge hides the marks of those two, so one that is set was started inside it.
   if (pmix && is_set(bridge_variable)) {
     return Kind::weft;
   }
@@ -132,6 +134,12 @@ std::string_view name(Protocol protocol) {
   constexpr std::array names = {"no PMI", "PMI-1", "PMI-2", "PMIx", "Slurm's own PMI-1"};
   static_assert(names.size() == static_cast<size_t>(Protocol::slurm_pmi1) + 1);
   return names.at(static_cast<size_t>(protocol));
+}
+
+std::string bridge_mark(int socket) {
+  struct stat status {};
+  fstat(socket, &status);
+  return std::to_string(status.st_ino);
 }
 
 void hide_launcher() {

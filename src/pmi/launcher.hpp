@@ -2,6 +2,7 @@
 
 #include <cstdint>
 #include <optional>
+#include <string>
 #include <string_view>
 
 namespace weft::pmi {
@@ -56,6 +57,8 @@ std::string_view name(Protocol protocol);
 
 /// The variable by which a bridge that serves every protocol makes itself known as Kind::weft.
 inline constexpr const char* bridge_variable = "WEFT_PMI_BRIDGE";
+/// Its value, which tells the program's end of the bridge's socket from that of a launcher started inside it.
+std::string bridge_mark(int socket);
 
 /// Takes out of the environment all that would lead a program to the launcher.
 void hide_launcher();

@@ -2,7 +2,6 @@
 
 #include <algorithm>
 #include <cstdlib>
-#include <cstring>
 #include <set>
 #include <utility>
 
@@ -17,7 +16,8 @@ class GroupResults {
         results_{make_attribute(PMIX_GROUP_CONTEXT_ID, {PMIX_SIZE, {.size = context_id}}),
                  make_attribute(PMIX_GROUP_MEMBERSHIP, {PMIX_DATA_ARRAY, {.darray = &array_}})} {
     if (!data.empty()) {
-      auto* const copy = static_cast<char*>(std::memcpy(std::malloc(data.size()), data.data(), data.size()));
+      auto* const copy = static_cast<char*>(std::malloc(data.size()));
+      data.copy(copy, data.size());
       results_.push_back(make_attribute(PMIX_GROUP_ENDPT_DATA, {PMIX_BYTE_OBJECT, {.bo = {copy, data.size()}}}));
     }
   }

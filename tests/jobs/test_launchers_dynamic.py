@@ -13,11 +13,11 @@ def assert_on_weft(result, processes):
     assert len({report.process for report in result.reports}) == processes, result
 
 
-@pytest.mark.parametrize("launcher", [HYDRA, MPIRUN4, MPIRUN5], ids=name_of)
-def test_program_behind_a_script_spawns_and_connects(launcher):
+# On two nodes, Open MPI 5's mpirun itself crashes in one such job of ten, with or without weft.
+@pytest.mark.parametrize(("launcher", "slots"), [(HYDRA, (3, 1)), (MPIRUN4, (3, 1)), (MPIRUN5, (4,))], ids=name_of)
+def test_program_behind_a_script_spawns_and_connects(launcher, slots):
     program = {"PROGRAM": launcher.mpi.compile("dynamic.c")}
-    words = [*launcher.launch((3, 1), ranks=2, cyclic=True), WEFT, "exec", "--all-traffic", *HIDDEN, "spawn", "connect"]
-    result = run(words, nodes=2, env=program)
+    result = launcher.run("--all-traffic", *HIDDEN, "spawn", "connect", slots=slots, ranks=2, cyclic=True, env=program)
     assert result.stdout == "spawn joined 4\nconnect joined 2\n", result
     assert_on_weft(result, 4)
 

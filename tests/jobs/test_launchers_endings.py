@@ -3,7 +3,7 @@
 import pytest
 
 from harness import MPICH5, OPENMPI5, WEFT, run
-from launchers import HYDRA, PRTERUN, SRUN_PMI2, SRUN_PMIX, client, name_of
+from launchers import HYDRA, MPIRUN5, PRTERUN, SRUN_PMI2, SRUN_PMIX, client, name_of
 
 ABORT_STATUS = 42
 
@@ -40,11 +40,13 @@ def test_rank_that_dies_ends_the_job(launcher, program, deed, cause):
 
 
 @pytest.mark.parametrize(
-    ("program", "slots"), [("pmi2", (3, 1)), ("pmix", (2, 2))], ids=["alone-on-its-node", "beside-a-waiting-rank"]
+    ("launcher", "program", "slots"),
+    [(HYDRA, "mpich5", (3, 1)), (MPIRUN5, "pmi2", (3, 1)), (HYDRA, "pmix", (2, 2))],
+    ids=["relayed", "alone-on-its-node", "beside-a-waiting-rank"],
 )
-def test_rank_that_never_starts_its_program_ends_the_job(program, slots):
+def test_rank_that_never_starts_its_program_ends_the_job(launcher, program, slots):
     script = '[ "$PMI_RANK" = 3 ] || exec "$0"'
-    result = failed_job(HYDRA, "sh", "-c", script, client(program), slots=slots)
+    result = failed_job(launcher, "sh", "-c", script, client(program), slots=slots)
     assert "rank 3 has exited while other ranks wait for it" in result.stderr, result
 
 

@@ -213,7 +213,7 @@ class RunningBridge {
       environment.emplace_back("OMPI_MCA_pmix_base_async_modex=0");
     }
     if (bridge_.serves_pmix && bridge_.serves_wire) {
-      environment.push_back(fmt::format("{}=1", pmi::bridge_variable));
+      environment.push_back(fmt::format("{}={}", pmi::bridge_variable, pmi::bridge_mark(sockets.program.get())));
       lead_mpich_to_wire(environment);
     }
     start_program(environment, std::move(sockets.program));

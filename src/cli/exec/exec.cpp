@@ -86,8 +86,8 @@ bool needs_bridge(const Program& program, const pmi::Launcher& launcher, bool se
 // Open MPI's launchers offer much that no bridge can, and they end a job whose rank has died. So a program that does
 // not show its MPI is left to them if it turns out to speak PMIx.
 std::string_view choose_for_wrapper(const std::vector<std::string>& command, const pmi::Launcher& launcher) {
-  if (launcher.kind != Kind::prrte) {
-    return launcher.kind == Kind::orte && launcher.size ? on_demand : "all";
+  if (launcher.kind != Kind::orte && launcher.kind != Kind::prrte) {
+    return "all";
   }
   const auto wrapped = find_wrapped_programs(command);
   const auto is_native = [&](const Program& program) { return runs_directly(program, launcher); };
@@ -95,9 +95,9 @@ std::string_view choose_for_wrapper(const std::vector<std::string>& command, con
     // Plain prterun leaves the size out of the environment, where a PMI-1 client must find it as it starts.
     return !wrapped.empty() && std::all_of(wrapped.begin(), wrapped.end(), is_native) ? "none" : "all";
   }
-  // Open MPI 4 speaks PMIx too, and yet needs the bridge to keep prterun's libraries from it.
-  const auto is_foreign_open_mpi = [&](const Program& program) { return program.is_open_mpi() && !is_native(program); };
-  return std::any_of(wrapped.begin(), wrapped.end(), is_foreign_open_mpi) ? "all" : on_demand;
+  // A bridge that is there from the start notices a rank that never starts its program. It also keeps prterun's
+  // libraries from Open MPI 4, which speaks PMIx too.
+  return !wrapped.empty() && std::none_of(wrapped.begin(), wrapped.end(), is_native) ? "all" : on_demand;
 }
 
 /// The value of --pmi that suits the program, or `on_demand`.

@@ -15,6 +15,6 @@ endfunction()
 
 lint_together(provider weft_os weft_link weft_core weft_setting_values weft_runtime weft_ofi)
 set_target_properties(checked_core PROPERTIES EXPORT_COMPILE_COMMANDS OFF)
-lint_together(command weft_pmi weft_cli weft_bench weft_doctor weft_exec weft_inspect weft mca_hook_weftspawn)
+lint_together(command weft_pmi weft_cli weft_bench weft_doctor weft_exec weft_inspect weft mca_hook_weft)
 lint_together(unit_tests sim_world units_test pmi_test)
 lint_together(api_tests weft_test_support ofi_fixture ofi_test gni_test)

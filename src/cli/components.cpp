@@ -4,14 +4,14 @@
 
 #include "cli/installation.hpp"
 #include "cli/mapped_file.hpp"
+#include "ompi/hook/orders.hpp"
 #include "os/environment.hpp"
 #include "os/parse.hpp"
 
 namespace weft::cli {
 
 ComponentFit component_fit(const Program& program) {
-  // Open MPI could not search a folder whose name has a colon.
-  if (!exists(open_mpi_hook()) || open_mpi_hook().string().find(':') != std::string::npos) {
+  if (std::string_view(WEFT_OPEN_MPI_RELEASE).empty() || !exists(open_mpi_hook())) {
     return ComponentFit::none_installed;
   }
   if (program.runtime == Program::Runtime::unknown || program.runtime == Program::Runtime::pmi_client) {
@@ -49,7 +49,7 @@ Setting hook_setting() {
   if (admits(osc, "weft")) {
     changes += " btl=self";
   }
-  return {"OMPI_MCA_weft_components", changes};
+  return {ompi::hook::components_variable, changes};
 }
 
 }  // namespace weft::cli

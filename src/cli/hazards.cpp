@@ -2,6 +2,7 @@
 
 #include "cli/components.hpp"
 #include "cli/imports.hpp"
+#include "ompi/hook/orders.hpp"
 
 namespace weft::cli {
 namespace {
@@ -9,7 +10,7 @@ namespace {
 // The first releases with each fix.
 constexpr Release rdma_atomics_fixed{4, 1, 5};
 // This is also the last of the faults of pml cm to be fixed.
-constexpr Release buffered_restart_fixed{5, 0, 11};
+constexpr Release buffered_restart_fixed = ompi::hook::first_release_with_right_cm;
 
 }  // namespace
 

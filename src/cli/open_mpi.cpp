@@ -3,8 +3,7 @@
 #include <fmt/core.h>
 
 #include "cli/components.hpp"
-#include "os/environment.hpp"
-#include "os/parse.hpp"
+#include "ompi/hook/orders.hpp"
 
 namespace weft::cli {
 namespace {
@@ -31,12 +30,6 @@ std::string find_btl_detour() {
 
 }  // namespace
 
-bool tolerates_faults() {
-  return os::is_one_of(os::from_environment("OMPI_MCA_mpi_ft_enable"), {"1", "true", "yes", "on", "enabled"});
-}
-
-bool inherits_ob1() { return os::from_environment(pml_variable) == "ob1" && users_value(pml_variable).empty(); }
-
 OpenMpiPath::OpenMpiPath(const Hazards& hazards) : hazards_(hazards) {
   const auto pml = users_value(pml_variable) == "weft" ? "" : users_value(pml_variable);
   const auto mtl = users_value(mtl_variable);
@@ -47,7 +40,7 @@ OpenMpiPath::OpenMpiPath(const Hazards& hazards) : hazards_(hazards) {
                        (!hazards.has(Hazards::unknown_mpi) || find_btl_detour().empty());
 
   // Only ob1 tolerates faults.
-  if (allows_cm && (!admits(pml, "ob1") || !(hazards.has(Hazards::faulty_cm) || tolerates_faults()))) {
+  if (allows_cm && (!admits(pml, "ob1") || !(hazards.has(Hazards::faulty_cm) || ompi::hook::tolerates_faults()))) {
     kind_ = Kind::cm;
   } else if (!admits(pml, "ob1") || names_other_mtl) {
     kind_ = Kind::users;
@@ -56,6 +49,7 @@ OpenMpiPath::OpenMpiPath(const Hazards& hazards) : hazards_(hazards) {
   } else if (!hazards.has(Hazards::no_btl_ofi) && !has_stale_buffered_send()) {
     detour_ = find_btl_detour();
     kind_ = detour_.empty() ? Kind::ob1 : Kind::native;
+    offers_cm_ = kind_ == Kind::ob1 && allows_cm && hazards.has(Hazards::faulty_cm);
     detour_ = offers_components_ ? "" : detour_;
   }
 }
@@ -113,6 +107,9 @@ std::vector<Setting> OpenMpiPath::settings() const {
   }
   if (offers_components_) {
     settings.push_back(hook_setting());
+  }
+  if (offers_cm_) {
+    settings.push_back({ompi::hook::cm_variable, "pml=cm mtl=ofi btl_ofi_mode=0"});
   }
   // A list of the user's that admits the path is narrowed to it, since Open MPI might prefer something else on it.
   const auto is_narrowed = [&](const std::string& name) {

@@ -9,9 +9,6 @@
 
 namespace weft::cli {
 
-/// Whether the environment holds a choice of pml ob1 that an earlier `weft env` or `weft exec` made.
-bool inherits_ob1();
-
 /// The components that carry Open MPI's messages, chosen from the job's hazards and the user's own variables.
 class OpenMpiPath {
  public:
@@ -22,6 +19,8 @@ class OpenMpiPath {
 
   /// Whether weft's own components take over, if the program's Open MPI turns out to be the one that they are for.
   bool offers_components() const { return offers_components_; }
+  /// Whether pml cm takes over, if that Open MPI turns out to be a release in which it is right.
+  bool offers_cm() const { return offers_cm_; }
   /// The user's variable that keeps messages off weft, or empty.
   const std::string& detour() const { return detour_; }
   /// The user's variable that keeps only windows off weft, or empty.
@@ -50,10 +49,8 @@ class OpenMpiPath {
   Hazards hazards_;
   Kind kind_ = Kind::native;
   bool offers_components_ = false;
+  bool offers_cm_ = false;
   std::string detour_;
 };
-
-/// Whether the job goes on when a rank dies, as under `mpirun --with-ft ulfm`.
-bool tolerates_faults();
 
 }  // namespace weft::cli

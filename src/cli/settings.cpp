@@ -8,6 +8,7 @@
 #include "cli/components.hpp"
 #include "cli/installation.hpp"
 #include "cli/open_mpi.hpp"
+#include "ompi/hook/orders.hpp"
 #include "os/environment.hpp"
 #include "os/parse.hpp"
 
@@ -52,7 +53,7 @@ std::vector<Setting> open_mpi_settings(const Program& program, const Hazards& ha
   auto settings = OpenMpiPath(hazards).settings();
   // No Open MPI does well by an error entry without a context: it crashes, drops it, or ends without the reason. One
   // that tolerates faults hears of a dead rank from its launcher, and most error entries would end it.
-  const Setting errors = tolerates_faults() ? no_dead_peer_errors() : no_null_context();
+  const Setting errors = ompi::hook::tolerates_faults() ? no_dead_peer_errors() : no_null_context();
   if (may_be_open_mpi(program) && users_value(errors.name).empty()) {
     settings.push_back(errors);
   }
@@ -114,7 +115,7 @@ std::vector<Setting> runtime_settings(const Selection& selection, const Program&
   if (selection.all_traffic && !user_told_mpich("NOLOCAL") && !user_told_mpich("NO_LOCAL")) {
     settings.push_back({"MPIR_CVAR_NOLOCAL", "1"});
   }
-  if (OpenMpiPath(hazards).offers_components()) {
+  if (const OpenMpiPath path(hazards); path.offers_components() || (path.offers_cm() && may_be_open_mpi(program))) {
     const auto hook_path = hook_path_settings();
     settings.insert(settings.end(), hook_path.begin(), hook_path.end());
   }

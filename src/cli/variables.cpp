@@ -4,16 +4,13 @@
 #include <cctype>
 #include <cstdlib>
 
+#include "ompi/hook/orders.hpp"
 #include "os/environment.hpp"
 #include "os/parse.hpp"
 
 namespace weft::cli {
-namespace {
 
-// Holds "NAME=VALUE:NAME=VALUE". With this prefix, Open MPI passes it wherever it passes the variables that it lists.
-constexpr const char* record_variable = "OMPI_MCA_weft_settings";
-
-}  // namespace
+using ompi::hook::record_variable;
 
 void apply_settings(const std::vector<Setting>& settings) {
   for (const auto& setting : settings) {

@@ -1,23 +1,7 @@
-# Open MPI looks in the first folder, where only the hook is. The hook shows it the second if it is the right build.
-set(hook_folder ${WEFT_ALIAS_DIR}/openmpi)
-set(component_folder ${hook_folder}/${WEFT_OPEN_MPI_RELEASE})
+# Open MPI looks only in the folder above, where the hook is. The hook shows it this one if it is the right build.
+set(component_folder ${WEFT_ALIAS_DIR}/openmpi/${WEFT_OPEN_MPI_RELEASE})
 
-function(add_component name folder)
-  add_library(${name} MODULE ${ARGN})
-  set_target_properties(${name} PROPERTIES PREFIX "" LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/${folder})
-  target_include_directories(${name} SYSTEM PRIVATE ${open_mpi_INCLUDE_DIRS})
-  target_compile_definitions(${name} PRIVATE
-    OMPI_SKIP_MPICXX
-    WEFT_OPEN_MPI_RELEASE="${WEFT_OPEN_MPI_RELEASE}"
-    WEFT_OPEN_MPI_PACKAGE="${WEFT_OPEN_MPI_PACKAGE}")
-  target_link_options(${name} PRIVATE LINKER:--version-script=${CMAKE_CURRENT_SOURCE_DIR}/exports.map LINKER:-z,defs)
-  install(TARGETS ${name} LIBRARY DESTINATION ${folder} COMPONENT provider)
-endfunction()
-
-add_component(mca_hook_weft ${hook_folder} hook.cpp)
-target_link_libraries(mca_hook_weft PRIVATE weft_os ${CMAKE_DL_LIBS})
-
-add_component(mca_pml_weft ${component_folder}
+add_library(mca_pml_weft MODULE
   datatype.cpp
   osc/accumulate.cpp
   osc/epochs.cpp
@@ -27,6 +11,11 @@ add_component(mca_pml_weft ${component_folder}
   pml/pml.cpp
   pml/request.cpp
   transport.cpp)
+set_target_properties(mca_pml_weft PROPERTIES PREFIX "" LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/${component_folder})
+target_include_directories(mca_pml_weft SYSTEM PRIVATE ${open_mpi_INCLUDE_DIRS})
+target_compile_definitions(mca_pml_weft PRIVATE OMPI_SKIP_MPICXX)
+target_link_options(mca_pml_weft PRIVATE LINKER:--version-script=${CMAKE_CURRENT_SOURCE_DIR}/exports.map LINKER:-z,defs)
+install(TARGETS mca_pml_weft LIBRARY DESTINATION ${component_folder} COMPONENT provider)
 find_library(WEFT_OPAL_LIBRARY open-pal HINTS ${open_mpi_LIBRARY_DIRS} REQUIRED)
 find_library(WEFT_ORTE_LIBRARY open-rte HINTS ${open_mpi_LIBRARY_DIRS} REQUIRED)
 target_link_libraries(mca_pml_weft PRIVATE weft_runtime PkgConfig::open_mpi ${WEFT_OPAL_LIBRARY} ${WEFT_ORTE_LIBRARY})

@@ -1,5 +1,6 @@
 #include "os/interfaces.hpp"
 
+#include <arpa/inet.h>
 #include <ifaddrs.h>
 #include <linux/ethtool.h>
 #include <linux/sockios.h>
@@ -12,6 +13,7 @@
 #include <set>
 
 #include "os/descriptor.hpp"
+#include "os/environment.hpp"
 #include "os/error.hpp"
 
 namespace weft::os {
@@ -46,6 +48,18 @@ std::set<std::string> interfaces_with_default_route() {
   return names;
 }
 
+// Connecting a datagram socket sends nothing, and has the kernel choose the address to send from.
+std::optional<Ip> address_towards_launcher(const Descriptor& probe) {
+  const std::string slurm = from_environment("SLURM_LAUNCH_NODE_IPADDR");
+  const std::string text = slurm.empty() ? from_environment("SSH_CONNECTION") : slurm;
+  sockaddr_in address{.sin_family = AF_INET, .sin_port = htons(1)};
+  socklen_t size = sizeof address;
+  auto* const generic = reinterpret_cast<sockaddr*>(&address);
+  const bool is_routed = inet_pton(AF_INET, text.substr(0, text.find(' ')).c_str(), &address.sin_addr) == 1 &&
+                         connect(probe.get(), generic, size) == 0 && getsockname(probe.get(), generic, &size) == 0;
+  return is_routed ? std::optional(SocketAddress::from(generic, size)->ip) : std::nullopt;
+}
+
 }  // namespace
 
 std::vector<Interface> list_interfaces() {
@@ -57,6 +71,7 @@ std::vector<Interface> list_interfaces() {
   const auto probe = Descriptor::open([] { return socket(AF_INET, SOCK_DGRAM | SOCK_CLOEXEC, 0); });
 
   const std::set<std::string> routed = interfaces_with_default_route();
+  const std::optional<Ip> towards_launcher = address_towards_launcher(probe);
   std::vector<Interface> interfaces;
   for (const ifaddrs* entry = first; entry != nullptr; entry = entry->ifa_next) {
     if (entry->ifa_addr == nullptr || (entry->ifa_flags & IFF_UP) == 0) {
@@ -68,7 +83,7 @@ std::vector<Interface> list_interfaces() {
                                  .ip = address->ip,
                                  .running = (entry->ifa_flags & IFF_RUNNING) != 0,
                                  .point_to_point = (entry->ifa_flags & IFF_POINTOPOINT) != 0,
-                                 .has_default_route = routed.contains(entry->ifa_name),
+                                 .is_way_out = routed.contains(entry->ifa_name) || address->ip == towards_launcher,
                              }));
     }
   }

@@ -16,7 +16,7 @@ struct Interface {
   int mtu_bytes = 0;
   bool running = false;
   bool point_to_point = false;
-  bool has_default_route = false;  ///< For IPv4.
+  bool is_way_out = false;  ///< It has the default route for IPv4, or the route to the host that launched the job.
 };
 
 std::vector<Interface> list_interfaces();

@@ -3,7 +3,7 @@
 import pytest
 
 from harness import MPICH5, OPENMPI4, OPENMPI5, WEFT, run
-from launchers import client
+from launchers import client, name_of
 
 PLACEMENTS = pytest.mark.parametrize(("nodes", "path"), [(1, "shm"), (2, "tcp")], ids=["one-node", "two-nodes"])
 TELL_PML = {"OMPI_MCA_pml_base_verbose": 10}
@@ -59,11 +59,13 @@ def test_window_corners(nodes, path):
         (OPENMPI4, {"OMPI_MCA_pml": "ob1"}, "ob1"),
         (OPENMPI4, {"OMPI_MCA_mca_base_component_path": "SYSTEM_DEFAULT"}, "weft"),
         (OPENMPI4, {"OMPI_MCA_pml": "^ucx", "OMPI_MCA_mtl": "^psm2"}, "weft"),
-        (OPENMPI5, {}, "ob1"),
+        (OPENMPI5, {}, "cm"),
+        (OPENMPI5, {"OMPI_MCA_pml": "ob1"}, "ob1"),
+        (OPENMPI5, {"OMPI_MCA_mpi_ft_enable": "1"}, "ob1"),
     ],
     ids=str,
 )
-def test_behind_a_script_only_the_right_build_takes_them(mpi, variables, pml):
+def test_behind_a_script_the_release_still_decides(mpi, variables, pml):
     result = mpi.run(["sh", "-c", client(mpi.name)], env=TELL_PML | variables)
     assert (selected_pmls(result), result.paths) == ({pml}, {"shm"}), result
     assert "hook" not in result.stderr, result
@@ -73,8 +75,10 @@ def test_a_profiler_may_start_the_tool_interface_first():
     assert selected_pmls(OPENMPI4.run([OPENMPI4.compile("one_word.c"), "tools"], env=TELL_PML)) == {"weft"}
 
 
-def test_children_do_not_inherit_the_choice():
-    assert "would get pml ob1 and btl self,ofi" in OPENMPI4.run([OPENMPI4.compile("one_word.c"), "variables"]).stdout
+@pytest.mark.parametrize("mpi", [OPENMPI4, OPENMPI5], ids=name_of)
+def test_children_do_not_inherit_the_choice(mpi):
+    result = mpi.run(["sh", "-c", f"{mpi.compile('one_word.c')} variables"])
+    assert "would get pml ob1 and btl self,ofi" in result.stdout, result
 
 
 def test_an_option_of_mpirun_overrules_weft_env():

@@ -68,7 +68,6 @@ def test_libraries_export_only_their_entry_point(moved_prefix):
         "libtcp-fi.so": ["fi_prov_ini"],
         "libweft-fi.so": ["fi_prov_ini"],
         "mca_hook_weft.so": ["mca_hook_weft_component"],
-        "mca_hook_weftspawn.so": ["mca_hook_weftspawn_component"],
     } | dict.fromkeys(["mca_osc_weft.so", "mca_pml_weft.so"], ["mca_osc_weft_component", "mca_pml_weft_component"])
 
 

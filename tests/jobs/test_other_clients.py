@@ -3,6 +3,7 @@
 import pytest
 
 from harness import MPICH4, MPICH5, OPENMPI5, TRANSPOSE, TRANSPOSED, WEFT, assert_paths_follow_placement, run
+from launchers import MPIRUN4
 
 
 def test_mpich_with_its_own_libfabric_inside_runs_on_weft_and_has_its_log():
@@ -15,6 +16,21 @@ def test_mpich_with_its_own_libfabric_inside_runs_on_weft_and_has_its_log():
 def test_a_list_of_providers_that_admits_weft_leads_to_weft():
     result = MPICH5.run([MPICH5.compile(TRANSPOSE)], nodes=2, env={"FI_PROVIDER": "^psm3"})
     assert_paths_follow_placement(result)
+
+
+def test_the_way_to_the_launcher_is_offered_among_more_interfaces_than_fit():
+    add_dead_ends = """for n in 1 2 3 4 5 6 7; do
+      ip link add ib$n mtu 900$n type veth peer end$n; ip addr add 10.$n.$PMI_RANK.1/24 dev ib$n
+      ip link set ib$n up; ip link set end$n up
+    done; SSH_CONNECTION="10.77.0.1 50000 10.77.0.2 22" exec "$@" """
+    words = [*MPICH5.launch(2, 1), "sh", "-ec", add_dead_ends, "sh", WEFT, "exec", MPICH5.compile("one_word.c")]
+    assert run(words, nodes=2).paths == {"tcp"}
+
+
+def test_mpi4py_spawns_its_pool_on_weft():
+    script = "from mpi4py.futures import MPIPoolExecutor as Pool; pool = Pool(2); print(sum(pool.map(abs, [-3, 4]))); pool.shutdown()"
+    result = MPIRUN4.run("/usr/bin/python3", "-c", script, slots=(2, 1), ranks=1)
+    assert (result.stdout, result.paths) == ("7\n", {"shm", "tcp"}), result
 
 
 @pytest.mark.parametrize("words", [1, 500_000])

@@ -92,7 +92,7 @@ TEST_F(ChooseAddresses, KeepsTheDefaultRouteAndOneOfEachKindWhenNotAllFit) {
     const std::string number = std::to_string(index);
     interfaces.push_back(up(("ib" + number).c_str(), ("10.9.0." + number).c_str(), 100'000));
   }
-  interfaces[2].has_default_route = true;
+  interfaces[2].is_way_out = true;
   Address address;
   kernel::fit_candidates(address, kernel::choose_addresses(interfaces, {}), interfaces, sizeof address);
   EXPECT_EQ(address.candidates(), (std::vector{ip("10.9.0.0"), ip("10.9.0.1"), ip("10.9.0.2"), ip("10.1.0.1"),

@@ -18,8 +18,8 @@
 #include "cli/exec/wrapped.hpp"
 #include "cli/limits.hpp"
 #include "cli/message.hpp"
-#include "cli/open_mpi.hpp"
 #include "cli/program.hpp"
+#include "ompi/hook/orders.hpp"
 
 namespace weft::cli::exec {
 namespace {
@@ -46,7 +46,7 @@ void reserve_standard_streams() {
 void apply_for(const Program& program, const std::vector<Setting>& settings) {
   apply_settings(settings);
   if ((program.is_open_mpi() || program.runtime == Program::Runtime::unknown) && may_spawn(program)) {
-    bequeath_to_open_mpi(settings);
+    pass_on_to_spawned(settings);
   }
 }
 
@@ -59,7 +59,7 @@ void offer_weft(const Selection& selection, const Program& program) {
 
 void steer_runtime(const Selection& selection, const Program& program, const Hazards& hazards, bool speaks_for_job) {
   // A process that Open MPI has spawned must keep the path that it has inherited from its parent.
-  if (std::getenv("OMPI_PARENT_PORT") != nullptr && std::getenv("OMPI_MCA_weft_settings") != nullptr) {
+  if (std::getenv("OMPI_PARENT_PORT") != nullptr && std::getenv(ompi::hook::record_variable) != nullptr) {
     return;
   }
   if (speaks_for_job) {
@@ -158,10 +158,6 @@ int run(const Options& options) {
   }
 
   Bridge bridge{.command = options.command, .relay = {launcher.kind}, .hazards = Hazards::of(*program, launcher)};
-  // All must use one pml. Other jobs from a shell that ran `weft env` have ob1, and so has a script in an `a : b` job.
-  if (inherits_ob1() || launcher.has_several_programs) {
-    bridge.hazards.set(Hazards::faulty_cm, true);
-  }
   if (!options.keep_provider) {
     offer_weft(options.selection, *program);
     bridge.library = options.selection.library();

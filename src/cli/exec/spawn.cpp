@@ -1,9 +1,9 @@
 #include "cli/exec/spawn.hpp"
 
 #include "cli/components.hpp"
-#include "cli/exec/spawn_hook.hpp"
 #include "cli/imports.hpp"
 #include "cli/installation.hpp"
+#include "ompi/hook/orders.hpp"
 
 namespace weft::cli::exec {
 
@@ -30,16 +30,11 @@ std::vector<std::string> spawn_prefix(const Selection& selection) {
   return words;
 }
 
-void bequeath_to_open_mpi(const std::vector<Setting>& settings) {
-  // Open MPI could not search a folder whose name has a colon.
-  if (const auto folder = open_mpi_hook().parent_path();
-      !exists(folder) || folder.string().find(':') != std::string::npos) {
-    return;
-  }
+void pass_on_to_spawned(const std::vector<Setting>& settings) {
   apply_settings(hook_path_settings());
   for (const auto& setting : settings) {
     if (setting.name.starts_with("FI_")) {
-      apply_settings({{std::string(bequest_prefix) + setting.name, setting.value}});
+      apply_settings({{std::string(ompi::hook::spawn_prefix) + setting.name, setting.value}});
     }
   }
 }

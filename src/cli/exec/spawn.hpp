@@ -17,7 +17,7 @@ bool may_spawn(const Program& program);
 std::vector<std::string> spawn_prefix(const Selection& selection);
 
 /// Open MPI gives its children only the variables named OMPI_MCA_*. This copies those of libfabric and weft among
-/// `settings` to such names, from which spawn_hook.cpp puts them back inside a child's MPI_Init.
-void bequeath_to_open_mpi(const std::vector<Setting>& settings);
+/// `settings` to such names, from which the hook puts them back inside a child's MPI_Init.
+void pass_on_to_spawned(const std::vector<Setting>& settings);
 
 }  // namespace weft::cli::exec

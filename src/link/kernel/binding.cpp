@@ -165,7 +165,7 @@ void fit_candidates(Address& address, const std::vector<os::Ip>& ranked, const s
     if (owner != interfaces.end() && !turns.empty()) {
       const std::string stem = owner->name.substr(0, owner->name.find_first_of("0123456789"));
       turn = ++count_of_kind[{stem, owner->megabits_per_second, owner->mtu_bytes, ip.v6}];
-      turn = owner->has_default_route && !ip.v6 ? 0 : turn;
+      turn = owner->is_way_out && !ip.v6 ? 0 : turn;
     }
     turns.emplace_back(turn, ip);
   }

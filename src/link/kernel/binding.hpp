@@ -27,8 +27,8 @@ struct Binding {
 /// the valid choices, if one of `wanted` matches none.
 std::vector<os::Ip> choose_addresses(std::vector<os::Interface> interfaces, const std::vector<std::string>& wanted);
 
-/// Adds as many of the `ranked` addresses as fit, in that order. If not all do, it keeps the best one, the one with the
-/// default route, and then one of each kind of interface before a second of any.
+/// Adds as many of the `ranked` addresses as fit, in that order. If not all do, it keeps the best one, those that are
+/// ways out, and then one of each kind of interface before a second of any.
 void fit_candidates(Address& address, const std::vector<os::Ip>& ranked, const std::vector<os::Interface>& interfaces,
                     size_t address_bytes);
 

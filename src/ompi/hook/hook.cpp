@@ -1,0 +1,110 @@
+// Settles Open MPI's path from inside MPI_Init, where it is certain which Open MPI the program has. `weft exec` cannot
+// tell that of a script, so it chooses the path that is safe in any release, and leaves orders for better ones.
+#include <dlfcn.h>
+#include <unistd.h>
+
+#include <algorithm>
+#include <filesystem>
+#include <map>
+#include <memory>
+#include <sstream>
+#include <utility>
+
+#include "ompi/hook/abi.hpp"
+#include "ompi/hook/orders.hpp"
+#include "os/environment.hpp"
+
+namespace weft::ompi::hook {
+namespace {
+
+using os::from_environment;
+
+/// The variables that the hook has changed, each with the value that it had before, or an empty one.
+std::map<std::string, std::string> replaced;
+
+void restore_parents_settings() {
+  for (size_t index = 0; std::getenv("OMPI_PARENT_PORT") != nullptr && environ[index] != nullptr; ++index) {
+    if (std::string_view(environ[index]).starts_with(spawn_prefix)) {
+      putenv(environ[index] + spawn_prefix.size());
+    }
+  }
+}
+
+/// Whether the user has changed a variable after weft chose it, as with `mpirun --mca` in a shell that ran `weft env`.
+bool is_overruled(const std::string& name) {
+  const std::string record = ":" + from_environment(record_variable);
+  const std::string value = from_environment(name);
+  return record.find(":" + name + "=") != std::string::npos && !os::lists(record, ':', name + "=" + value) &&
+         value != "weft";
+}
+
+/// Such as "Open MPI v4.1.4, package: Debian OpenMPI, ident: ...".
+std::string version_of(void* libmpi) {
+  const auto get_version = reinterpret_cast<int (*)(char*, int*)>(dlsym(libmpi, "PMPI_Get_library_version"));
+  std::array<char, library_version_bytes> version{};
+  int length = 0;
+  return get_version != nullptr && get_version(version.data(), &length) == success ? version.data() : "";
+}
+
+// A snapshot has more than numbers in its name, which then do not tell its fixes.
+bool has_right_cm(std::string_view version) {
+  os::take_until(version, 'v');
+  version = os::take_until(version, ',');
+  std::array<int, 3> release{};
+  std::generate(release.begin(), release.end(),
+                [&] { return os::to_number(os::take_until(version, '.')).value_or(-1); });
+  return version.empty() && std::count(release.begin(), release.end(), -1) == 0 &&
+         release >= first_release_with_right_cm;
+}
+
+bool show_components(void* libmpi) {
+  const auto add_folder = reinterpret_cast<int (*)(const char*)>(dlsym(libmpi, "mca_base_component_repository_add"));
+  Dl_info self{};
+  if (add_folder == nullptr || dladdr(&replaced, &self) == 0) {
+    return false;
+  }
+  const auto folder = std::filesystem::path(self.dli_fname).parent_path() / WEFT_OPEN_MPI_RELEASE;
+  std::error_code ignored;
+  return exists(folder, ignored) && add_folder(folder.c_str()) == success;
+}
+
+void change_variables(const std::string& order) {
+  std::istringstream words(order);
+  for (std::string name, value; std::getline(words >> std::ws, name, '=') && words >> value;) {
+    name.insert(0, "OMPI_MCA_");
+    replaced.emplace(name, from_environment(name));
+    setenv(name.c_str(), value.c_str(), 1);
+  }
+}
+
+// A child of this process may have another MPI.
+void restore_variables(int /*argc*/, char** /*argv*/, int /*requested*/, int* /*provided*/) {
+  for (const auto& [name, value] : std::exchange(replaced, {})) {
+    value.empty() ? unsetenv(name.c_str()) : setenv(name.c_str(), value.c_str(), 1);
+  }
+}
+
+// Open MPI reads the variables of its pml and osc after this, whether MPI_Init or MPI_T_init_thread comes first.
+int choose_path() {
+  restore_parents_settings();
+  const std::unique_ptr<void, int (*)(void*)> libmpi(dlopen("libmpi.so.40", RTLD_LAZY | RTLD_NOLOAD), dlclose);
+  if (!libmpi || is_overruled("OMPI_MCA_pml") || is_overruled("OMPI_MCA_btl")) {
+    return not_available;
+  }
+  const std::string version = version_of(libmpi.get());
+  const std::string components = from_environment(components_variable);
+  // `mpirun --with-ft ulfm` may come after `weft env`, and only ob1 tolerates faults.
+  if (has_right_cm(version) && !tolerates_faults()) {
+    change_variables(from_environment(cm_variable));
+  } else if (version.starts_with("Open MPI v" WEFT_OPEN_MPI_RELEASE ", package: " WEFT_OPEN_MPI_PACKAGE ",") &&
+             !components.empty() && show_components(libmpi.get())) {
+    change_variables(components);
+  }
+  return replaced.empty() ? not_available : success;
+}
+
+}  // namespace
+}  // namespace weft::ompi::hook
+
+extern "C" [[gnu::visibility("default")]] constinit const weft::ompi::hook::Component mca_hook_weft_component{
+    .register_parameters = weft::ompi::hook::choose_path, .after_init = weft::ompi::hook::restore_variables};

@@ -1,0 +1,30 @@
+#pragma once
+
+#include <array>
+#include <string_view>
+
+#include "os/environment.hpp"
+
+/// The variables by which `weft exec` and `weft env` tell the hook what to do. Open MPI passes on every OMPI_MCA_*
+/// variable, also to spawned processes.
+namespace weft::ompi::hook {
+
+/// Has "NAME=VALUE:NAME=VALUE" for the variables that weft has chosen, so that they can be told from the user's.
+inline constexpr const char* record_variable = "OMPI_MCA_weft_settings";
+
+// These two have words of the form NAME=VALUE, for Open MPI's variables without their prefix.
+/// What to change in the build that weft's components are for.
+inline constexpr const char* components_variable = "OMPI_MCA_weft_components";
+/// What to change in a release whose pml cm is right.
+inline constexpr const char* cm_variable = "OMPI_MCA_weft_cm";
+inline constexpr std::array first_release_with_right_cm{5, 0, 11};
+
+/// A variable with this prefix is set again without it, in a spawned process.
+inline constexpr std::string_view spawn_prefix = "OMPI_MCA_weft_spawn_";
+
+/// Whether the job goes on when a rank dies, as under `mpirun --with-ft ulfm`.
+inline bool tolerates_faults() {
+  return os::is_one_of(os::from_environment("OMPI_MCA_mpi_ft_enable"), {"1", "true", "yes", "on", "enabled"});
+}
+
+}  // namespace weft::ompi::hook

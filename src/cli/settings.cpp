@@ -22,6 +22,7 @@ Setting wait_like_kernel() { return {"FI_WEFT_TIMEOUT", "kernel"}; }
 Setting warn_of_silence() { return {"FI_WEFT_WARN", "yes"}; }
 Setting no_dead_peer_errors() { return {"FI_WEFT_DEAD_PEER_ERRORS", "no"}; }
 Setting no_null_context() { return {"FI_WEFT_NULL_CONTEXT", "no"}; }
+Setting mpich_workaround() { return {"FI_WEFT_MPICH_WORKAROUND", "yes"}; }
 
 bool user_told_mpich(const std::string& setting) {
   const auto variables = mpich_variables(setting);
@@ -42,12 +43,13 @@ std::string provider_folder(const Selection& selection) {
   return folder;
 }
 
-// A program that calls libfabric itself is owed every error entry, and MPICH and Sandia OpenSHMEM can take them.
-bool may_be_open_mpi(const Program& program) {
+bool may_hide_an_mpi(const Program& program) {
   using enum Program::Runtime;
-  return program.is_open_mpi() ||
-         ((program.runtime == unknown || program.runtime == pmi_client) && program.libfabric.empty());
+  return (program.runtime == unknown || program.runtime == pmi_client) && program.libfabric.empty();
 }
+
+// A program that calls libfabric itself is owed every error entry, and MPICH and Sandia OpenSHMEM can take them.
+bool may_be_open_mpi(const Program& program) { return program.is_open_mpi() || may_hide_an_mpi(program); }
 
 std::vector<Setting> open_mpi_settings(const Program& program, const Hazards& hazards) {
   auto settings = OpenMpiPath(hazards).settings();
@@ -112,6 +114,10 @@ std::vector<Setting> runtime_settings(const Selection& selection, const Program&
   if (!user_told_mpich("CH4_NETMOD")) {
     settings.push_back({"MPIR_CVAR_CH4_NETMOD", "ofi"});
   }
+  if ((program.runtime == Program::Runtime::mpich || may_hide_an_mpi(program)) &&
+      users_value(mpich_workaround().name).empty()) {
+    settings.push_back(mpich_workaround());
+  }
   if (selection.all_traffic && !user_told_mpich("NOLOCAL") && !user_told_mpich("NO_LOCAL")) {
     settings.push_back({"MPIR_CVAR_NOLOCAL", "1"});
   }
@@ -125,7 +131,8 @@ std::vector<Setting> runtime_settings(const Selection& selection, const Program&
 }
 
 void unset_job_settings() {
-  for (const auto& setting : {wait_like_kernel(), warn_of_silence(), no_null_context(), no_dead_peer_errors()}) {
+  for (const auto& setting :
+       {wait_like_kernel(), warn_of_silence(), no_null_context(), no_dead_peer_errors(), mpich_workaround()}) {
     if (from_environment(setting.name) == setting.value) {
       apply_settings({{setting.name, ""}});
     }

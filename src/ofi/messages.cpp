@@ -1,4 +1,5 @@
 // fi_msg(3) and fi_tagged(3). An untagged message is one of another kind with the tag 0.
+#include "ofi/mpich_workaround.hpp"
 #include "ofi/transfers.hpp"
 
 namespace weft::ofi {
@@ -31,6 +32,9 @@ struct Outgoing {
   if ((request.flags & (FI_PEEK | FI_DISCARD)) != 0) [[unlikely]] {
     if ((request.flags & (FI_PEEK | FI_CLAIM)) == 0) {
       throw Error(FI_EBADFLAGS, "FI_DISCARD goes with FI_PEEK or FI_CLAIM");
+    }
+    if (endpoint.domain->fabric->settings.mpich_workaround && holds_back_for_mpich(request)) {
+      return -FI_ENOMSG;
     }
     request.buffers = {};
   }

@@ -47,6 +47,10 @@ constexpr std::array definitions{
                       "Give error entries for work whose peer has died; with no it never ends, which suits a runtime "
                       "that hears of deaths by itself (default: yes)",
                       [](Settings& all, std::string_view text) { all.dead_peer_errors = parse_switch(text); }},
+    SettingDefinition{"mpich_workaround",
+                      "Answer the probes of MPICH's MPI_Dist_graph_create late, since an early answer gives it a wrong "
+                      "graph (default: no)",
+                      [](Settings& all, std::string_view text) { all.mpich_workaround = parse_switch(text); }},
     SettingDefinition{
         "linger",
         "Seconds for which closing waits until completed sends are with their peers (default: until nothing "

@@ -21,6 +21,7 @@ struct Settings {
   std::string key;
   bool null_context = true;
   bool dead_peer_errors = true;
+  bool mpich_workaround = false;
   bool report = false;
   bool explain = false;
 

@@ -3,7 +3,7 @@
 import pytest
 
 from harness import MPICH4, MPICH5, OPENMPI5, TRANSPOSE, TRANSPOSED, WEFT, assert_paths_follow_placement, run
-from launchers import MPIRUN4
+from launchers import MPIRUN4, name_of
 
 
 def test_mpich_with_its_own_libfabric_inside_runs_on_weft_and_has_its_log():
@@ -11,6 +11,12 @@ def test_mpich_with_its_own_libfabric_inside_runs_on_weft_and_has_its_log():
     assert TRANSPOSED in result.stdout, result
     assert_paths_follow_placement(result)
     assert ":weft: " in result.stderr, result
+
+
+@pytest.mark.parametrize("mpi", [MPICH4, MPICH5], ids=name_of)
+def test_mpich_makes_the_right_graph_though_the_network_is_quick(mpi):
+    result = run([*mpi.launch(2, 1), WEFT, "exec", mpi.compile("ring_graph.c")], nodes=2)
+    assert "graph is right" in result.stdout, result
 
 
 def test_a_list_of_providers_that_admits_weft_leads_to_weft():

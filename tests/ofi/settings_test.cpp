@@ -26,6 +26,8 @@ std::vector<Values> settings() {
       {"FI_WEFT_CROSS_MEMORY", yes_or_no, {"maybe"}},
       {"FI_WEFT_WARN", yes_or_no, {"maybe"}},
       {"FI_WEFT_NULL_CONTEXT", yes_or_no, {"maybe"}},
+      {"FI_WEFT_DEAD_PEER_ERRORS", yes_or_no, {"maybe"}},
+      {"FI_WEFT_MPICH_WORKAROUND", yes_or_no, {"maybe"}},
       {"FI_WEFT_TIMEOUT", {"kernel", " Kernel\r"}, {"kernels"}},
       {"FI_WEFT_TIMEOUT", seconds, {"-1", "soon", "10 parsecs", "nan", "1e400"}},
       {"FI_WEFT_LINGER", seconds, {"-1", "inf"}},

@@ -32,7 +32,7 @@ void restore_parents_settings() {
 
 /// Whether the user has changed a variable after weft chose it, as with `mpirun --mca` in a shell that ran `weft env`.
 bool is_overruled(const std::string& name) {
-  const std::string record = ":" + from_environment(record_variable);
+  const std::string record = from_environment(record_variable).insert(0, 1, ':');
   const std::string value = from_environment(name);
   return record.find(":" + name + "=") != std::string::npos && !os::lists(record, ':', name + "=" + value) &&
          value != "weft";

@@ -1,13 +1,39 @@
-# Looks for the internal headers of Open MPI 4.1, which Debian installs and most others do not. If they are there,
-# WEFT_OPEN_MPI_RELEASE and WEFT_OPEN_MPI_PACKAGE name the one build of Open MPI that weft's components may load into.
-option(WEFT_BUILD_OPEN_MPI "Build weft's components for Open MPI, if its internal headers are installed" ON)
+# Looks for Open MPI's internal headers: in a configured source tree that the user names, or else installed, as Debian
+# has them. WEFT_OPEN_MPI_RELEASE and WEFT_OPEN_MPI_PACKAGE then name the one build that weft's components may load into.
+option(WEFT_BUILD_OPEN_MPI "Build weft's components for Open MPI, if its internal headers are found" ON)
+set(WEFT_OPEN_MPI_TREE "" CACHE PATH "The folder in which Open MPI was configured, if its internal headers are not installed")
 set(WEFT_OPEN_MPI_RELEASE "")
 set(WEFT_OPEN_MPI_PACKAGE "")
 
-if(WEFT_BUILD_OPEN_MPI)
-  pkg_check_modules(open_mpi IMPORTED_TARGET ompi-c)
+# The value of a variable in the tree's Makefile.
+function(read_from_open_mpi_tree name result)
+  file(STRINGS ${WEFT_OPEN_MPI_TREE}/Makefile line REGEX "^${name} = ")
+  string(REGEX REPLACE "^${name} = " "" value "${line}")
+  set(${result} "${value}" PARENT_SCOPE)
+endfunction()
+
+if(WEFT_OPEN_MPI_TREE)
+  if(NOT EXISTS ${WEFT_OPEN_MPI_TREE}/opal/include/opal_config.h)
+    message(FATAL_ERROR "WEFT_OPEN_MPI_TREE is ${WEFT_OPEN_MPI_TREE}, where Open MPI's configure has not run")
+  endif()
+  read_from_open_mpi_tree(OMPI_VERSION open_mpi_VERSION)
+  read_from_open_mpi_tree(prefix prefix)
+  read_from_open_mpi_tree(abs_top_srcdir sources)
+  read_from_open_mpi_tree(CPPFLAGS flags)
+  read_from_open_mpi_tree(opal_pmix_LDFLAGS pmix_flags)
+  string(REGEX MATCH "-L([^ ]+)" pmix_flags "${pmix_flags}")
+  set(open_mpi_LIBRARY_DIRS ${prefix}/lib ${prefix}/lib64 ${CMAKE_MATCH_1})
+  string(REPLACE "$(top_srcdir)" "${sources}" flags "${flags}")
+  string(REPLACE "$(top_builddir)" "${WEFT_OPEN_MPI_TREE}" flags "${flags}")
+  string(REGEX MATCHALL "(-I|-iquote)[^ ]+" open_mpi_INCLUDE_DIRS "${flags}")
+  list(TRANSFORM open_mpi_INCLUDE_DIRS REPLACE "^(-I|-iquote)" "")
+  list(PREPEND open_mpi_INCLUDE_DIRS ${WEFT_OPEN_MPI_TREE}/opal/include ${WEFT_OPEN_MPI_TREE}/ompi/include)
+elseif(WEFT_BUILD_OPEN_MPI)
+  pkg_check_modules(open_mpi ompi-c)
 endif()
-if(WEFT_BUILD_OPEN_MPI AND open_mpi_FOUND AND open_mpi_VERSION MATCHES "^4\\.1\\.")
+
+# Before 5.0.7, a pml has no way to learn a peer's number for a communicator that comes from a session.
+if(WEFT_BUILD_OPEN_MPI AND open_mpi_VERSION MATCHES "^(4\\.1\\.[0-9]+|5\\.0\\.([7-9]|[0-9][0-9]+))$")
   find_file(WEFT_OPAL_CONFIG opal_config.h PATHS ${open_mpi_INCLUDE_DIRS} NO_DEFAULT_PATH NO_CACHE)
   find_file(WEFT_PML_HEADER ompi/mca/pml/pml.h PATHS ${open_mpi_INCLUDE_DIRS} NO_DEFAULT_PATH NO_CACHE)
   if(WEFT_OPAL_CONFIG AND WEFT_PML_HEADER)
@@ -15,5 +41,8 @@ if(WEFT_BUILD_OPEN_MPI AND open_mpi_FOUND AND open_mpi_VERSION MATCHES "^4\\.1\\
     string(REGEX REPLACE "^[^\"]*\"(.*)\"$" "\\1" WEFT_OPEN_MPI_PACKAGE "${package}")
     set(WEFT_OPEN_MPI_RELEASE ${open_mpi_VERSION})
   endif()
+endif()
+if(WEFT_BUILD_OPEN_MPI AND WEFT_OPEN_MPI_TREE AND NOT WEFT_OPEN_MPI_RELEASE)
+  message(FATAL_ERROR "${WEFT_OPEN_MPI_TREE} has Open MPI ${open_mpi_VERSION}. weft's components need 4.1, or 5.0 from 5.0.7 on.")
 endif()
 message(STATUS "Components for Open MPI: ${WEFT_OPEN_MPI_RELEASE} ${WEFT_OPEN_MPI_PACKAGE}")

@@ -10,8 +10,13 @@
 
 namespace weft::cli {
 
+std::string components_build() {
+  const bool are_installed = !std::string_view(WEFT_OPEN_MPI_RELEASE).empty() && exists(open_mpi_hook());
+  return are_installed ? "Open MPI " WEFT_OPEN_MPI_RELEASE " (" WEFT_OPEN_MPI_PACKAGE ")" : "";
+}
+
 ComponentFit component_fit(const Program& program) {
-  if (std::string_view(WEFT_OPEN_MPI_RELEASE).empty() || !exists(open_mpi_hook())) {
+  if (components_build().empty()) {
     return ComponentFit::none_installed;
   }
   if (program.runtime == Program::Runtime::unknown || program.runtime == Program::Runtime::pmi_client) {

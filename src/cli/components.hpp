@@ -16,6 +16,8 @@ enum class ComponentFit : uint8_t {
   fits,
 };
 
+/// Names the build that they are for, or is empty if there are none.
+std::string components_build();
 ComponentFit component_fit(const Program& program);
 
 /// Has Open MPI find the hook, unless it will already.

@@ -135,6 +135,33 @@ std::string OpenMpiPath::obstacle() const {
          "libfabric";
 }
 
+std::string OpenMpiPath::describe() const {
+  if (kind_ == Kind::ob1 && ompi::hook::tolerates_faults()) {
+    return "pml ob1 and btl ofi, because only ob1 tolerates faults";
+  }
+  const bool is_unknown = hazards_.has(Hazards::unknown_mpi);
+  if (offers_components_ && !is_unknown) {
+    return "weft's own pml and osc, which were built for this Open MPI";
+  }
+  const char* path = "Open MPI's own transports";
+  if (kind_ == Kind::cm) {
+    path = "pml cm and mtl ofi";
+  } else if (kind_ == Kind::ob1) {
+    path = !offers_cm_  ? "pml ob1 and btl ofi"
+           : is_unknown ? "pml cm and mtl ofi from 5.0.11 on, and pml ob1 and btl ofi before"
+                        : "pml ob1 and btl ofi, because pml cm has faults before 5.0.11";
+  }
+  const std::string build = components_build();
+  if (offers_components_) {
+    return fmt::format("weft's own pml and osc if it runs {}; otherwise {}", build, path);
+  }
+  return fmt::format("{}; {}", path,
+                     build.empty() ? "this weft was built without a pml and osc of its own"
+                     : hazards_.has(Hazards::no_components)
+                         ? "weft's own pml and osc were built for " + build
+                         : "your OMPI_MCA_ variables rule out weft's own pml and osc");
+}
+
 std::string OpenMpiPath::describe_risk() {
   return fmt::format("{}={} selects pml cm, which can deliver wrong data or hang in Open MPI before 5.0.11",
                      pml_variable, users_value(pml_variable));

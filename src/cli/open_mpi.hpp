@@ -34,6 +34,8 @@ class OpenMpiPath {
   /// Whether the user's OMPI_MCA_pml insists on a pml cm that has, or may have, known faults.
   bool is_risky() const { return kind_ == Kind::cm && hazards_.has(Hazards::faulty_cm); }
   static std::string describe_risk();
+  /// The components, and why they were chosen.
+  std::string describe() const;
 
  private:
   enum class Kind : uint8_t {

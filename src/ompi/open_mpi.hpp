@@ -1,16 +1,35 @@
 #pragma once
 
-// Open MPI's internal headers, which are written for C.
+// Open MPI's internal headers, which are written for C, and all that differs between its releases 4.1 and 5.0.
 
-// clang-format off
 #include <ompi_config.h>
-#include <opal/threads/thread_usage.h>
-// clang-format on
 
+#if OMPI_MAJOR_VERSION == 4
+#include <opal/mca/pmix/pmix.h>
+#include <opal/threads/thread_usage.h>
 // The original passes a void* for a void**.
 #undef OPAL_THREAD_COMPARE_EXCHANGE_STRONG_PTR
 #define OPAL_THREAD_COMPARE_EXCHANGE_STRONG_PTR(place, expected, value) \
   opal_thread_compare_exchange_strong_ptr((volatile intptr_t*)(place), (void**)(expected), (void*)(value))
+#else
+// This header opens more blocks of C linkage than it closes.
+#pragma push_macro("BEGIN_C_DECLS")
+#pragma push_macro("END_C_DECLS")
+#undef BEGIN_C_DECLS
+#undef END_C_DECLS
+#define BEGIN_C_DECLS
+#define END_C_DECLS
+extern "C" {
+#include <opal/util/event.h>
+}
+#pragma pop_macro("BEGIN_C_DECLS")
+#pragma pop_macro("END_C_DECLS")
+#include <opal/class/opal_hash_table.h>
+#include <opal/mca/pmix/pmix-internal.h>
+// An inline function passes it a void* for a void**.
+#define opal_hash_table_get_value_ptr(table, key, size, value) \
+  opal_hash_table_get_value_ptr(table, key, size, (void**)(value))
+#endif
 
 #include <ompi/communicator/communicator.h>
 #include <ompi/datatype/ompi_datatype.h>
@@ -23,7 +42,6 @@
 #include <ompi/win/win.h>
 #include <opal/datatype/opal_convertor.h>
 #include <opal/datatype/opal_datatype_internal.h>
-#include <opal/mca/pmix/pmix.h>
 #include <opal/runtime/opal_progress.h>
 
 #include <exception>
@@ -40,6 +58,28 @@ inline void check(int code) {
     throw MpiError{code};
   }
 }
+
+#if OMPI_MAJOR_VERSION == 4
+#define WEFT_PML_VERSION MCA_PML_BASE_VERSION_2_0_0
+#define WEFT_MODEX_GLOBAL OPAL_PMIX_GLOBAL
+inline constexpr int pml_flags = 0;
+
+/// The number by which this process knows a communicator, and the one by which one of its ranks does.
+inline uint32_t own_number(ompi_communicator_t* communicator) { return communicator->c_contextid; }
+inline uint32_t number_at(ompi_communicator_t* communicator, int /*rank*/) { return communicator->c_contextid; }
+#else
+#define WEFT_PML_VERSION MCA_PML_BASE_VERSION_2_1_0
+#define WEFT_MODEX_GLOBAL PMIX_GLOBAL
+inline constexpr int pml_flags = MCA_PML_BASE_FLAG_SUPPORTS_EXT_CID;
+
+// The two differ for a communicator that was made from a group alone, as in a session.
+inline uint32_t own_number(ompi_communicator_t* communicator) { return communicator->c_index; }
+inline uint32_t number_at(ompi_communicator_t* communicator, int rank) {
+  uint32_t number = 0;
+  check(ompi_comm_get_remote_cid(communicator, rank, &number));
+  return number;
+}
+#endif
 
 /// Tells the user why a call failed, and returns its error code.
 int report(const std::exception& error);

@@ -64,7 +64,7 @@ Transport::Transport() : queue_(std::make_shared<core::CompletionQueue>(std::mak
       link::Port::Role::connectionless, config.auth, config.link);
 
   int result = OMPI_SUCCESS;
-  OPAL_MODEX_SEND_STRING(result, OPAL_PMIX_GLOBAL, address_key.data(), &group_->port->credentials().address,
+  OPAL_MODEX_SEND_STRING(result, WEFT_MODEX_GLOBAL, address_key.data(), &group_->port->credentials().address,
                          sizeof(link::Address));
   if (result != OMPI_SUCCESS) {
     throw os::Error(FI_EIO, "the launcher does not take this rank's address");

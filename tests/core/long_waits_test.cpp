@@ -19,7 +19,7 @@ class LongWaits : public testing::Test {
   LongWaits() {
     alerts.clear();
     os::log_sink = [](os::Severity severity, const os::Text& line) {
-      if (severity == os::Severity::alert) {
+      if (severity <= os::Severity::job_alert) {
         alerts.emplace_back(line.view());
       }
     };

@@ -299,6 +299,7 @@ def test_alone_it_loads_the_programs_libfabric_and_its_launch_line_works(tmp_pat
     assert survey["libfabric"]["path"].startswith(str(CONDA)) and survey["provider"]["path"] == str(PROVIDER.resolve())
     assert survey["program"] | {"path": 0} == {
         "ports_per_rank": 1,
+        "open_mpi_path": "",
         "path": 0,
         "runtime": "MPICH",
         "protocol": "PMI-1",
@@ -355,6 +356,23 @@ def test_open_mpi_path_is_judged_by_the_release():
     assert findings("openmpi4", OMPI_MCA_btl="self,tcp") == set()
     assert findings("openmpi4", OMPI_MCA_pml="ob1", OMPI_MCA_btl="self,tcp") == {"mpi-steered-away"}
     assert findings("openmpi5", OMPI_MCA_btl="self,tcp") == {"mpi-steered-away"}
+
+
+@pytest.mark.parametrize(
+    ("program", "variables", "start", "reason"),
+    [
+        ("openmpi4", {}, "weft's own pml and osc", "built for this Open MPI"),
+        ("openmpi4", {"OMPI_MCA_pml": "ob1"}, "pml ob1", "your OMPI_MCA_ variables"),
+        ("openmpi5", {}, "pml cm", "were built for Open MPI 4.1"),
+        ("openmpi5", {"OMPI_MCA_mpi_ft_enable": "1"}, "pml ob1", "tolerates faults"),
+        (None, {}, "weft's own pml and osc if it runs Open MPI 4.1", "otherwise pml cm"),
+    ],
+    ids=str,
+)
+def test_it_says_which_path_open_mpi_takes_and_why(program, variables, start, reason):
+    [survey] = doctor(client(program) if program else "sh", env=variables)["surveys"]
+    path = survey["program"]["open_mpi_path"]
+    assert path.startswith(start) and reason in path, path
 
 
 def test_active_rdma_hardware_is_pointed_out():

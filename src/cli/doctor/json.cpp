@@ -16,7 +16,8 @@ NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Finding, severity, id, text, fix, ranks)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Library, path, version)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Limit, soft, hard)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Interface, name, address, megabits_per_second, mtu_bytes)
-NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(ProgramFacts, path, runtime, protocol, libfabric_support, ports_per_rank)
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(ProgramFacts, path, runtime, protocol, libfabric_support, ports_per_rank,
+                                   open_mpi_path)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Survey, ranks, libfabric, provider, settings, interfaces, rdma_devices, cross_memory,
                                    descriptors, locked_memory_bytes, program, findings)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Card, host, survey_digest, endpoint_id, address)

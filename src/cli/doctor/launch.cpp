@@ -102,6 +102,7 @@ void check_open_mpi_path(Survey& survey, const Program& program, const Hazards& 
   }
   const OpenMpiPath path(hazards);
   survey.program.ports_per_rank = path.endpoints_per_rank();
+  survey.program.open_mpi_path = path.describe();
   if (const auto obstacle = path.obstacle(); !obstacle.empty()) {
     survey.findings.push_back(
         {Severity::warning, "mpi-kept-off",

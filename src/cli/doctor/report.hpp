@@ -50,6 +50,7 @@ struct ProgramFacts {
   std::string protocol;
   std::string libfabric_support;
   unsigned ports_per_rank = 1;
+  std::string open_mpi_path;  ///< The components that `weft exec` gives Open MPI, and why. Empty for another MPI.
 };
 
 /// What a rank sees from the inside. Most ranks of a node see the same, and share one.

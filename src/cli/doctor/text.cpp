@@ -159,6 +159,7 @@ std::string as_text(const Report& report) {
   return row("job", describe_job(report)) +
          row("launcher", launched ? report.launcher + ", offers " + report.launcher_protocols : "none") +
          rows(report, "program", describe_program) +
+         rows(report, "Open MPI", [](const Survey& survey) { return survey.program.open_mpi_path; }) +
          rows(report, "libfabric", [](const Survey& survey) { return describe_library(survey.libfabric); }) +
          rows(report, "weft", [](const Survey& survey) { return describe_library(survey.provider); }) +
          rows(report, "settings", describe_settings) + rows(report, "interfaces", describe_interfaces) +

@@ -93,12 +93,15 @@ int choose_path() {
   }
   const std::string version = version_of(libmpi.get());
   const std::string components = from_environment(components_variable);
-  // `mpirun --with-ft ulfm` may come after `weft env`, and only ob1 tolerates faults.
-  if (has_right_cm(version) && !tolerates_faults()) {
-    change_variables(from_environment(cm_variable));
-  } else if (version.starts_with("Open MPI v" WEFT_OPEN_MPI_RELEASE ", package: " WEFT_OPEN_MPI_PACKAGE ",") &&
-             !components.empty() && show_components(libmpi.get())) {
+  // `mpirun --with-ft ulfm` may come after `weft env`. Only Open MPI 5 knows it, and only its ob1 tolerates faults.
+  if (tolerates_faults() && !version.starts_with("Open MPI v4")) {
+    return not_available;
+  }
+  if (version.starts_with("Open MPI v" WEFT_OPEN_MPI_RELEASE ", package: " WEFT_OPEN_MPI_PACKAGE ",") &&
+      !components.empty() && show_components(libmpi.get())) {
     change_variables(components);
+  } else if (has_right_cm(version)) {
+    change_variables(from_environment(cm_variable));
   }
   return replaced.empty() ? not_available : success;
 }

@@ -164,7 +164,8 @@ mca_pml_base_module_t pml_module{
     .pml_mrecv = guarded<receive_claimed>,
     .pml_dump = [](ompi_communicator_t* /*communicator*/, int /*verbose*/) -> int { return OMPI_ERR_NOT_SUPPORTED; },
     .pml_max_contextid = UINT16_MAX,  // As pml ob1 has, so a program that runs out of communicators does so as soon.
-    .pml_max_tag = INT32_MAX};
+    .pml_max_tag = INT32_MAX,
+    .pml_flags = pml_flags};
 
 mca_pml_base_module_t* select_pml(int* priority, bool /*has_progress_threads*/, bool /*has_threads*/) try {
   *priority = 100;
@@ -182,6 +183,6 @@ void close_transport() { delete std::exchange(Transport::current, nullptr); }
 }  // namespace weft::ompi
 
 extern "C" [[gnu::visibility("default")]] const mca_pml_base_component_t mca_pml_weft_component{
-    .pmlm_version = {MCA_PML_BASE_VERSION_2_0_0, .mca_component_name = "weft"},
+    .pmlm_version = {WEFT_PML_VERSION, .mca_component_name = "weft"},
     .pmlm_init = weft::ompi::select_pml,
     .pmlm_finalize = weft::ompi::guarded<weft::ompi::close_transport>};

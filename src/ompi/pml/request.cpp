@@ -28,9 +28,9 @@ void return_ticket(ompi_communicator_t* communicator, int sender, uint32_t ticke
                                               .tag = ticket_tag | ticket}));
 }
 
-uint64_t tag_of(const Envelope& envelope) {
-  const uint32_t tag = envelope.tag == MPI_ANY_TAG ? 0 : static_cast<uint32_t>(envelope.tag);
-  return uint64_t{envelope.communicator->c_contextid} << 32 | tag;
+uint64_t tag_of(uint32_t communicator_number, int mpi_tag) {
+  const uint32_t tag = mpi_tag == MPI_ANY_TAG ? 0 : static_cast<uint32_t>(mpi_tag);
+  return uint64_t{communicator_number} << 32 | tag;
 }
 
 /// The lower half of the CQ data is the sender's rank, for the receiver's status. The upper half is for a ticket.
@@ -39,7 +39,7 @@ core::Request message_of(const Envelope& envelope, const iovec& payload, uint64_
           .flags = flags | FI_REMOTE_CQ_DATA,
           .destination = RankAddresses::find(envelope.communicator, envelope.rank),
           .completion = {.context = pending, .entry = pending != nullptr},
-          .tag = tag_of(envelope),
+          .tag = tag_of(number_at(envelope.communicator, envelope.rank), envelope.tag),
           .data = static_cast<uint64_t>(envelope.communicator->c_my_rank),
           .size = payload.iov_len,
           .local = {&payload, 1}};
@@ -127,7 +127,7 @@ bool Request::inject(const Data& data, const Envelope& envelope, bool may_wait) 
 }
 
 void Request::discard_messages(ompi_communicator_t* communicator) {
-  Transport::current->context().discard(tag_of({.communicator = communicator}), UINT32_MAX);
+  Transport::current->context().discard(tag_of(own_number(communicator), MPI_ANY_TAG), UINT32_MAX);
 }
 
 void Request::begin() {
@@ -220,7 +220,7 @@ void Request::receive(uint64_t flags) {
                                                    ? FI_ADDR_UNSPEC
                                                    : RankAddresses::find(envelope_.communicator, envelope_.rank),
                                      .completion = {.context = static_cast<Pending*>(this), .entry = true},
-                                     .tag = tag_of(envelope_),
+                                     .tag = tag_of(own_number(envelope_.communicator), envelope_.tag),
                                      .ignore = envelope_.tag == MPI_ANY_TAG ? any_user_tag : 0,
                                      .buffers = {&room, 1}};
   submit([&](core::Context& context) { return context.receive(request); });

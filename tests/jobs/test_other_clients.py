@@ -34,7 +34,7 @@ def test_the_way_to_the_launcher_is_offered_among_more_interfaces_than_fit():
 
 
 def test_mpi4py_spawns_its_pool_on_weft():
-    script = "from mpi4py.futures import MPIPoolExecutor as Pool; pool = Pool(2); print(sum(pool.map(abs, [-3, 4]))); pool.shutdown()"
+    script = "from mpi4py.futures import MPIPoolExecutor as P\nwith P(2) as pool: print(sum(pool.map(abs, [-3, 4])))"
     result = MPIRUN4.run("/usr/bin/python3", "-c", script, slots=(2, 1), ranks=1)
     assert (result.stdout, result.paths) == ("7\n", {"shm", "tcp"}), result
 

@@ -51,6 +51,7 @@ TEST_P(Closing, OrExitingWaitsForAStoppedPeerBeyondTheTimeout) {
     Child sender([&](const Channel& parent) {
       const Endpoint endpoint;
       const fi_addr_t peer = greet(endpoint, address);
+      parent.signal();
       parent.wait();
       parent.send(std::to_string(inject(endpoint, peer)));
       if (exits) {
@@ -58,6 +59,7 @@ TEST_P(Closing, OrExitingWaitsForAStoppedPeerBeyondTheTimeout) {
       }
     });
     receiver.wait_idle();
+    sender.wait_idle();
     stop(receiver);
     sender.signal();
     receiver.send(sender.receive_idle());

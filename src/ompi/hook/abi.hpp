@@ -1,6 +1,7 @@
 #pragma once
 
 #include <array>
+#include <cstddef>
 #include <cstdint>
 
 /// What the hook needs of Open MPI's headers. It must load into any release, and be built where there is none.

@@ -32,8 +32,7 @@ elseif(WEFT_BUILD_OPEN_MPI)
   pkg_check_modules(open_mpi ompi-c)
 endif()
 
-# Before 5.0.7, a pml has no way to learn a peer's number for a communicator that comes from a session.
-if(WEFT_BUILD_OPEN_MPI AND open_mpi_VERSION MATCHES "^(4\\.1\\.[0-9]+|5\\.0\\.([7-9]|[0-9][0-9]+))$")
+if(WEFT_BUILD_OPEN_MPI AND open_mpi_VERSION MATCHES "^(4\\.1|5\\.0)\\.[0-9]+$")
   find_file(WEFT_OPAL_CONFIG opal_config.h PATHS ${open_mpi_INCLUDE_DIRS} NO_DEFAULT_PATH NO_CACHE)
   find_file(WEFT_PML_HEADER ompi/mca/pml/pml.h PATHS ${open_mpi_INCLUDE_DIRS} NO_DEFAULT_PATH NO_CACHE)
   if(WEFT_OPAL_CONFIG AND WEFT_PML_HEADER)
@@ -43,6 +42,6 @@ if(WEFT_BUILD_OPEN_MPI AND open_mpi_VERSION MATCHES "^(4\\.1\\.[0-9]+|5\\.0\\.([
   endif()
 endif()
 if(WEFT_BUILD_OPEN_MPI AND WEFT_OPEN_MPI_TREE AND NOT WEFT_OPEN_MPI_RELEASE)
-  message(FATAL_ERROR "${WEFT_OPEN_MPI_TREE} has Open MPI ${open_mpi_VERSION}. weft's components need 4.1, or 5.0 from 5.0.7 on.")
+  message(FATAL_ERROR "${WEFT_OPEN_MPI_TREE} has Open MPI ${open_mpi_VERSION}. weft's components need 4.1 or 5.0.")
 endif()
 message(STATUS "Components for Open MPI: ${WEFT_OPEN_MPI_RELEASE} ${WEFT_OPEN_MPI_PACKAGE}")

@@ -18,6 +18,7 @@ add_library(weft_cli STATIC
   message.cpp
   open_mpi.cpp
   program.cpp
+  provider_choice.cpp
   release.cpp
   settings.cpp
   system_call.cpp

@@ -9,23 +9,21 @@
 
 namespace weft::cli {
 
-std::vector<Detour> find_detours(Program::Runtime runtime, const Hazards& hazards, std::string_view provider) {
+std::vector<Detour> find_detours(const Program& program, const Hazards& hazards, std::string_view provider) {
   using enum Program::Runtime;
-  std::vector<Detour> detours;
-  // FI_PROVIDER has a warning of its own, after which the rest no longer matter.
+  const auto runtime = program.innermost().runtime;
+  // After the choice of another provider, the rest no longer matter. FI_PROVIDER has a warning of its own.
   if (!user_admits(provider)) {
-    return detours;
+    return {};
   }
-  const auto require = [&](std::string_view runtime_name, const std::string& variable, std::string_view needed) {
-    const auto value = os::from_environment(variable);
-    // "auto" is Sandia OpenSHMEM's word for any.
-    if (value != "auto" && !admits(value, needed)) {
-      detours.push_back({variable, value, runtime_name});
-    }
-  };
-  if (runtime == unknown || runtime == mpich) {
-    for (const auto& variable : mpich_variables("CH4_NETMOD")) {
-      require("MPICH", variable, "ofi");
+  if (const auto variable = find_provider_choice(program, provider); !variable.empty()) {
+    return {{variable, os::from_environment(variable), "the program"}};
+  }
+  std::vector<Detour> detours;
+  for (const auto& variable : mpich_variables("CH4_NETMOD")) {
+    if (const auto value = os::from_environment(variable);
+        (runtime == unknown || runtime == mpich) && !admits(value, "ofi")) {
+      detours.push_back({variable, value, "MPICH"});
     }
   }
   if (runtime == unknown || runtime == open_mpi_4 || runtime == open_mpi_5) {
@@ -36,11 +34,6 @@ std::vector<Detour> find_detours(Program::Runtime runtime, const Hazards& hazard
     if (const auto variable = path.window_detour(); !variable.empty()) {
       detours.push_back({variable, os::from_environment(variable), "Open MPI's windows"});
     }
-    require("Open MPI", "OMPI_MCA_mtl_ofi_provider_include", provider);
-    require("Open MPI", "OMPI_MCA_opal_common_ofi_provider_include", provider);
-  }
-  if (runtime == unknown || runtime == sandia_shmem) {
-    require("Sandia OpenSHMEM", "SHMEM_OFI_PROVIDER", provider);
   }
   return detours;
 }
@@ -56,11 +49,13 @@ void warn_of_detours(const Program& program, const Hazards& hazards, std::string
                     os::from_environment("FI_PROVIDER"), provider));
     return;
   }
-  for (const auto& detour : find_detours(program.runtime, hazards, provider)) {
+  for (const auto& detour : find_detours(program, hazards, provider)) {
     say(fmt::format("your {}={} keeps {} away from weft; unset it, or run weft exec --keep-provider", detour.variable,
                     detour.value, detour.runtime_name));
   }
-  if (!program.is_open_mpi() && program.runtime != Program::Runtime::unknown) {
+  if (const Program& inner = program.innermost();
+      (!inner.is_open_mpi() && inner.runtime != Program::Runtime::unknown) ||
+      !find_provider_choice(program, provider).empty()) {
     return;
   }
   const OpenMpiPath path(hazards);

@@ -16,8 +16,8 @@ struct Detour {
   std::string_view runtime_name;
 };
 
-/// The detours that `runtime` would take around `provider`; for an unknown runtime, those that any would.
-std::vector<Detour> find_detours(Program::Runtime runtime, const Hazards& hazards, std::string_view provider);
+/// The detours that the program's runtime would take around `provider`; for an unknown runtime, those that any would.
+std::vector<Detour> find_detours(const Program& program, const Hazards& hazards, std::string_view provider);
 
 /// Tells the user of whatever keeps the program off weft, or on a faulty path to it. A site's module files set such
 /// variables, so the user may know of none.

@@ -33,8 +33,9 @@ int run(const Options& options) {
   const auto program = find_program(options.command);
   // No launcher has placed the ranks yet.
   const auto hazards = Hazards::of(program, {.is_on_one_node = false});
-  for (const auto& settings :
-       {libfabric_settings(options.selection), runtime_settings(options.selection, program, hazards)}) {
+  const bool is_chosen = find_provider_choice(program, options.selection.provider()).empty();
+  for (const auto& settings : {is_chosen ? libfabric_settings(options.selection) : std::vector<Setting>(),
+                               runtime_settings(options.selection, program, hazards)}) {
     for (const auto& setting : settings) {
       if (setting.value.empty()) {
         fmt::print("unset {}\n", shell_word(setting.name));

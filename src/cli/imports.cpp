@@ -45,6 +45,8 @@ std::string_view dynamic_strings(std::string_view file) {
 
 MpiImports::MpiImports(const Program& program) {
   add(program.path);
+  // Only the program's own call counts: many libraries that come with an MPI make one.
+  loads_plugins_ = os::lists(dynamic_strings(MappedFile(program.path).bytes()), '\0', "dlopen");
   for (const auto& library : program.mpi_callers) {
     add(library);
   }

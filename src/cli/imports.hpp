@@ -16,11 +16,13 @@ class MpiImports {
 
   /// `function` is in lower case, without "mpi_": "bsend_init".
   bool has(const std::string& function) const;
+  bool loads_plugins() const { return loads_plugins_; }
 
  private:
   void add(const std::filesystem::path& binary);
 
   std::set<std::string> names_;
+  bool loads_plugins_ = false;
 };
 
 }  // namespace weft::cli

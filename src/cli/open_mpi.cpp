@@ -1,9 +1,10 @@
 #include "cli/open_mpi.hpp"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include "cli/components.hpp"
 #include "ompi/hook/orders.hpp"
+#include "os/parse.hpp"
 
 namespace weft::cli {
 namespace {
@@ -11,6 +12,7 @@ namespace {
 constexpr const char* pml_variable = "OMPI_MCA_pml";
 constexpr const char* mtl_variable = "OMPI_MCA_mtl";
 constexpr const char* btl_variable = "OMPI_MCA_btl";
+constexpr const char* osc_variable = "OMPI_MCA_osc";
 constexpr const char* mode_variable = "OMPI_MCA_btl_ofi_mode";
 
 // btl=self is what a user of pml cm gives to skip the second that btl ofi sleeps at its end. It reaches no other rank,
@@ -18,6 +20,19 @@ constexpr const char* mode_variable = "OMPI_MCA_btl_ofi_mode";
 bool is_btl_self_alone() { return users_value(btl_variable) == "self"; }
 
 bool is_btl_allowed() { return admits(users_value(btl_variable), "ofi") || is_btl_self_alone(); }
+
+std::string osc_without_ucx() {
+  const auto users = users_value(osc_variable);
+  if (users.empty() || users.starts_with('^')) {
+    return users.empty() ? "^ucx" : admits(users, "ucx") ? users + ",ucx" : users;
+  }
+  std::vector<std::string_view> kept;
+  for (std::string_view rest = users; !rest.empty();) {
+    kept.push_back(os::take_until(rest, ','));
+  }
+  std::erase(kept, "ucx");
+  return fmt::to_string(fmt::join(kept, ","));
+}
 
 /// The user's variable that keeps pml ob1 from sending through btl ofi, or empty.
 std::string find_btl_detour() {
@@ -55,6 +70,10 @@ OpenMpiPath::OpenMpiPath(const Hazards& hazards) : hazards_(hazards) {
 }
 
 std::string OpenMpiPath::window_detour() const {
+  const auto osc = users_value(osc_variable);
+  if (kind_ != Kind::users && !admits(osc, "rdma") && !admits(osc, "pt2pt") && !admits(osc, "weft")) {
+    return osc_variable;
+  }
   return kind_ == Kind::cm && !offers_components_ && !is_btl_allowed() ? btl_variable : "";
 }
 
@@ -97,7 +116,7 @@ std::vector<Setting> OpenMpiPath::settings() const {
     if (kind_ != Kind::native) {
       settings.push_back({btl_variable, "self,ofi"});
     }
-    settings.insert(settings.end(), {{"OMPI_MCA_osc", "^ucx"}, {"OMPI_MCA_osc_rdma_btls", "ofi"}});
+    settings.insert(settings.end(), {{osc_variable, osc_without_ucx()}, {"OMPI_MCA_osc_rdma_btls", "ofi"}});
     if (hazards_.has(Hazards::faulty_cm)) {
       // osc pt2pt has 10, and osc sm 100. Open MPI 5 has no osc pt2pt, and still takes osc rdma.
       settings.push_back({"OMPI_MCA_osc_rdma_priority", prefers_rdma_windows() ? "50" : "5"});
@@ -115,7 +134,7 @@ std::vector<Setting> OpenMpiPath::settings() const {
   const auto is_narrowed = [&](const std::string& name) {
     const bool narrows_btl = is_btl_self_alone() ? kind_ == Kind::ob1 : is_btl_allowed();
     return (name == pml_variable && users_value(name) != "weft") || (name == mtl_variable && kind_ == Kind::cm) ||
-           (name == btl_variable && narrows_btl);
+           (name == btl_variable && narrows_btl) || (name == osc_variable && window_detour() != osc_variable);
   };
   std::erase_if(settings, [&](const Setting& setting) {
     const auto users = users_value(setting.name);

@@ -21,6 +21,11 @@ using Kind = pmi::Launcher::Kind;
 using Runtime = Program::Runtime;
 using pmi::Protocol;
 
+bool is_executable(const fs::path& file) {
+  std::error_code ignored;
+  return fs::is_regular_file(file, ignored) && access(file.c_str(), X_OK) == 0;
+}
+
 std::optional<fs::path> find_executable(const std::string& command) {
   std::error_code ignored;
   if (command.find('/') != std::string::npos) {
@@ -29,11 +34,13 @@ std::optional<fs::path> find_executable(const std::string& command) {
   const char* const search_path = std::getenv("PATH");
   for (std::string_view rest = search_path != nullptr ? search_path : "/bin:/usr/bin"; !rest.empty();) {
     auto candidate = fs::path(os::take_until(rest, ':')) / command;
-    if (fs::is_regular_file(candidate, ignored) && access(candidate.c_str(), X_OK) == 0) {
+    if (is_executable(candidate)) {
       return candidate;
     }
   }
-  return std::nullopt;
+  // mpirun and srun also look in the working folder.
+  const auto here = fs::path(".") / command;
+  return is_executable(here) ? std::optional(here) : std::nullopt;
 }
 
 /// Open MPI may keep its libfabric support in plugins. Empty if its plugin folder is in no usual place.
@@ -114,6 +121,8 @@ void identify(Program& program, const Libraries& libraries) {
     // Its own client is built in, and so is its own copy of libfabric unless it was told otherwise.
     program.protocol = program.protocol == Protocol::none ? Protocol::pmi1 : program.protocol;
     const MappedFile file(mpich);
+    program.obeys_intel_provider =
+        !os::from_environment("I_MPI_OFI_PROVIDER").empty() && file.contains("I_MPI_OFI_PROVIDER");
     program.has_libfabric = links_libfabric || file.contains("FI_PROVIDER_PATH") || file.contains("provider_path");
   } else if (libraries.has("libsma.so") && program.protocol != Protocol::none) {
     program.runtime = Runtime::sandia_shmem;
@@ -157,10 +166,8 @@ std::optional<Program> Program::examine_command(const std::vector<std::string>& 
     return outer;
   }
   for (const auto& word : words) {
-    std::error_code ignored;
     const auto file = find_executable(word);
-    if (file && fs::is_regular_file(*file, ignored) && access(file->c_str(), X_OK) == 0 &&
-        !is_transparent_tool(*file)) {
+    if (file && is_executable(*file) && !is_transparent_tool(*file)) {
       auto inner = examine(word);
       return inner && inner->runtime != Runtime::unknown ? inner : outer;
     }

@@ -2,6 +2,7 @@
 
 #include <cstdint>
 #include <filesystem>
+#include <memory>
 #include <optional>
 #include <string>
 #include <string_view>
@@ -45,14 +46,19 @@ struct Program {
   std::filesystem::path libfabric;
   /// Likewise its libpmix.
   std::filesystem::path libpmix;
+  /// Whether I_MPI_OFI_PROVIDER is set, and its MPICH is Intel's, which reads that.
+  bool obeys_intel_provider = false;
+  /// For a script or an interpreter: the parallel program that it runs, if that has been looked for and found.
+  std::shared_ptr<const Program> wrapped;
   /// The dynamic loader's words, if a library or a symbol version that the program needs is missing.
   std::string load_error;
 
-  /// Finds `command` as a shell would and examines it, without running it. Empty if there is no such file.
+  /// Finds `command` as a launcher would and examines it, without running it. Empty if there is no such file.
   static std::optional<Program> examine(const std::string& command);
   /// Likewise for a command with its arguments. Behind a debugger or a tool such as numactl, it finds the MPI program.
   static std::optional<Program> examine_command(const std::vector<std::string>& words);
 
+  const Program& innermost() const { return wrapped ? *wrapped : *this; }
   bool is_open_mpi() const { return runtime == Runtime::open_mpi_4 || runtime == Runtime::open_mpi_5; }
   /// Whether it is a Python interpreter, or a script for one.
   bool is_python() const;

@@ -51,6 +51,20 @@ bool may_hide_an_mpi(const Program& program) {
 // A program that calls libfabric itself is owed every error entry, and MPICH and Sandia OpenSHMEM can take them.
 bool may_be_open_mpi(const Program& program) { return program.is_open_mpi() || may_hide_an_mpi(program); }
 
+// Open MPI refuses to have both kinds of list.
+std::vector<Setting> narrow_open_mpi_lists(const std::string& provider) {
+  std::vector<Setting> settings;
+  const std::string kept = open_mpi_provider_variables("include").front();
+  for (const char* kind : {"include", "exclude"}) {
+    for (const auto& variable : open_mpi_provider_variables(kind)) {
+      if (const auto value = variable == kept ? provider : ""; from_environment(variable) != value) {
+        settings.push_back({variable, value});
+      }
+    }
+  }
+  return settings;
+}
+
 std::vector<Setting> open_mpi_settings(const Program& program, const Hazards& hazards) {
   auto settings = OpenMpiPath(hazards).settings();
   // No Open MPI does well by an error entry without a context: it crashes, drops it, or ends without the reason. One
@@ -71,12 +85,6 @@ std::vector<std::string> provider_path_entries(std::string_view path) {
   }
   return entries;
 }
-
-std::vector<std::string> mpich_variables(const std::string& setting) {
-  return {"MPIR_CVAR_" + setting, "MPIR_PARAM_" + setting, "MPICH_" + setting};
-}
-
-bool user_admits(std::string_view provider) { return admits(from_environment("FI_PROVIDER"), provider); }
 
 std::filesystem::path Selection::library() const { return alias.empty() ? provider_library() : alias_library(alias); }
 
@@ -104,13 +112,13 @@ std::vector<Setting> libfabric_settings(const Selection& selection) {
 
 std::vector<Setting> runtime_settings(const Selection& selection, const Program& program, const Hazards& hazards) {
   // An MPI that is told to use a libfabric which it lacks would refuse to start.
-  if (!user_admits(selection.provider()) || program.has_libfabric == false) {
+  if (!find_provider_choice(program, selection.provider()).empty() || program.has_libfabric == false) {
     return as_revocable({});
   }
-  auto settings = without_users_own({wait_like_kernel(),
-                                     warn_of_silence(),
-                                     {"SHMEM_OFI_PROVIDER", selection.provider()},
-                                     {"OMPI_MCA_opal_common_ofi_provider_include", selection.provider()}});
+  auto settings =
+      without_users_own({wait_like_kernel(), warn_of_silence(), {"SHMEM_OFI_PROVIDER", selection.provider()}});
+  const auto lists = narrow_open_mpi_lists(selection.provider());
+  settings.insert(settings.end(), lists.begin(), lists.end());
   if (!user_told_mpich("CH4_NETMOD")) {
     settings.push_back({"MPIR_CVAR_CH4_NETMOD", "ofi"});
   }

@@ -7,6 +7,7 @@
 
 #include "cli/hazards.hpp"
 #include "cli/program.hpp"
+#include "cli/provider_choice.hpp"
 #include "cli/variables.hpp"
 
 namespace weft::cli {
@@ -26,7 +27,7 @@ struct Selection {
 std::vector<Setting> libfabric_settings(const Selection& selection);
 
 /// Likewise, those that make MPICH, Open MPI and Sandia OpenSHMEM use it, and that suit it to a parallel job.
-/// None if FI_PROVIDER rules it out, or if the program's MPI has no libfabric.
+/// None if the user has chosen another provider, or if the program's MPI has no libfabric.
 std::vector<Setting> runtime_settings(const Selection& selection, const Program& program, const Hazards& hazards);
 
 /// Takes out of this process's environment what those set in the provider, for a tool that must not wait as a job does.
@@ -34,11 +35,5 @@ void unset_job_settings();
 
 /// The folders and files in a value of FI_PROVIDER_PATH, without the leading @ that is an option of the whole list.
 std::vector<std::string> provider_path_entries(std::string_view path);
-
-/// The variables from which MPICH reads one of its settings, such as CH4_NETMOD.
-std::vector<std::string> mpich_variables(const std::string& setting);
-
-/// Whether the user's FI_PROVIDER, if there is one, lets libfabric offer `provider`.
-bool user_admits(std::string_view provider);
 
 }  // namespace weft::cli

@@ -139,24 +139,6 @@ ssize_t Context::transmit_to(Peer& peer, const Request& request) {
   return static_cast<Peer*>(routes_.find(address, *sessions_));
 }
 
-[[gnu::flatten]] ssize_t Context::receive(const ReceiveRequest& request) {
-  if (is_inherited()) [[unlikely]] {
-    return -FI_EOPBADSTATE;
-  }
-  const std::lock_guard lock(*lock_);
-  if (completions_.is_closed()) [[unlikely]] {
-    return -FI_EOPBADSTATE;
-  }
-  Identity source = any_source;
-  bool is_usual = (request.flags & (FI_PEEK | FI_CLAIM)) == 0;
-  if (is_directed(request)) {
-    const Channel* const peer = routes_.known(request.source);
-    is_usual = is_usual && peer != nullptr && peer->link() != nullptr;
-    source = is_usual ? peer->key().identity : any_source;
-  }
-  return is_usual ? queues().post(completions_, request, source) : receive_unusual(request);
-}
-
 // A peek, a claim, or a receive from a peer that has no link.
 [[gnu::noinline]] ssize_t Context::receive_unusual(const ReceiveRequest& request) {
   const bool is_peek = (request.flags & FI_PEEK) != 0;

@@ -117,4 +117,23 @@ class Context : private link::SessionTable::Owner, protected Peer::Owner {
   std::optional<Linger> linger_;
 };
 
+// This is inline so that most of its checks vanish for a caller whose flags are constant.
+[[gnu::flatten]] inline ssize_t Context::receive(const ReceiveRequest& request) {
+  if (is_inherited()) [[unlikely]] {
+    return -FI_EOPBADSTATE;
+  }
+  const std::lock_guard lock(*lock_);
+  if (completions_.is_closed()) [[unlikely]] {
+    return -FI_EOPBADSTATE;
+  }
+  Identity source = any_source;
+  bool is_usual = (request.flags & (FI_PEEK | FI_CLAIM)) == 0;
+  if (is_directed(request)) {
+    const Channel* const peer = routes_.known(request.source);
+    is_usual = is_usual && peer != nullptr && peer->link() != nullptr;
+    source = is_usual ? peer->key().identity : any_source;
+  }
+  return is_usual ? queues().post(completions_, request, source) : receive_unusual(request);
+}
+
 }  // namespace weft::core

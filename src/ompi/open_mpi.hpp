@@ -64,20 +64,20 @@ inline void check(int code) {
 #define WEFT_MODEX_GLOBAL OPAL_PMIX_GLOBAL
 inline constexpr int pml_flags = 0;
 
-/// The number by which this process knows a communicator, and the one by which one of its ranks does.
-inline uint32_t own_number(ompi_communicator_t* communicator) { return communicator->c_contextid; }
-inline uint32_t number_at(ompi_communicator_t* communicator, int /*rank*/) { return communicator->c_contextid; }
+/// The number by which all ranks of a communicator know it.
+inline uint32_t number_of(const ompi_communicator_t* communicator) { return communicator->c_contextid; }
 #else
 #define WEFT_PML_VERSION MCA_PML_BASE_VERSION_2_1_0
 #define WEFT_MODEX_GLOBAL PMIX_GLOBAL
 inline constexpr int pml_flags = MCA_PML_BASE_FLAG_SUPPORTS_EXT_CID;
 
-// The two differ for a communicator that was made from a group alone, as in a session.
-inline uint32_t own_number(ompi_communicator_t* communicator) { return communicator->c_index; }
-inline uint32_t number_at(ompi_communicator_t* communicator, int rank) {
-  uint32_t number = 0;
-  check(ompi_comm_get_remote_cid(communicator, rank, &number));
-  return number;
+// One that was made from groups alone has a serial number from the launcher, and an intercommunicator shares that with
+// the communicator of its leaders.
+inline uint32_t number_of(const ompi_communicator_t* communicator) {
+  const ompi_comm_extended_cid_t& id = communicator->c_contextid;
+  const auto serial = static_cast<uint32_t>(id.cid_base) & 0x1fffffff;
+  return OMPI_COMM_IS_GLOBAL_INDEX(communicator) ? communicator->c_index
+                                                 : 1U << 31 | serial << 1 | (id.cid_sub.u64 != 0 ? 1 : 0);
 }
 #endif
 

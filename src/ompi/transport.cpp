@@ -120,8 +120,11 @@ int Transport::progress() {
 }
 
 int Transport::drain() {
-  int count = 0;
-  // One at a time, and outside the queue's lock, because the end of a request may run code that waits for another.
+  auto count = static_cast<int>(queue_->pop_while([](const core::Completion& entry) {
+    return !entry.failure && static_cast<Pending*>(entry.context)->try_end(entry);
+  }));
+  // The rest go one at a time, and outside the queue's lock, because the end of a request may run code that waits for
+  // another.
   for (core::Completion entry; queue_->size() != 0; ++count) {
     if (queue_->pop(1, [&](const core::Completion& front, size_t /*index*/) { entry = front; }) != 1) [[unlikely]] {
       const auto error = queue_->pop_error();

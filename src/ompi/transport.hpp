@@ -12,6 +12,8 @@ namespace weft::ompi {
 class Pending {
  public:
   virtual void on_done(const core::Completion& completion) = 0;
+  /// Does the same for a success, if it can without calling the transport or the application. The queue is locked.
+  virtual bool try_end(const core::Completion& /*completion*/) { return false; }
 
  protected:
   ~Pending() = default;

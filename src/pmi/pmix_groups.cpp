@@ -91,7 +91,7 @@ pmix_status_t PmixGroups::change(pmix_group_operation_t operation, std::string_v
                                  std::span<const pmix_proc_t> members, std::span<const pmix_info_t> directives,
                                  pmix_info_cbfunc_t done, void* context) {
   const auto reach = reach_of(session_, members);
-  if (reach == Reach::this_node && operation == PMIX_GROUP_DESTRUCT) {
+  if ((reach == Reach::this_node || session_.nodes().node_count() == 1) && operation == PMIX_GROUP_DESTRUCT) {
     // libpmix 5.0 would make this upcall twice if the answer were put off.
     return PMIX_OPERATION_SUCCEEDED;
   }

@@ -3,6 +3,7 @@
 #include <fmt/core.h>
 #include <poll.h>
 
+#include <algorithm>
 #include <array>
 
 namespace weft::pmi {
@@ -15,8 +16,10 @@ std::optional<Message> Relay::run(Connection& program, Connection& server,
       if (keeps(*request)) {
         return request;
       }
-      const bool rewrites = request->command == "spawn" && program.wire() == Wire::pmi1 && !spawn_prefix.empty();
-      server.send_text(rewrites ? prefixed(*request) : text);
+      if (request->command == "spawn" && !spawn_prefix.empty()) {
+        text = program.wire() == Wire::pmi1 ? prefixed(*request) : prefixed_in_pmi2(*request);
+      }
+      server.send_text(text);
       if (request->command == "init" && request->find("pmi_version") == "2") {
         program.switch_to(Wire::pmi2);
       }
@@ -61,6 +64,32 @@ std::string Relay::prefixed(const Message& spawn) const {
     }
   }
   return text + "endcmd\n";
+}
+
+// Each command is a subcmd, followed by its argc and its arguments from argv0 on.
+std::string Relay::prefixed_in_pmi2(const Message& spawn) const {
+  Message result{spawn.command};
+  std::string command;
+  size_t count = 0;
+  const auto add_argument = [&](const std::string& word) {
+    result.fields.emplace_back(fmt::format("argv{}", count++), word);
+  };
+  for (const auto& [key, value] : spawn.fields) {
+    if (key == "subcmd") {
+      command = value;
+      count = 0;
+      result.fields.emplace_back(key, spawn_prefix.front());
+    } else if (key == "argc") {
+      result.fields.emplace_back(key, std::to_string(std::stoul(value) + spawn_prefix.size()));
+      std::for_each(spawn_prefix.begin() + 1, spawn_prefix.end(), add_argument);
+      add_argument(command);
+    } else if (key.starts_with("argv")) {
+      add_argument(value);
+    } else {
+      result.fields.emplace_back(key, value);
+    }
+  }
+  return format_message(Wire::pmi2, result);
 }
 
 }  // namespace weft::pmi

@@ -23,6 +23,7 @@ struct Relay {
 
   /// The text of a PMI-1 spawn request, with the prefix before its command.
   std::string prefixed(const Message& spawn) const;
+  std::string prefixed_in_pmi2(const Message& spawn) const;
 };
 
 }  // namespace weft::pmi

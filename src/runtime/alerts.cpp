@@ -1,5 +1,6 @@
 #include "runtime/alerts.hpp"
 
+#include <sys/eventfd.h>
 #include <unistd.h>
 
 #include <atomic>
@@ -27,8 +28,11 @@ constexpr auto wait_for_speaker = 3s;
 // After this long, the same words may tell of another event.
 constexpr auto alert_period = 10s;
 
-bool is_wanted() try { return parse_switch(os::from_environment("FI_WEFT_WARN")); } catch (const os::Error&) {
-  return false;
+bool is_wanted() try {
+  const std::string value = os::from_environment("FI_WEFT_WARN");
+  return !value.empty() && parse_switch(value);
+} catch (const os::Error&) {
+  return true;  // This very value is the cause.
 }
 
 std::optional<int> rank_in_job() {
@@ -55,16 +59,32 @@ std::optional<os::Socket> claim(size_t kind) try {
   return refusal.code() == EADDRINUSE ? std::nullopt : std::optional(os::Socket());
 }
 
+// A process that is out of descriptors needs one to claim its alert, so it holds either its last claim or a spare. They
+// must outlast the exit handlers, which may take a while.
+struct Claims {
+  std::mutex mutex;
+  size_t last_kind = 0;
+  os::Socket last;
+  os::Descriptor spare;
+
+  void set_aside() { spare = os::Descriptor(eventfd(0, EFD_CLOEXEC)); }
+};
+Claims& claims = *new Claims;
+
 bool speaks_for_node(const os::Text& text) try {
-  static std::mutex mutex;
-  static auto& last_claim = *new os::Socket;  // It must outlast the exit handlers, which may take a while.
-  static size_t last_kind = 0;
   size_t kind = kind_of(text.view());
   boost::hash_combine(kind, std::chrono::steady_clock::now().time_since_epoch() / alert_period);
-  const std::lock_guard lock(mutex);
-  std::optional<os::Socket> socket = std::exchange(last_kind, kind) != kind ? claim(kind) : std::nullopt;
+  const std::lock_guard lock(claims.mutex);
+  if (std::exchange(claims.last_kind, kind) == kind) {
+    return false;
+  }
+  claims.last = {};
+  claims.spare.close();
+  std::optional<os::Socket> socket = claim(kind);
   if (socket) {
-    last_claim = std::move(*socket);
+    claims.last = std::move(*socket);
+  } else {
+    claims.set_aside();
   }
   return socket.has_value();
 } catch (const std::bad_alloc&) {
@@ -72,6 +92,16 @@ bool speaks_for_node(const os::Text& text) try {
 }
 
 }  // namespace
+
+void prepare_alerts() {
+  static std::once_flag once;
+  std::call_once(once, [] {
+    const std::lock_guard lock(claims.mutex);
+    if (is_wanted() && rank_in_job()) {
+      claims.set_aside();
+    }
+  });
+}
 
 bool print_if_alert(os::Severity severity, const os::Text& text) {
   const bool is_job_alert = severity == os::Severity::job_alert;

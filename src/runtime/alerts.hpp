@@ -7,6 +7,9 @@
 /// The lines that weft prints on standard error, and how a parallel job is kept from printing each for every rank.
 namespace weft::runtime {
 
+/// Sets a descriptor aside, in a rank under FI_WEFT_WARN.
+void prepare_alerts();
+
 /// For a log's sink. Returns whether the severity is that of an alert.
 bool print_if_alert(os::Severity severity, const os::Text& text);
 

@@ -6,6 +6,7 @@
 #include <cstdlib>
 
 #include "os/error.hpp"
+#include "runtime/alerts.hpp"
 #include "runtime/setting_values.hpp"
 
 namespace weft::runtime {
@@ -88,6 +89,7 @@ std::span<const SettingDefinition> setting_definitions() { return definitions; }
 
 // fi_param_get would write each value to the log, and the key with them.
 void read_settings(Settings& settings) {
+  prepare_alerts();
   for (const SettingDefinition& definition : definitions) {
     std::string variable = std::string("FI_WEFT_") + definition.name;
     std::transform(variable.begin(), variable.end(), variable.begin(), [](char letter) {

@@ -111,17 +111,29 @@ def test_options_add_their_settings():
 
 
 def test_users_settings_are_left_alone():
-    told = settings("--all-traffic", OMPI_MCA_pml="ucx", MPICH_NO_LOCAL="0", SHMEM_OFI_PROVIDER="tcp")
-    assert (told["OMPI_MCA_pml"], told["SHMEM_OFI_PROVIDER"]) == ("ucx", "tcp")
+    told = settings("--all-traffic", OMPI_MCA_pml="ucx", MPICH_NO_LOCAL="0", SHMEM_OFI_PROVIDER="auto")
+    assert (told["OMPI_MCA_pml"], told["SHMEM_OFI_PROVIDER"]) == ("ucx", "auto")
     assert not {"OMPI_MCA_btl", "MPIR_CVAR_NOLOCAL"} & told.keys()
 
 
 @pytest.mark.parametrize("verb", [["exec", "true"], ["env"]], ids=" ".join)
 def test_users_settings_that_lead_away_from_weft_are_named(verb):
-    away = {"OMPI_MCA_pml": "ucx", "MPICH_CH4_NETMOD": "ucx", "SHMEM_OFI_PROVIDER": "tcp"}
+    away = {"OMPI_MCA_pml": "ucx", "MPICH_CH4_NETMOD": "ucx"}
     harmless = {"OMPI_MCA_pml": "^ucx", "MPICH_CH4_NETMOD": "OFI", "SHMEM_OFI_PROVIDER": "auto"}
     assert dict(re.findall(r"your (\w+)=(\w+) keeps", run([WEFT, *verb], env=away).stderr)) == away
     assert run([WEFT, *verb], env=harmless).stderr == ""
+
+
+@pytest.mark.parametrize("variable", ["SHMEM_OFI_PROVIDER", "I_MPI_OFI_PROVIDER", "FI_PROVIDER"])
+def test_a_job_that_names_another_provider_gets_none_of_wefts_settings(variable):
+    assert not {"FI_PROVIDER_PATH", "OMPI_MCA_pml"} & settings(**{variable: "tcp"}).keys()
+    assert f"your {variable}=tcp" in run([WEFT, "env"], env={variable: "tcp"}).stderr
+
+
+@pytest.mark.parametrize(("users", "told"), [("^sm", "^sm,ucx"), ("sm,rdma,ucx", "sm,rdma"), ("ucx", "ucx")])
+def test_a_list_of_window_components_loses_ucx_or_gets_a_warning(users, told):
+    result = run([WEFT, "exec", "printenv", "OMPI_MCA_osc"], env={"OMPI_MCA_osc": users})
+    assert (result.stdout, "windows away from weft" in result.stderr) == (f"{told}\n", told == "ucx"), result
 
 
 def test_users_provider_path_still_finds_weft(tmp_path):

@@ -2,8 +2,8 @@
 
 import pytest
 
-from harness import OPENMPI5, WEFT, run
-from launchers import HYDRA, MPIRUN4, MPIRUN5, PRTERUN, assert_one_job, client, name_of
+from harness import MPICH4, OPENMPI5, WEFT, run
+from launchers import HYDRA, MPIRUN4, MPIRUN5, PRTERUN, Launcher, assert_one_job, client, name_of
 
 # The shell learns the program's name only as it runs.
 HIDDEN = ["sh", "-c", '"$PROGRAM" "$@"; exit $?', "sh"]
@@ -48,3 +48,15 @@ def test_groups_are_bridged_or_fail_in_every_member():
     result = HYDRA.run(OPENMPI5.compile("dynamic.c"), "group4", "group2", "group3", "group4")
     assert result.stdout == "group4 joined 4\ngroup2 joined 2\ngroup3 joined 0\ngroup4 joined 4\n", result
     assert "group of some of the ranks of several nodes" in result.stderr, result
+
+
+def test_groups_are_bridged_in_a_job_of_one_node():
+    assert HYDRA.run(OPENMPI5.compile("dynamic.c"), "group2", slots=(2,)).stdout == "group2 joined 2\n"
+
+
+@pytest.mark.parametrize("options", [["-pmi-port"], ["-genv", "MPIR_CVAR_PMI_VERSION", "2"]], ids=["port", "pmi2"])
+def test_mpich_spawns_over_its_other_ways_to_hydra(options):
+    launch = [*Launcher("hydra", MPICH4).launch((3,), ranks=1), *options]
+    result = run([*launch, WEFT, "exec", "--all-traffic", MPICH4.compile("dynamic.c"), "spawn"])
+    assert result.stdout == "spawn joined 3\n", result
+    assert_on_weft(result, 3)

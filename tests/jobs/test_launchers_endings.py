@@ -28,8 +28,8 @@ def test_abort_ends_the_job_with_its_code(launcher, program, status):
     ("launcher", "program", "deed", "cause"),
     [
         (SRUN_PMIX, "pmi2", "kill", "was killed by signal 9"),
-        (SRUN_PMIX, "pmix", "vanish", "exited with status 0"),
-        (SRUN_PMI2, "pmi2", "vanish", "exited with status 0"),
+        (SRUN_PMIX, "pmix", "vanish", "has exited while other ranks wait"),
+        (SRUN_PMI2, "pmi2", "vanish", "has exited while other ranks wait"),
         (PRTERUN, "pmi2", "vanish", "exited with status 0"),
         (HYDRA, "pmix", "kill", "was killed by signal 9"),
     ],
@@ -50,9 +50,14 @@ def test_rank_that_never_starts_its_program_ends_the_job(launcher, program, slot
     assert "rank 3 has exited while other ranks wait for it" in result.stderr, result
 
 
-def test_rank_that_fails_before_the_others_start_ends_the_job():
-    result = failed_job(SRUN_PMI2, "sh", "-c", '[ "$PMI_RANK" = 3 ] && exit 5; exec sleep 600')
-    assert "rank 3 exited with status 5; ending the job" in result.stderr, result
+@pytest.mark.parametrize("launcher", [HYDRA, SRUN_PMI2], ids=name_of)
+def test_task_that_fails_lets_the_others_of_a_farm_finish(launcher):
+    result = failed_job(launcher, "sh", "-c", '[ "$PMI_RANK" = 3 ] && exit 5; sleep 3; echo done')
+    assert result.stdout.count("done") == 3, result
+
+
+def test_under_slurm_a_program_may_leave_out_finalize():
+    assert "written" in SRUN_PMI2.run(MPICH5.compile("one_word.c"), "unfinalized", slots=(1, 1)).stdout
 
 
 def large_slurm_job(launcher, *command):

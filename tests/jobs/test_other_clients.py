@@ -1,8 +1,10 @@
 """Clients that find or use the provider in ways of their own."""
 
+from pathlib import Path
+
 import pytest
 
-from harness import MPICH4, MPICH5, OPENMPI5, TRANSPOSE, TRANSPOSED, WEFT, assert_paths_follow_placement, run
+from harness import MPICH4, MPICH5, OPENMPI4, OPENMPI5, TRANSPOSE, TRANSPOSED, WEFT, assert_paths_follow_placement, run
 from launchers import MPIRUN4, name_of
 
 
@@ -37,6 +39,36 @@ def test_mpi4py_spawns_its_pool_on_weft():
     script = "from mpi4py.futures import MPIPoolExecutor as P\nwith P(2) as pool: print(sum(pool.map(abs, [-3, 4])))"
     result = MPIRUN4.run("/usr/bin/python3", "-c", script, slots=(2, 1), ranks=1)
     assert (result.stdout, result.paths) == ("7\n", {"shm", "tcp"}), result
+
+
+def test_open_mpi_marks_a_revoked_communicator_without_fault_tolerance_too():
+    assert "revoking is right" in OPENMPI5.run([OPENMPI5.compile("revoke.c")]).stdout
+
+
+@pytest.mark.parametrize(
+    ("mpi", "variable", "value", "is_on_weft"),
+    [
+        (OPENMPI5, "OMPI_MCA_mtl_ofi_provider_exclude", "psm3", True),
+        (OPENMPI5, "OMPI_MCA_mtl_ofi_provider_include", "tcp", False),
+        (OPENMPI4, "OMPI_MCA_mtl_ofi_provider_include", "tcp", True),
+        (MPICH4, "MPIR_CVAR_OFI_USE_PROVIDER", "sockets", False),
+    ],
+    ids=name_of,
+)
+def test_an_mpis_own_list_of_providers_is_narrowed_or_obeyed_with_a_warning(mpi, variable, value, is_on_weft):
+    result = run([*mpi.launch(2, 1), WEFT, "exec", mpi.compile("one_word.c")], nodes=2, env={variable: value})
+    assert (bool(result.paths), f"your {variable}={value} keeps" in result.stderr) == (is_on_weft, not is_on_weft), result
+
+
+def test_a_script_is_not_warned_of_another_mpis_variables():
+    variables = {"OMPI_MCA_btl": "self,sm,tcp", "SHMEM_OFI_PROVIDER": "tcp"}
+    result = run([*MPICH5.launch(2, 1), WEFT, "exec", "sh", "-c", MPICH5.compile("one_word.c")], nodes=2, env=variables)
+    assert (result.paths, "weft: your" in result.stderr) == ({"tcp"}, False), result
+
+
+def test_a_program_in_the_working_folder_is_found_by_its_bare_name():
+    program = Path(OPENMPI4.compile("one_word.c"))
+    assert run([*OPENMPI4.launch(), WEFT, "exec", program.name], cwd=program.parent).paths == {"shm"}
 
 
 @pytest.mark.parametrize("words", [1, 500_000])

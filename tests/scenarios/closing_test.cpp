@@ -164,10 +164,12 @@ TEST_P(ClosingOverTcp, OutlastsAnOutage) {
   Child sender([&](const Channel& parent) {
     const Endpoint endpoint;
     const fi_addr_t peer = greet(endpoint, address);
+    parent.signal();
     parent.wait();
     parent.send(std::to_string(inject(endpoint, peer, 100)));
   });
   receiver.wait_idle();
+  sender.wait_idle();
   unplug("n2");
   sender.signal();
   receiver.send(sender.receive_idle());

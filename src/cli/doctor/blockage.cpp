@@ -82,7 +82,10 @@ Finding blame(const Report& report, const Failures& failures, Side side) {
     finding.id = "node-blocked";
     finding.text = fmt::format("{} is blocked: it {} {}: {}.", host,
                                inbound ? "takes no connection from" : "cannot connect to", others, sample.error);
-    finding.fix = firewall_fix(report, sample.*side, inbound);
+    const bool lacks_addresses = sample.error.find("more addresses than it could tell") != std::string::npos;
+    finding.fix = lacks_addresses ? "Name the network that joins the nodes in FI_WEFT_IFACE. If that was among those "
+                                    "tried, check the firewall."
+                                  : firewall_fix(report, sample.*side, inbound);
   }
   return finding;
 }

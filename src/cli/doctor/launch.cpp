@@ -88,7 +88,7 @@ void check_match(Survey& survey, const Program& program, const pmi::Launcher& la
 }
 
 void check_steering(Survey& survey, const Program& program, const Hazards& hazards) {
-  for (const auto& detour : find_detours(program.runtime, hazards, "weft")) {
+  for (const auto& detour : find_detours(program, hazards, "weft")) {
     survey.findings.push_back(
         {Severity::warning, "mpi-steered-away",
          fmt::format("{}={} keeps {} away from weft.", detour.variable, detour.value, detour.runtime_name),

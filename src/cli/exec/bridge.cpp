@@ -246,18 +246,32 @@ class RunningBridge {
 
   [[noreturn]] void finish(const Ending& ending) {
     const auto phase = session_->final_phase();
-    if (phase == Phase::running) {
-      end_job(ending, " before it had finalized");
-    }
-    const bool failed = ending.signal != 0 || (ending.status != 0 && phase == Phase::unstarted);
+    const bool is_unfinalized = phase == Phase::running;
+    const auto limit = wait_for_others(ending, phase);
     if (phase == Phase::unstarted) {
       advise_on_container(ending);
     }
+    if (limit == 0s) {
+      end_job(ending, " before it had finalized");
+    }
     auto leaving = std::async(std::launch::async, [this] { session_->leave(); });
-    if (!completes(leaving, failed ? std::optional(failure_grace) : std::nullopt)) {
-      end_job(ending, "");
+    if (!completes(leaving, limit)) {
+      end_job(ending, is_unfinalized ? " before it had finalized" : "");
     }
     ending.imitate();
+  }
+
+  /// How long the job may go on without this rank; empty for no limit. A rank that waits for it in PMI ends it sooner.
+  std::optional<std::chrono::seconds> wait_for_others(const Ending& ending, Phase phase) const {
+    using enum pmi::Launcher::Kind;
+    const bool is_open_mpis = launcher_.kind == orte || launcher_.kind == prrte;
+    if (phase == Phase::running) {
+      return ending.status != 0 || is_open_mpis || launcher_.kind == hydra ? 0s : unfinalized_grace;
+    }
+    // Hydra and Slurm let the other tasks of a farm go on when one exits with an error.
+    const bool ends_job = is_open_mpis || std::getenv("SLURM_KILL_BAD_EXIT") != nullptr;
+    const bool failed = ending.signal != 0 || (ending.status != 0 && phase == Phase::unstarted && ends_job);
+    return failed ? std::optional(failure_grace) : std::nullopt;
   }
 
   [[noreturn]] void end_job(const Ending& ending, std::string_view when) {

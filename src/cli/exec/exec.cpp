@@ -45,12 +45,28 @@ void reserve_standard_streams() {
 
 void apply_for(const Program& program, const std::vector<Setting>& settings) {
   apply_settings(settings);
-  if ((program.is_open_mpi() || program.runtime == Program::Runtime::unknown) && may_spawn(program)) {
+  if (program.is_open_mpi() || program.runtime == Program::Runtime::unknown) {
     pass_on_to_spawned(settings);
   }
 }
 
+// That takes time, so it is done only when a variable of some MPI's might lead the job away from weft.
+void look_inside_wrapper(const Options& options, Program& program, const Hazards& hazards) {
+  if (program.runtime != Program::Runtime::unknown ||
+      find_detours(program, hazards, options.selection.provider()).empty()) {
+    return;
+  }
+  const auto found = find_wrapped_programs(options.command);
+  const auto is_alike = [&](const Program& one) { return one.runtime_library == found.front().runtime_library; };
+  if (!found.empty() && std::all_of(found.begin(), found.end(), is_alike)) {
+    program.wrapped = std::make_shared<Program>(found.front());
+  }
+}
+
 void offer_weft(const Selection& selection, const Program& program) {
+  if (!find_provider_choice(program, selection.provider()).empty()) {
+    return;
+  }
   apply_for(program, libfabric_settings(selection));
   if (is_container_runtime(program.path)) {
     search_image_folders();
@@ -68,6 +84,15 @@ void steer_runtime(const Selection& selection, const Program& program, const Haz
   apply_for(program, runtime_settings(selection, program, hazards));
 }
 
+bool has_provider_settings() {
+  for (char** variable = environ; *variable != nullptr; ++variable) {
+    if (const std::string_view text = *variable; text.starts_with("FI_WEFT_") && !text.starts_with("FI_WEFT_REPORT=")) {
+      return true;
+    }
+  }
+  return false;
+}
+
 bool is_slurm(const pmi::Launcher& launcher) {
   return launcher.kind == Kind::slurm_pmi2 || launcher.kind == Kind::slurm_pmix;
 }
@@ -80,7 +105,11 @@ bool needs_bridge(const Program& program, const pmi::Launcher& launcher, bool se
   if (launcher.kind == Kind::slurm_bare || launcher.is_spawned_by_wire || program.protocol == Protocol::slurm_pmi1) {
     return false;
   }
-  return !runs_directly(program, launcher) || (is_slurm(launcher) && launcher.size <= max_bridged_ranks);
+  // With Hydra's -pmi-port there is no socket to relay.
+  const bool spawns_by_port =
+      selects_weft && launcher.kind == Kind::hydra && std::getenv("PMI_FD") == nullptr && may_spawn(program);
+  return !runs_directly(program, launcher) || spawns_by_port ||
+         (is_slurm(launcher) && launcher.size <= max_bridged_ranks);
 }
 
 // Open MPI's launchers offer much that no bridge can, and they end a job whose rank has died. So a program that does
@@ -113,6 +142,8 @@ std::string_view choose_service(const Options& options, const Program& program, 
 
 [[noreturn]] void run_unbridged(const Options& options, const Bridge& bridge, const Program& program,
                                 const pmi::Launcher& launcher) {
+  // A wrong setting fails MPI_Init, for which Hydra does not end the other nodes' ranks. A relay has it do so.
+  const bool has_settings = has_provider_settings();
   if (bridge.configure) {
     bridge.configure(bridge.hazards);
   }
@@ -121,7 +152,7 @@ std::string_view choose_service(const Options& options, const Program& program, 
   }
   const bool has_wire_socket = launcher.offers(Protocol::pmi1) && std::getenv("PMI_FD") != nullptr;
   if (options.pmi == "auto" && !options.keep_provider && has_wire_socket && launcher.kind != Kind::weft &&
-      may_spawn(program)) {
+      (has_settings || may_spawn(program))) {
     Supervisor supervisor(launcher);
     run_relayed(supervisor, options.command, bridge.relay).ending.imitate();
   }
@@ -136,7 +167,7 @@ int run(const Options& options) {
   raise_to_hard_limit(RLIMIT_MEMLOCK);
 
   const auto launcher = pmi::Launcher::detect();
-  const auto program = Program::examine_command(options.command);
+  auto program = Program::examine_command(options.command);
   if (!program) {
     replace_with(options.command);
   }
@@ -159,6 +190,7 @@ int run(const Options& options) {
 
   Bridge bridge{.command = options.command, .relay = {launcher.kind}, .hazards = Hazards::of(*program, launcher)};
   if (!options.keep_provider) {
+    look_inside_wrapper(options, *program, bridge.hazards);
     offer_weft(options.selection, *program);
     bridge.library = options.selection.library();
     bridge.relay.spawn_prefix = spawn_prefix(options.selection);

@@ -39,6 +39,14 @@ RelayedEnding run_relayed(Supervisor& supervisor, const std::vector<std::string>
   // The program's last request may be an abort, which has to reach the launcher.
   shutdown(program.socket(), SHUT_RD);
   relaying.join();
+  if (relay.launcher == pmi::Launcher::Kind::hydra && phase == Phase::running && ending.signal == 0 &&
+      ending.status != 0) {
+    try {
+      server.send_text(pmi::format_message(program.wire(), {"abort", {{"exitcode", std::to_string(ending.status)}}}));
+    } catch (const pmi::Error&) {
+      // The program's own abort has ended the launcher.
+    }
+  }
   return {ending, phase};
 }
 

@@ -15,6 +15,7 @@ struct RelayedEnding {
 };
 
 /// Runs a command whose PMI_FD passes through `relay`, until it ends. The other ranks need not do the same.
+/// Under Hydra, a failure between init and finalize then aborts the job.
 RelayedEnding run_relayed(Supervisor& supervisor, const std::vector<std::string>& command, const pmi::Relay& relay);
 
 }  // namespace weft::cli::exec

@@ -12,7 +12,7 @@ bool may_spawn(const Program& program) {
     return true;
   }
   const MpiImports imports(program);
-  return imports.has("comm_spawn") || imports.has("comm_spawn_multiple");
+  return imports.has("comm_spawn") || imports.has("comm_spawn_multiple") || imports.loads_plugins();
 }
 
 std::vector<std::string> spawn_prefix(const Selection& selection) {

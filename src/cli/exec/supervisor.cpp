@@ -45,6 +45,10 @@ void replace_with(const std::vector<std::string>& command) {
   std::transform(command.begin(), command.end(), words.begin(),
                  [](const std::string& word) { return const_cast<char*>(word.c_str()); });
   execvp(words.front(), words.data());
+  if (errno == ENOENT && command.front().find('/') == std::string::npos) {
+    // mpirun and srun also look in the working folder.
+    execvp(fmt::format("./{}", command.front()).c_str(), words.data());
+  }
   const int cause = errno;
   say(fmt::format("cannot run {}: {}", command.front(), std::strerror(cause)));
   _exit(cause == ENOENT ? 127 : 126);

@@ -17,6 +17,8 @@ namespace weft::cli::exec {
 
 /// Ranks that fail alike, as on a bad argument, get this long to end by themselves, each with its message and status.
 inline constexpr std::chrono::seconds failure_grace{2};
+/// Slurm lets a program leave out MPI_Finalize, so the other ranks get this long to finish theirs.
+inline constexpr std::chrono::seconds unfinalized_grace{10};
 
 /// How a process ended.
 struct Ending {

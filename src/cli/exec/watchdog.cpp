@@ -60,7 +60,7 @@ void run_with_watchdog(const std::vector<std::string>& command, const pmi::Launc
   // Under PMIx an exit may have come after finalize, while other ranks still work. If it came before, Slurm ends the
   // step itself a second later, provided that the node still has a task then: this wait sees to that.
   const bool may_have_finalized = launcher.kind == pmi::Launcher::Kind::slurm_pmix && ending.signal == 0;
-  if (!is_terminated_within(failure_grace + turn) && !may_have_finalized) {
+  if (!is_terminated_within((ending.status == 0 ? unfinalized_grace : failure_grace) + turn) && !may_have_finalized) {
     say(fmt::format("rank {} {}; ending the job", launcher.rank, ending.describe()));
     if (!terminate_step()) {
       say("scancel failed, so the other ranks may wait for ever; give srun --kill-on-bad-exit");

@@ -82,6 +82,19 @@ class CompletionQueue {
     drop_front(taken);
     return static_cast<ssize_t>(taken);
   }
+  /// Offers `take` each entry in turn, errors too, until it returns false. Returns how many it took.
+  template <typename Take>
+  size_t pop_while(Take take) {
+    const std::lock_guard lock(lock_);
+    const size_t size = size_.load(std::memory_order_relaxed);
+    const Completion* const entries = entries_.data();
+    size_t taken = 0;
+    for (const size_t head = head_, mask = mask_; taken < size && take(entries[(head + taken) & mask]);) {
+      ++taken;
+    }
+    drop_front(taken);
+    return taken;
+  }
   std::optional<ErrorEntry> pop_error();
   /// Takes the first entry if it is an error without a context.
   link::Failure pop_anonymous_error();

@@ -118,4 +118,26 @@ class MatchQueues {
   link::Failure peek_failure_;
 };
 
+inline int MatchQueues::post(Completions& completions, const ReceiveRequest& request, Identity source) {
+  completions.receives().ensure();
+  PostedReceive& receive = receives_.take();
+  receive.tag = request.tag;
+  receive.ignore = request.ignore;
+  receive.source = source;
+  receive.completion.assign(request.completion);
+  receive.tagged = request.tagged;
+  receive.multi = (request.flags & FI_MULTI_RECV) != 0;
+  receive.posted = true;
+  receive.spent = false;
+  receive.used = receive.arriving = 0;
+  receive.parting = {};
+  receive.buffers.assign(request.buffers);
+  Matcher& queue = matcher(request.tagged);
+  if ((request.flags & (FI_PEEK | FI_CLAIM)) != 0 || !queue.unexpected().empty()) [[unlikely]] {
+    return post_unusual(completions, request, receive);
+  }
+  queue.post(receive);
+  return 0;
+}
+
 }  // namespace weft::core

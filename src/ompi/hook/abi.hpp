@@ -11,6 +11,9 @@ inline constexpr int success = 0;
 /// Open MPI unloads a component that answers so, without a word.
 inline constexpr int not_available = -16;
 inline constexpr size_t library_version_bytes = 256;
+inline constexpr size_t predefined_communicator_bytes = 512;
+/// Of pml_revoke_comm, in the table of a pml of Open MPI 5.
+inline constexpr size_t pml_revoke_index = 6;
 
 /// ompi_hook_base_component_1_0_0_t, in version 2.1.0 of Open MPI's component architecture.
 struct Component {

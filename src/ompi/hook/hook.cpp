@@ -12,6 +12,7 @@
 
 #include "ompi/hook/abi.hpp"
 #include "ompi/hook/orders.hpp"
+#include "ompi/hook/revoke.hpp"
 #include "os/environment.hpp"
 
 namespace weft::ompi::hook {
@@ -78,16 +79,25 @@ void change_variables(const std::string& order) {
 }
 
 // A child of this process may have another MPI.
-void restore_variables(int /*argc*/, char** /*argv*/, int /*requested*/, int* /*provided*/) {
+void restore_variables() {
   for (const auto& [name, value] : std::exchange(replaced, {})) {
     value.empty() ? unsetenv(name.c_str()) : setenv(name.c_str(), value.c_str(), 1);
   }
 }
 
+std::unique_ptr<void, int (*)(void*)> open_libmpi() {
+  return {dlopen("libmpi.so.40", RTLD_LAZY | RTLD_NOLOAD), dlclose};
+}
+
+void after_init(int /*argc*/, char** /*argv*/, int /*requested*/, int* /*provided*/) {
+  restore_variables();
+  supply_revoke(open_libmpi().get());
+}
+
 // Open MPI reads the variables of its pml and osc after this, whether MPI_Init or MPI_T_init_thread comes first.
 int choose_path() {
   restore_parents_settings();
-  const std::unique_ptr<void, int (*)(void*)> libmpi(dlopen("libmpi.so.40", RTLD_LAZY | RTLD_NOLOAD), dlclose);
+  const auto libmpi = open_libmpi();
   if (!libmpi || is_overruled("OMPI_MCA_pml") || is_overruled("OMPI_MCA_btl")) {
     return not_available;
   }
@@ -103,11 +113,11 @@ int choose_path() {
   } else if (has_right_cm(version)) {
     change_variables(from_environment(cm_variable));
   }
-  return replaced.empty() ? not_available : success;
+  return success;
 }
 
 }  // namespace
 }  // namespace weft::ompi::hook
 
 extern "C" [[gnu::visibility("default")]] constinit const weft::ompi::hook::Component mca_hook_weft_component{
-    .register_parameters = weft::ompi::hook::choose_path, .after_init = weft::ompi::hook::restore_variables};
+    .register_parameters = weft::ompi::hook::choose_path, .after_init = weft::ompi::hook::after_init};

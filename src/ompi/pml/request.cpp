@@ -28,9 +28,9 @@ void return_ticket(ompi_communicator_t* communicator, int sender, uint32_t ticke
                                               .tag = ticket_tag | ticket}));
 }
 
-uint64_t tag_of(uint32_t communicator_number, int mpi_tag) {
-  const uint32_t tag = mpi_tag == MPI_ANY_TAG ? 0 : static_cast<uint32_t>(mpi_tag);
-  return uint64_t{communicator_number} << 32 | tag;
+uint64_t tag_of(const Envelope& envelope) {
+  const uint32_t tag = envelope.tag == MPI_ANY_TAG ? 0 : static_cast<uint32_t>(envelope.tag);
+  return uint64_t{number_of(envelope.communicator)} << 32 | tag;
 }
 
 /// The lower half of the CQ data is the sender's rank, for the receiver's status. The upper half is for a ticket.
@@ -39,7 +39,7 @@ core::Request message_of(const Envelope& envelope, const iovec& payload, uint64_
           .flags = flags | FI_REMOTE_CQ_DATA,
           .destination = RankAddresses::find(envelope.communicator, envelope.rank),
           .completion = {.context = pending, .entry = pending != nullptr},
-          .tag = tag_of(number_at(envelope.communicator, envelope.rank), envelope.tag),
+          .tag = tag_of(envelope),
           .data = static_cast<uint64_t>(envelope.communicator->c_my_rank),
           .size = payload.iov_len,
           .local = {&payload, 1}};
@@ -50,8 +50,12 @@ void cancel_receive(Pending* receive) { Transport::current->context().cancel(rec
 
 // Never destroyed, since another thread may be in an MPI call while the process exits.
 struct Spares {
-  os::BiasedLock lock;
+  os::BiasedLock mutex;
   core::Pool<Request> pool;
+
+  std::unique_lock<os::BiasedLock> lock() {
+    return opal_using_threads() ? std::unique_lock(mutex) : std::unique_lock<os::BiasedLock>();
+  }
 };
 Spares& spares = *new Spares;
 
@@ -69,7 +73,7 @@ Request::~Request() { OBJ_DESTRUCT(static_cast<ompi_request_t*>(this)); }
 
 Request::Owner Request::open(Kind kind, const Data& data, const Envelope& envelope, bool is_persistent) {
   Request& request = [&]() -> Request& {
-    const std::lock_guard lock(spares.lock);
+    const auto lock = spares.lock();
     return spares.pool.take();
   }();
   OMPI_REQUEST_INIT(&request, is_persistent);
@@ -104,7 +108,7 @@ void Request::release() {
     OBJ_RELEASE(data_.type);
   }
   OBJ_RELEASE(envelope_.communicator);
-  const std::lock_guard lock(spares.lock);
+  const auto lock = spares.lock();
   spares.pool.give(*this);
 }
 
@@ -127,7 +131,7 @@ bool Request::inject(const Data& data, const Envelope& envelope, bool may_wait) 
 }
 
 void Request::discard_messages(ompi_communicator_t* communicator) {
-  Transport::current->context().discard(tag_of(own_number(communicator), MPI_ANY_TAG), UINT32_MAX);
+  Transport::current->context().discard(tag_of({.communicator = communicator}), UINT32_MAX);
 }
 
 void Request::begin() {
@@ -220,7 +224,7 @@ void Request::receive(uint64_t flags) {
                                                    ? FI_ADDR_UNSPEC
                                                    : RankAddresses::find(envelope_.communicator, envelope_.rank),
                                      .completion = {.context = static_cast<Pending*>(this), .entry = true},
-                                     .tag = tag_of(own_number(envelope_.communicator), envelope_.tag),
+                                     .tag = tag_of(envelope_),
                                      .ignore = envelope_.tag == MPI_ANY_TAG ? any_user_tag : 0,
                                      .buffers = {&room, 1}};
   submit([&](core::Context& context) { return context.receive(request); });
@@ -260,10 +264,26 @@ void Request::on_done(const core::Completion& completion) {
   }
 }
 
-void Request::on_message(const core::Completion& completion) {
+// Without threads, the application's reference outlasts this call, so nothing is released.
+[[gnu::flatten]] bool Request::try_end(const core::Completion& completion) {
+  if (kind_ != Kind::receive || packed_ || completion.data >> 32 != 0 || req_complete_cb != nullptr ||
+      opal_using_threads() || references_ != 2) {
+    return false;
+  }
+  references_ = 1;
+  take_status(completion);
+  ompi_request_complete(this, true);
+  return true;
+}
+
+void Request::take_status(const core::Completion& completion) {
   req_status.MPI_SOURCE = static_cast<int>(static_cast<uint32_t>(completion.data));
   req_status.MPI_TAG = static_cast<int>(static_cast<uint32_t>(completion.tag));
   req_status._ucount = completion.size + completion.overflow;
+}
+
+void Request::on_message(const core::Completion& completion) {
+  take_status(completion);
   if (packed_) [[unlikely]] {
     data_.unpack({packed_.get(), completion.size});
   }
@@ -298,7 +318,7 @@ int Request::start_all(size_t count, ompi_request_t** requests) {
   return OMPI_SUCCESS;
 }
 
-int Request::free_one(ompi_request_t** request) {
+[[gnu::flatten]] int Request::free_one(ompi_request_t** request) {
   static_cast<Request*>(std::exchange(*request, MPI_REQUEST_NULL))->release();
   return OMPI_SUCCESS;
 }

@@ -69,6 +69,8 @@ class Request final : public ompi_request_t, public Pending, public core::Pooled
 
  private:
   void on_done(const core::Completion& completion) override;
+  bool try_end(const core::Completion& completion) override;
+  void take_status(const core::Completion& completion);
   void on_message(const core::Completion& completion);
   void release();
   void describe(const Data& data);

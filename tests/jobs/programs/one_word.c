@@ -1,6 +1,7 @@
-// one_word [tools | variables]: rank 0 sends rank 1 a word, and neither looks at errors.
+// one_word [tools | variables | unfinalized]: rank 0 sends rank 1 a word, and neither looks at errors.
 #include <stdlib.h>
 #include <string.h>
+#include <unistd.h>
 
 #include "mpi_test.h"
 
@@ -19,6 +20,11 @@ int main(int argc, char** argv) {
     MPI_Send(&word, 1, MPI_INT, 1, 0, MPI_COMM_WORLD);
   } else {
     MPI_Recv(&word, 1, MPI_INT, MPI_ANY_SOURCE, 0, MPI_COMM_WORLD, MPI_STATUS_IGNORE);
+  }
+  if (strcmp(mode, "unfinalized") == 0) {
+    sleep(world_rank() == 1 ? 3 : 0);
+    printf("%s\n", world_rank() == 1 ? "written" : "sent");
+    return 0;
   }
   MPI_Finalize();
 }

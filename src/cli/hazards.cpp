@@ -9,8 +9,7 @@ namespace {
 
 // The first releases with each fix.
 constexpr Release rdma_atomics_fixed{4, 1, 5};
-// This is also the last of the faults of pml cm to be fixed.
-constexpr Release buffered_restart_fixed = ompi::hook::first_release_with_right_cm;
+constexpr Release buffered_restart_fixed{5, 0, 11};
 
 }  // namespace
 
@@ -20,7 +19,7 @@ Hazards Hazards::of(const Program& program, const pmi::Launcher& launcher) {
   const auto release = is_disguised ? std::nullopt : program.open_mpi_release;
 
   Hazards hazards;
-  hazards.set(faulty_cm, !release || *release < buffered_restart_fixed);
+  hazards.set(faulty_cm, !release || !ompi::hook::has_right_cm(*release));
   hazards.set(no_btl_ofi, program.lacks_btl_ofi);
   hazards.set(python, program.is_python());
   hazards.set(several_nodes, !launcher.is_on_one_node);
@@ -36,6 +35,8 @@ Hazards Hazards::of(const Program& program, const pmi::Launcher& launcher) {
     hazards.set(faulty_rdma_atomics,
                 *release < rdma_atomics_fixed && (imports.has("get_accumulate") || imports.has("rget_accumulate") ||
                                                   imports.has("compare_and_swap")));
+    // The hook repairs pml cm at the end of MPI_Init, which a session does not call.
+    hazards.set(unrepaired_cm, imports.has("session_init") && (imports.has("mrecv") || imports.has("imrecv")));
     hazards.set(asks_for_threads, imports.has("init_thread"));
   }
   return hazards;

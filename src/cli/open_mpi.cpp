@@ -55,7 +55,8 @@ OpenMpiPath::OpenMpiPath(const Hazards& hazards) : hazards_(hazards) {
                        (!hazards.has(Hazards::unknown_mpi) || find_btl_detour().empty());
 
   // Only ob1 tolerates faults.
-  if (allows_cm && (!admits(pml, "ob1") || !(hazards.has(Hazards::faulty_cm) || ompi::hook::tolerates_faults()))) {
+  if (allows_cm && (!admits(pml, "ob1") || !(hazards.has(Hazards::faulty_cm) || hazards.has(Hazards::unrepaired_cm) ||
+                                             ompi::hook::tolerates_faults()))) {
     kind_ = Kind::cm;
   } else if (!admits(pml, "ob1") || names_other_mtl) {
     kind_ = Kind::users;
@@ -117,6 +118,8 @@ std::vector<Setting> OpenMpiPath::settings() const {
       settings.push_back({btl_variable, "self,ofi"});
     }
     settings.insert(settings.end(), {{osc_variable, osc_without_ucx()}, {"OMPI_MCA_osc_rdma_btls", "ofi"}});
+    // Its cache of registrations ends a job that frees a window's memory first, and weft has no use for it.
+    settings.push_back({"OMPI_MCA_mpi_leave_pinned", "0"});
     if (hazards_.has(Hazards::faulty_cm)) {
       // osc pt2pt has 10, and osc sm 100. Open MPI 5 has no osc pt2pt, and still takes osc rdma.
       settings.push_back({"OMPI_MCA_osc_rdma_priority", prefers_rdma_windows() ? "50" : "5"});

@@ -19,8 +19,8 @@ class OpenMpiPath {
 
   /// Whether weft's own components take over, if the program's Open MPI turns out to be the one that they are for.
   bool offers_components() const { return offers_components_; }
-  /// Whether pml cm takes over, if that Open MPI turns out to be a release in which it is right.
-  bool offers_cm() const { return offers_cm_; }
+  /// Whether the hook has anything to do on this path.
+  bool needs_hook() const { return offers_components_ || offers_cm_ || kind_ == Kind::cm; }
   /// The user's variable that keeps messages off weft, or empty.
   const std::string& detour() const { return detour_; }
   /// The user's variable that keeps only windows off weft, or empty.
@@ -51,7 +51,7 @@ class OpenMpiPath {
   Hazards hazards_;
   Kind kind_ = Kind::native;
   bool offers_components_ = false;
-  bool offers_cm_ = false;
+  bool offers_cm_ = false;  ///< pml cm takes over, if that Open MPI turns out to be a release in which it is right.
   std::string detour_;
 };
 

@@ -129,7 +129,7 @@ std::vector<Setting> runtime_settings(const Selection& selection, const Program&
   if (selection.all_traffic && !user_told_mpich("NOLOCAL") && !user_told_mpich("NO_LOCAL")) {
     settings.push_back({"MPIR_CVAR_NOLOCAL", "1"});
   }
-  if (const OpenMpiPath path(hazards); path.offers_components() || (path.offers_cm() && may_be_open_mpi(program))) {
+  if (const OpenMpiPath path(hazards); path.offers_components() || (path.needs_hook() && may_be_open_mpi(program))) {
     const auto hook_path = hook_path_settings();
     settings.insert(settings.end(), hook_path.begin(), hook_path.end());
   }

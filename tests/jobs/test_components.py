@@ -93,9 +93,8 @@ def test_a_lost_send_ends_a_job_that_has_no_error_handler():
     assert "the job ends, because a completed send is lost" in result.stderr, result
 
 
-def test_other_mpis_are_not_shown_the_hook():
-    for mpi in (OPENMPI5, MPICH5):
-        assert "component" not in run([WEFT, "env", client(mpi.name)]).stdout
+def test_mpich_is_not_shown_the_hook():
+    assert "component" not in run([WEFT, "env", client(MPICH5.name)]).stdout
 
 
 def test_a_sites_choice_of_btls_does_not_keep_messages_off_weft():

@@ -7,7 +7,7 @@ import pytest
 from harness import MPICH5, OPENMPI4, OPENMPI5, WEFT, assert_paths_follow_placement, run
 from launchers import HYDRA, PRTERUN, assert_one_job, client, name_of
 
-SEND_MODES = ["persistent", "buffered", "alltoallw", "matched-probe", "cancelled-send"]
+SEND_MODES = ["persistent", "buffered", "alltoallw", "matched-probe", "matched-gaps", "cancelled-send"]
 
 
 def assert_send_modes_are_right(result):

@@ -46,7 +46,7 @@ def program_of_release(folder, release):
         ("5.0.10", OB1),
         ("5.0.11a1", OB1),
         ("5.0.11", CM),
-        ("6.0.0", CM),
+        ("6.0.0", OB1),
     ],
 )
 def test_release_decides(release, path, tmp_path):

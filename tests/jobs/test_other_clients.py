@@ -41,6 +41,10 @@ def test_mpi4py_spawns_its_pool_on_weft():
     assert (result.stdout, result.paths) == ("7\n", {"shm", "tcp"}), result
 
 
+def test_a_windows_memory_may_be_freed_before_the_window():
+    assert OPENMPI5.run([OPENMPI5.compile("one_word.c"), "window"], nodes=2, ranks_per_node=1).paths == {"tcp"}
+
+
 def test_open_mpi_marks_a_revoked_communicator_without_fault_tolerance_too():
     assert "revoking is right" in OPENMPI5.run([OPENMPI5.compile("revoke.c")]).stdout
 

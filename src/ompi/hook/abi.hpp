@@ -12,8 +12,31 @@ inline constexpr int success = 0;
 inline constexpr int not_available = -16;
 inline constexpr size_t library_version_bytes = 256;
 inline constexpr size_t predefined_communicator_bytes = 512;
-/// Of pml_revoke_comm, in the table of a pml of Open MPI 5.
-inline constexpr size_t pml_revoke_index = 6;
+inline constexpr int out_of_resource = -2;
+inline constexpr int combiner_named = 0;
+inline constexpr int standard_send = 4;
+
+/// MPI_Status.
+struct Status {
+  int source;
+  int tag;
+  int error;
+  int is_cancelled;
+  size_t bytes;
+};
+
+/// The start of mca_pml_base_module_t, in Open MPI 5.0.
+struct Pml {
+  std::array<void*, 6> setting_up;
+  int (*revoke)(void* communicator, bool only_collectives);
+  void* irecv_init;
+  int (*irecv)(void* buffer, size_t count, void* type, int rank, int tag, void* communicator, void** request);
+  std::array<void*, 3> recv_to_isend;
+  int (*send)(const void* buffer, size_t count, void* type, int rank, int tag, int mode, void* communicator);
+  std::array<void*, 5> iprobe_to_mprobe;
+  int (*imrecv)(void* buffer, size_t count, void* type, void** message, void** request);
+  int (*mrecv)(void* buffer, size_t count, void* type, void** message, Status* status);
+};
 
 /// ompi_hook_base_component_1_0_0_t, in version 2.1.0 of Open MPI's component architecture.
 struct Component {

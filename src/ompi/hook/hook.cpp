@@ -11,8 +11,8 @@
 #include <utility>
 
 #include "ompi/hook/abi.hpp"
+#include "ompi/hook/cm_repairs.hpp"
 #include "ompi/hook/orders.hpp"
-#include "ompi/hook/revoke.hpp"
 #include "os/environment.hpp"
 
 namespace weft::ompi::hook {
@@ -48,14 +48,13 @@ std::string version_of(void* libmpi) {
 }
 
 // A snapshot has more than numbers in its name, which then do not tell its fixes.
-bool has_right_cm(std::string_view version) {
+bool allows_cm(std::string_view version) {
   os::take_until(version, 'v');
   version = os::take_until(version, ',');
   std::array<int, 3> release{};
   std::generate(release.begin(), release.end(),
                 [&] { return os::to_number(os::take_until(version, '.')).value_or(-1); });
-  return version.empty() && std::count(release.begin(), release.end(), -1) == 0 &&
-         release >= first_release_with_right_cm;
+  return version.empty() && std::count(release.begin(), release.end(), -1) == 0 && has_right_cm(release);
 }
 
 bool show_components(void* libmpi) {
@@ -91,26 +90,29 @@ std::unique_ptr<void, int (*)(void*)> open_libmpi() {
 
 void after_init(int /*argc*/, char** /*argv*/, int /*requested*/, int* /*provided*/) {
   restore_variables();
-  supply_revoke(open_libmpi().get());
+  if (const auto libmpi = open_libmpi(); version_of(libmpi.get()).starts_with("Open MPI v5.0.")) {
+    repair_cm(libmpi.get());
+  }
 }
 
 // Open MPI reads the variables of its pml and osc after this, whether MPI_Init or MPI_T_init_thread comes first.
 int choose_path() {
   restore_parents_settings();
   const auto libmpi = open_libmpi();
-  if (!libmpi || is_overruled("OMPI_MCA_pml") || is_overruled("OMPI_MCA_btl")) {
+  if (!libmpi) {
     return not_available;
   }
   const std::string version = version_of(libmpi.get());
   const std::string components = from_environment(components_variable);
   // `mpirun --with-ft ulfm` may come after `weft env`. Only Open MPI 5 knows it, and only its ob1 tolerates faults.
-  if (tolerates_faults() && !version.starts_with("Open MPI v4")) {
-    return not_available;
+  if ((tolerates_faults() && !version.starts_with("Open MPI v4")) || is_overruled("OMPI_MCA_pml") ||
+      is_overruled("OMPI_MCA_btl")) {
+    return success;
   }
   if (version.starts_with("Open MPI v" WEFT_OPEN_MPI_RELEASE ", package: " WEFT_OPEN_MPI_PACKAGE ",") &&
       !components.empty() && show_components(libmpi.get())) {
     change_variables(components);
-  } else if (has_right_cm(version)) {
+  } else if (allows_cm(version)) {
     change_variables(from_environment(cm_variable));
   }
   return success;

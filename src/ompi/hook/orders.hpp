@@ -17,7 +17,10 @@ inline constexpr const char* record_variable = "OMPI_MCA_weft_settings";
 inline constexpr const char* components_variable = "OMPI_MCA_weft_components";
 /// What to change in a release whose pml cm is right.
 inline constexpr const char* cm_variable = "OMPI_MCA_weft_cm";
-inline constexpr std::array first_release_with_right_cm{5, 0, 11};
+/// Such a release has only the faults that the hook repairs.
+inline bool has_right_cm(const std::array<int, 3>& release) {
+  return release >= std::array{5, 0, 11} && release < std::array{5, 1, 0};
+}
 
 /// A variable with this prefix is set again without it, in a spawned process.
 inline constexpr std::string_view spawn_prefix = "OMPI_MCA_weft_spawn_";

@@ -1,4 +1,4 @@
-// one_word [tools | variables | unfinalized]: rank 0 sends rank 1 a word, and neither looks at errors.
+// one_word [tools | variables | unfinalized | window]: rank 0 sends rank 1 a word, and neither looks at errors.
 #include <stdlib.h>
 #include <string.h>
 #include <unistd.h>
@@ -20,6 +20,14 @@ int main(int argc, char** argv) {
     MPI_Send(&word, 1, MPI_INT, 1, 0, MPI_COMM_WORLD);
   } else {
     MPI_Recv(&word, 1, MPI_INT, MPI_ANY_SOURCE, 0, MPI_COMM_WORLD, MPI_STATUS_IGNORE);
+  }
+  if (strcmp(mode, "window") == 0) {
+    enum { bytes = 4 << 20 };
+    void* const memory = malloc(bytes);
+    MPI_Win window;
+    MPI_Win_create(memory, bytes, 1, MPI_INFO_NULL, MPI_COMM_WORLD, &window);
+    free(memory);  // Too early, which Open MPI's own transports forgive.
+    MPI_Win_free(&window);
   }
   if (strcmp(mode, "unfinalized") == 0) {
     sleep(world_rank() == 1 ? 3 : 0);

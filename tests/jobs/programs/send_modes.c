@@ -101,6 +101,43 @@ static void alltoallw(int length) {
   }
 }
 
+// The message fills every other word, and ends one word short of the datatype.
+static void matched_gaps(int length) {
+  int* const words = calloc(2 * (size_t)length + 2, sizeof(int));
+  MPI_Datatype every_other;
+  MPI_Barrier(MPI_COMM_SELF);  // This moves its object from libmpi into the program.
+  MPI_Type_vector(length + 1, 1, 2, MPI_INT, &every_other);
+  MPI_Type_commit(&every_other);
+  for (int round = 1; round <= 2; ++round) {
+    if (is_sender) {
+      for (int index = 0; index < length; ++index) {
+        words[index] = round + index;
+      }
+      MPI_Send(words, length, MPI_INT, partner, round, MPI_COMM_WORLD);
+      continue;
+    }
+    MPI_Message message;
+    MPI_Request request;
+    MPI_Status status;
+    MPI_Mprobe(partner, round, MPI_COMM_WORLD, &message, MPI_STATUS_IGNORE);
+    if (round == 1) {
+      MPI_Mrecv(words, 1, every_other, &message, &status);
+    } else {
+      MPI_Imrecv(words, 1, every_other, &message, &request);
+      MPI_Wait(&request, &status);
+    }
+    int count = 0;
+    MPI_Get_elements(&status, every_other, &count);
+    EXPECT_EQUAL(count, length);
+    EXPECT_EQUAL(status.MPI_TAG, round);
+    for (int index = 0; index < 2 * length + 2; ++index) {
+      EXPECT_EQUAL(words[index], index % 2 == 0 && index < 2 * length ? round + index / 2 : 0);
+    }
+  }
+  MPI_Type_free(&every_other);
+  free(words);
+}
+
 static void matched_probe(int length) {
   fill(0);
   if (is_sender) {
@@ -140,11 +177,8 @@ int main(int argc, char** argv) {
   static const struct {
     const char* name;
     void (*run)(int length);
-  } cases[] = {{"persistent", persistent},
-               {"buffered", buffered},
-               {"alltoallw", alltoallw},
-               {"matched-probe", matched_probe},
-               {"cancelled-send", cancelled_send}};
+  } cases[] = {{"persistent", persistent},       {"buffered", buffered},         {"alltoallw", alltoallw},
+               {"matched-probe", matched_probe}, {"matched-gaps", matched_gaps}, {"cancelled-send", cancelled_send}};
   static char attached[16 * sizeof sent];
 
   MPI_Init(&argc, &argv);

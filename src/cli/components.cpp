@@ -37,11 +37,15 @@ std::vector<Setting> hook_path_settings() {
     path = path.empty() ? os::from_environment(any) : path;
   }
   const auto folder = open_mpi_hook().parent_path().string();
-  if (os::lists(path, ':', folder)) {
-    return {};
+  std::vector<Setting> settings;
+  if (!os::lists(path, ':', folder)) {
+    // Open MPI searches no further than the first folder that is missing, as the user's own usually is.
+    settings.push_back({name, path.empty() ? "SYSTEM_DEFAULT:" + folder + ":USER_DEFAULT" : path + ":" + folder});
   }
-  // Open MPI searches no further than the first folder that is missing, as the user's own usually is.
-  return {{name, path.empty() ? "SYSTEM_DEFAULT:" + folder + ":USER_DEFAULT" : path + ":" + folder}};
+  if (const auto hooks = os::from_environment("OMPI_MCA_hook"); !hooks.starts_with('^') && !admits(hooks, "weft")) {
+    settings.push_back({"OMPI_MCA_hook", hooks + ",weft"});
+  }
+  return settings;
 }
 
 Setting hook_setting() {

@@ -35,8 +35,6 @@ Hazards Hazards::of(const Program& program, const pmi::Launcher& launcher) {
     hazards.set(faulty_rdma_atomics,
                 *release < rdma_atomics_fixed && (imports.has("get_accumulate") || imports.has("rget_accumulate") ||
                                                   imports.has("compare_and_swap")));
-    // The hook repairs pml cm at the end of MPI_Init, which a session does not call.
-    hazards.set(unrepaired_cm, imports.has("session_init") && (imports.has("mrecv") || imports.has("imrecv")));
     hazards.set(asks_for_threads, imports.has("init_thread"));
   }
   return hazards;

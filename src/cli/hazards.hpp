@@ -17,7 +17,6 @@ class Hazards {
     no_components,        ///< weft has no pml and osc of its own for this Open MPI.
     unknown_mpi,          ///< Only inside MPI_Init will it show whether they fit.
     faulty_cm,            ///< The release's pml cm gives wrong data or hangs, or the release is unknown.
-    unrepaired_cm,        ///< The program may reach a fault of pml cm without the repair for it.
     no_btl_ofi,           ///< It lacks the component by which pml ob1 reaches libfabric.
     stale_buffered_send,  ///< The program calls MPI_Bsend_init, and its release resends old data past the eager limit.
     faulty_rdma_atomics,  ///< It calls an atomic that its release's osc rdma gets wrong or crashes in.

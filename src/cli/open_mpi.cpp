@@ -21,6 +21,12 @@ bool is_btl_self_alone() { return users_value(btl_variable) == "self"; }
 
 bool is_btl_allowed() { return admits(users_value(btl_variable), "ofi") || is_btl_self_alone(); }
 
+// A list of other hooks gets weft's added.
+bool admits_hook() {
+  const auto hooks = users_value("OMPI_MCA_hook");
+  return !hooks.starts_with('^') || admits(hooks, "weft");
+}
+
 std::string osc_without_ucx() {
   const auto users = users_value(osc_variable);
   if (users.empty() || users.starts_with('^')) {
@@ -52,12 +58,13 @@ OpenMpiPath::OpenMpiPath(const Hazards& hazards) : hazards_(hazards) {
   const bool names_other_mtl = admits(pml, "cm") && !admits(mtl, "ofi") && !mtl.starts_with('^');
   // weft's components need no btl. But where they may not fit, a btl that rules libfabric out must get its warning.
   offers_components_ = !hazards.has(Hazards::no_components) && admits(pml, "weft") && !names_other_mtl &&
-                       (!hazards.has(Hazards::unknown_mpi) || find_btl_detour().empty());
+                       admits_hook() && (!hazards.has(Hazards::unknown_mpi) || find_btl_detour().empty());
 
   // Only ob1 tolerates faults.
-  if (allows_cm && (!admits(pml, "ob1") || !(hazards.has(Hazards::faulty_cm) || hazards.has(Hazards::unrepaired_cm) ||
-                                             ompi::hook::tolerates_faults()))) {
+  if (allows_cm &&
+      (!admits(pml, "ob1") || !(hazards.has(Hazards::faulty_cm) || ompi::hook::tolerates_faults() || !admits_hook()))) {
     kind_ = Kind::cm;
+    offers_cm_ = admits(pml, "ob1");
   } else if (!admits(pml, "ob1") || names_other_mtl) {
     kind_ = Kind::users;
     offers_components_ = false;
@@ -65,7 +72,7 @@ OpenMpiPath::OpenMpiPath(const Hazards& hazards) : hazards_(hazards) {
   } else if (!hazards.has(Hazards::no_btl_ofi) && !has_stale_buffered_send()) {
     detour_ = find_btl_detour();
     kind_ = detour_.empty() ? Kind::ob1 : Kind::native;
-    offers_cm_ = kind_ == Kind::ob1 && allows_cm && hazards.has(Hazards::faulty_cm);
+    offers_cm_ = kind_ == Kind::ob1 && allows_cm && hazards.has(Hazards::faulty_cm) && admits_hook();
     detour_ = offers_components_ ? "" : detour_;
   }
 }
@@ -96,7 +103,9 @@ bool OpenMpiPath::prefers_rdma_windows() const {
 
 std::vector<Setting> OpenMpiPath::settings() const {
   std::vector<Setting> settings;
-  switch (kind_) {
+  // pml cm is right only with the hook's repairs, so it is the hook that selects it.
+  const Kind kind = kind_ != Kind::cm || !offers_cm_ ? kind_ : find_btl_detour().empty() ? Kind::ob1 : Kind::native;
+  switch (kind) {
     case Kind::cm:
       settings = {{pml_variable, "cm"}, {mtl_variable, "ofi"}};
       break;
@@ -114,7 +123,7 @@ std::vector<Setting> OpenMpiPath::settings() const {
       return {};
   }
   if (!hazards_.has(Hazards::no_btl_ofi)) {
-    if (kind_ != Kind::native) {
+    if (kind != Kind::native) {
       settings.push_back({btl_variable, "self,ofi"});
     }
     settings.insert(settings.end(), {{osc_variable, osc_without_ucx()}, {"OMPI_MCA_osc_rdma_btls", "ofi"}});
@@ -123,20 +132,21 @@ std::vector<Setting> OpenMpiPath::settings() const {
     if (hazards_.has(Hazards::faulty_cm)) {
       // osc pt2pt has 10, and osc sm 100. Open MPI 5 has no osc pt2pt, and still takes osc rdma.
       settings.push_back({"OMPI_MCA_osc_rdma_priority", prefers_rdma_windows() ? "50" : "5"});
-      // osc pt2pt has no such limit, and osc rdma's is 64.
-      settings.push_back({"OMPI_MCA_osc_rdma_max_attach", "16384"});
     }
+    // osc rdma's limit is 64, and Open MPI's other kinds of window allow more.
+    settings.push_back({"OMPI_MCA_osc_rdma_max_attach", "16384"});
   }
   if (offers_components_) {
     settings.push_back(hook_setting());
   }
   if (offers_cm_) {
-    settings.push_back({ompi::hook::cm_variable, "pml=cm mtl=ofi btl_ofi_mode=0"});
+    settings.push_back({ompi::hook::cm_variable,
+                        fmt::format("pml=cm mtl=ofi btl_ofi_mode=0{}", is_btl_self_alone() ? " btl=self" : "")});
   }
   // A list of the user's that admits the path is narrowed to it, since Open MPI might prefer something else on it.
   const auto is_narrowed = [&](const std::string& name) {
-    const bool narrows_btl = is_btl_self_alone() ? kind_ == Kind::ob1 : is_btl_allowed();
-    return (name == pml_variable && users_value(name) != "weft") || (name == mtl_variable && kind_ == Kind::cm) ||
+    const bool narrows_btl = is_btl_self_alone() ? kind == Kind::ob1 : is_btl_allowed();
+    return (name == pml_variable && users_value(name) != "weft") || (name == mtl_variable && kind == Kind::cm) ||
            (name == btl_variable && narrows_btl) || (name == osc_variable && window_detour() != osc_variable);
   };
   std::erase_if(settings, [&](const Setting& setting) {
@@ -158,16 +168,18 @@ std::string OpenMpiPath::obstacle() const {
 }
 
 std::string OpenMpiPath::describe() const {
-  if (kind_ == Kind::ob1 && ompi::hook::tolerates_faults()) {
+  const bool is_unknown = hazards_.has(Hazards::unknown_mpi);
+  const bool is_release_4 = offers_components_ && !is_unknown && components_build().starts_with("Open MPI 4");
+  if (kind_ == Kind::ob1 && ompi::hook::tolerates_faults() && !is_release_4) {
     return "pml ob1 and btl ofi, because only ob1 tolerates faults";
   }
-  const bool is_unknown = hazards_.has(Hazards::unknown_mpi);
   if (offers_components_ && !is_unknown) {
     return "weft's own pml and osc, which were built for this Open MPI";
   }
   const char* path = "Open MPI's own transports";
   if (kind_ == Kind::cm) {
-    path = "pml cm and mtl ofi";
+    path = offers_cm_ ? "pml cm and mtl ofi, or ob1 and btl ofi if a session or MPI_T starts before MPI_Init"
+                      : "pml cm and mtl ofi";
   } else if (kind_ == Kind::ob1) {
     path = !offers_cm_  ? "pml ob1 and btl ofi"
            : is_unknown ? "pml cm and mtl ofi from 5.0.11 on, and pml ob1 and btl ofi before"

@@ -121,8 +121,8 @@ void identify(Program& program, const Libraries& libraries) {
     // Its own client is built in, and so is its own copy of libfabric unless it was told otherwise.
     program.protocol = program.protocol == Protocol::none ? Protocol::pmi1 : program.protocol;
     const MappedFile file(mpich);
-    program.obeys_intel_provider =
-        !os::from_environment("I_MPI_OFI_PROVIDER").empty() && file.contains("I_MPI_OFI_PROVIDER");
+    const bool may_be_intel = std::getenv("I_MPI_ROOT") != nullptr || std::getenv("I_MPI_OFI_PROVIDER") != nullptr;
+    program.is_intel_mpi = may_be_intel && file.contains("I_MPI_OFI_PROVIDER");
     program.has_libfabric = links_libfabric || file.contains("FI_PROVIDER_PATH") || file.contains("provider_path");
   } else if (libraries.has("libsma.so") && program.protocol != Protocol::none) {
     program.runtime = Runtime::sandia_shmem;

@@ -46,8 +46,8 @@ struct Program {
   std::filesystem::path libfabric;
   /// Likewise its libpmix.
   std::filesystem::path libpmix;
-  /// Whether I_MPI_OFI_PROVIDER is set, and its MPICH is Intel's, which reads that.
-  bool obeys_intel_provider = false;
+  /// Whether its MPICH is Intel's. That is looked for only if one of Intel MPI's variables is set.
+  bool is_intel_mpi = false;
   /// For a script or an interpreter: the parallel program that it runs, if that has been looked for and found.
   std::shared_ptr<const Program> wrapped;
   /// The dynamic loader's words, if a library or a symbol version that the program needs is missing.

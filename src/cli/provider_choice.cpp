@@ -28,7 +28,7 @@ std::string find_provider_choice(const Program& program, std::string_view provid
   if (is_unknown || inner.runtime == mpich) {
     add(mpich_variables("OFI_USE_PROVIDER"));
   }
-  if (is_unknown || inner.obeys_intel_provider) {
+  if (is_unknown || inner.is_intel_mpi) {
     add({"I_MPI_OFI_PROVIDER"});
   }
   if (is_unknown || inner.runtime == sandia_shmem) {

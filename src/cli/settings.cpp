@@ -126,6 +126,12 @@ std::vector<Setting> runtime_settings(const Selection& selection, const Program&
       users_value(mpich_workaround().name).empty()) {
     settings.push_back(mpich_workaround());
   }
+  // On libfabric's RMA, Intel MPI gives a dynamic window the size -1.
+  const bool may_be_intel =
+      program.is_intel_mpi || (may_hide_an_mpi(program) && !from_environment("I_MPI_ROOT").empty());
+  if (may_be_intel && !user_told_mpich("CH4_OFI_ENABLE_RMA")) {
+    settings.push_back({"MPIR_CVAR_CH4_OFI_ENABLE_RMA", "0"});
+  }
   if (selection.all_traffic && !user_told_mpich("NOLOCAL") && !user_told_mpich("NO_LOCAL")) {
     settings.push_back({"MPIR_CVAR_NOLOCAL", "1"});
   }

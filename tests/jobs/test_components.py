@@ -71,8 +71,13 @@ def test_behind_a_script_the_release_still_decides(mpi, variables, pml):
     assert "hook" not in result.stderr, result
 
 
-def test_a_profiler_may_start_the_tool_interface_first():
-    assert selected_pmls(OPENMPI4.run([OPENMPI4.compile("one_word.c"), "tools"], env=TELL_PML)) == {"weft"}
+@pytest.mark.parametrize(
+    ("mpi", "mode", "pml"),
+    [(OPENMPI4, "tools", "weft"), (OPENMPI4, "finished-tools", "weft"), (OPENMPI5, "tools", "ob1"), (OPENMPI5, "", "cm")],
+    ids=name_of,
+)
+def test_a_profiler_may_start_the_tool_interface_first(mpi, mode, pml):
+    assert selected_pmls(mpi.run([mpi.compile("one_word.c"), mode], env=TELL_PML)) == {pml}
 
 
 @pytest.mark.parametrize("mpi", [OPENMPI4, OPENMPI5], ids=name_of)

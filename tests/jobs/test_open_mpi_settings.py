@@ -23,6 +23,7 @@ class Shell:
         self.variables = dict(entry.split("=", 1) for entry in done.stdout.split("\0") if entry)
         self.warnings = done.stderr.splitlines()
         self.path = {name: value for name in OB1 if (value := self.variables.get(f"OMPI_MCA_{name}"))}
+        self.hook_would_choose_cm = "pml=cm" in self.variables.get("OMPI_MCA_weft_cm", "")
         self.hides_null_context = self.variables.get("FI_WEFT_NULL_CONTEXT") == "no"
 
 
@@ -45,7 +46,7 @@ def program_of_release(folder, release):
         ("5.0.0", OB1),
         ("5.0.10", OB1),
         ("5.0.11a1", OB1),
-        ("5.0.11", CM),
+        ("5.0.11", OB1),
         ("6.0.0", OB1),
     ],
 )
@@ -59,12 +60,13 @@ def test_release_decides(release, path, tmp_path):
     insisting = Shell([program], OMPI_MCA_pml="cm")
     assert (insisting.path["pml"], insisting.path["mtl"]) == ("cm", "ofi")
     assert insisting.hides_null_context
-    assert len(insisting.warnings) == (path != CM)
+    assert len(insisting.warnings) == (release != "5.0.11")
 
 
-def test_installed_releases_are_told_apart():
-    assert Shell([client("openmpi4")]).path == OB1
-    assert Shell([client("openmpi5"), "--an-argument"]).path == CM
+def test_pml_cm_is_left_to_the_hook_which_a_list_of_hooks_cannot_drop_by_accident():
+    shell = Shell([client("openmpi5"), "--an-argument"], OMPI_MCA_hook="comm_method")
+    assert (shell.path, shell.hook_would_choose_cm, shell.variables["OMPI_MCA_hook"]) == (OB1, True, "comm_method,weft")
+    assert not Shell([client("openmpi5")], OMPI_MCA_hook="^weft").hook_would_choose_cm
 
 
 @pytest.mark.parametrize("arguments", [[], ["sh"], ["/usr/bin/python3"]], ids=" ".join)
@@ -85,7 +87,7 @@ def test_mpich_and_libfabric_programs_keep_every_error_entry():
 
 
 def test_earlier_settings_of_wefts_are_not_the_users():
-    assert Shell([], [client("openmpi5")]).path == CM
+    assert Shell([], [client("openmpi5")]).hook_would_choose_cm
     shell = Shell([client("openmpi5")], [client("openmpi4")])
     assert (shell.path, shell.warnings) == (OB1, [])
 
@@ -127,10 +129,15 @@ def test_user_chooses_the_kind_of_window(mtls, priority):
 
 def test_a_btl_list_is_narrowed_or_else_blamed_for_windows_that_leave_weft():
     narrowed = Shell([client("openmpi5")], OMPI_MCA_btl="^usnic", OMPI_MCA_pml="^ucx")
-    assert (narrowed.path, narrowed.warnings) == (CM, [])
+    assert (narrowed.path, narrowed.warnings) == (OB1, [])
     kept = Shell([client("openmpi5")], OMPI_MCA_btl="self,sm,tcp")
-    assert kept.path == CM | {"btl": "self,sm,tcp"}
+    assert (kept.path, kept.hook_would_choose_cm) == (NATIVE | {"btl": "self,sm,tcp"}, True)
     assert ["keeps Open MPI's windows away" in warning for warning in kept.warnings] == [True]
+
+
+def test_only_what_may_be_intel_mpi_has_its_windows_on_messages():
+    for program, value in (("sh", "0"), (client("mpich5"), None)):
+        assert Shell([program], I_MPI_ROOT="/opt/intel").variables.get("MPIR_CVAR_CH4_OFI_ENABLE_RMA") == value
 
 
 def test_a_list_of_providers_that_admits_weft_is_narrowed_to_it():

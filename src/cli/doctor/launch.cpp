@@ -10,6 +10,7 @@
 #include "cli/libfabric.hpp"
 #include "cli/message.hpp"
 #include "cli/open_mpi.hpp"
+#include "cli/provider_choice.hpp"
 
 namespace weft::cli::doctor {
 namespace {
@@ -102,7 +103,9 @@ void check_open_mpi_path(Survey& survey, const Program& program, const Hazards& 
   }
   const OpenMpiPath path(hazards);
   survey.program.ports_per_rank = path.endpoints_per_rank();
-  survey.program.open_mpi_path = path.describe();
+  survey.program.open_mpi_path = find_provider_choice(program, "weft").empty()
+                                     ? path.describe()
+                                     : "off weft, because you have chosen another provider";
   if (const auto obstacle = path.obstacle(); !obstacle.empty()) {
     survey.findings.push_back(
         {Severity::warning, "mpi-kept-off",

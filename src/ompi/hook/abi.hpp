@@ -13,6 +13,8 @@ inline constexpr int not_available = -16;
 inline constexpr size_t library_version_bytes = 256;
 inline constexpr size_t predefined_communicator_bytes = 512;
 inline constexpr int out_of_resource = -2;
+inline constexpr int truncated = 15;
+inline constexpr int init_started = 1;
 inline constexpr int combiner_named = 0;
 inline constexpr int standard_send = 4;
 

@@ -2,7 +2,6 @@
 
 #include <dlfcn.h>
 
-#include <algorithm>
 #include <cstring>
 #include <memory>
 #include <mutex>
@@ -76,7 +75,11 @@ int receive_matched(void* buffer, size_t count, void* type, void** message, Stat
   Status own{};
   status = status != nullptr ? status : &own;
   const int result = mpi->cm.mrecv(packed.get(), room, mpi->byte, message, status);
-  return result == success ? unpack(packed.get(), std::min(room, status->bytes), buffer, count, type) : result;
+  if (result != success && result != truncated) {
+    return result;
+  }
+  const int unpacked = unpack(packed.get(), result == truncated ? room : status->bytes, buffer, count, type);
+  return result == success ? unpacked : result;
 }
 
 // It may wait, because the message has been matched and weft sends its payload whatever the sender is doing.
@@ -88,7 +91,9 @@ int start_matched(void* buffer, size_t count, void* type, void** message, void**
   if (outcome == nullptr) {
     return out_of_resource;
   }
-  outcome->error = receive_matched(buffer, count, type, message, outcome);
+  // This call returns any error, since the request could not lead to the communicator's handler.
+  const int received = receive_matched(buffer, count, type, message, outcome);
+  outcome->error = success;
   const auto query = [](void* state, Status* status) { return (*status = *static_cast<Status*>(state)).error; };
   const auto release = [](void* state) {
     delete static_cast<Status*>(state);
@@ -96,7 +101,7 @@ int start_matched(void* buffer, size_t count, void* type, void** message, void**
   };
   const auto cancel = [](void* /*state*/, int /*is_complete*/) { return success; };
   const int result = mpi->start_request(query, release, cancel, outcome, request);
-  return result == success ? mpi->complete_request(*request) : result;
+  return result == success && mpi->complete_request(*request) == success ? received : out_of_resource;
 }
 
 size_t revoked_flag_offset = 0;

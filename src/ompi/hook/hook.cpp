@@ -57,6 +57,12 @@ bool allows_cm(std::string_view version) {
   return version.empty() && std::count(release.begin(), release.end(), -1) == 0 && has_right_cm(release);
 }
 
+// A session does not lead to after_init(), and so would have pml cm without its repairs.
+bool is_inside_mpi_init(void* libmpi) {
+  const auto* const state = static_cast<const int32_t*>(dlsym(libmpi, "ompi_mpi_state"));
+  return state != nullptr && *state == init_started;
+}
+
 bool show_components(void* libmpi) {
   const auto add_folder = reinterpret_cast<int (*)(const char*)>(dlsym(libmpi, "mca_base_component_repository_add"));
   Dl_info self{};
@@ -97,6 +103,7 @@ void after_init(int /*argc*/, char** /*argv*/, int /*requested*/, int* /*provide
 
 // Open MPI reads the variables of its pml and osc after this, whether MPI_Init or MPI_T_init_thread comes first.
 int choose_path() {
+  restore_variables();  // MPI_T or a session may have come and gone.
   restore_parents_settings();
   const auto libmpi = open_libmpi();
   if (!libmpi) {
@@ -112,7 +119,7 @@ int choose_path() {
   if (version.starts_with("Open MPI v" WEFT_OPEN_MPI_RELEASE ", package: " WEFT_OPEN_MPI_PACKAGE ",") &&
       !components.empty() && show_components(libmpi.get())) {
     change_variables(components);
-  } else if (allows_cm(version)) {
+  } else if (allows_cm(version) && is_inside_mpi_init(libmpi.get())) {
     change_variables(from_environment(cm_variable));
   }
   return success;

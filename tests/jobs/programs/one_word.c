@@ -1,4 +1,5 @@
-// one_word [tools | variables | unfinalized | window]: rank 0 sends rank 1 a word, and neither looks at errors.
+// one_word [tools | finished-tools | variables | unfinalized | window]: rank 0 sends rank 1 a word, and neither looks
+// at errors.
 #include <stdlib.h>
 #include <string.h>
 #include <unistd.h>
@@ -8,8 +9,11 @@
 int main(int argc, char** argv) {
   const char* const mode = argc > 1 ? argv[1] : "";
   int word = 0;
-  if (strcmp(mode, "tools") == 0) {
+  if (strstr(mode, "tools") != NULL) {
     MPI_T_init_thread(MPI_THREAD_SINGLE, &word);  // As a profiler does.
+  }
+  if (strcmp(mode, "finished-tools") == 0) {
+    MPI_T_finalize();
   }
   MPI_Init(&argc, &argv);
   if (strcmp(mode, "variables") == 0) {

@@ -73,7 +73,12 @@ def test_behind_a_script_the_release_still_decides(mpi, variables, pml):
 
 @pytest.mark.parametrize(
     ("mpi", "mode", "pml"),
-    [(OPENMPI4, "tools", "weft"), (OPENMPI4, "finished-tools", "weft"), (OPENMPI5, "tools", "ob1"), (OPENMPI5, "", "cm")],
+    [
+        (OPENMPI4, "tools", "weft"),
+        (OPENMPI4, "finished-tools", "weft"),
+        (OPENMPI5, "tools", "ob1"),
+        (OPENMPI5, "", "cm"),
+    ],
     ids=name_of,
 )
 def test_a_profiler_may_start_the_tool_interface_first(mpi, mode, pml):

@@ -61,7 +61,8 @@ def test_open_mpi_marks_a_revoked_communicator_without_fault_tolerance_too():
 )
 def test_an_mpis_own_list_of_providers_is_narrowed_or_obeyed_with_a_warning(mpi, variable, value, is_on_weft):
     result = run([*mpi.launch(2, 1), WEFT, "exec", mpi.compile("one_word.c")], nodes=2, env={variable: value})
-    assert (bool(result.paths), f"your {variable}={value} keeps" in result.stderr) == (is_on_weft, not is_on_weft), result
+    is_warned = f"your {variable}={value} keeps" in result.stderr
+    assert (bool(result.paths), is_warned) == (is_on_weft, not is_on_weft), result
 
 
 def test_a_script_is_not_warned_of_another_mpis_variables():

@@ -19,7 +19,7 @@ Hazards Hazards::of(const Program& program, const pmi::Launcher& launcher) {
   const auto release = is_disguised ? std::nullopt : program.open_mpi_release;
 
   Hazards hazards;
-  hazards.set(faulty_cm, !release || !ompi::hook::has_right_cm(*release));
+  hazards.set(faulty_cm, !ompi::hook::has_right_cm(release));
   hazards.set(no_btl_ofi, program.lacks_btl_ofi);
   hazards.set(python, program.is_python());
   hazards.set(several_nodes, !launcher.is_on_one_node);

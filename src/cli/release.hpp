@@ -1,13 +1,13 @@
 #pragma once
 
-#include <array>
 #include <filesystem>
 #include <optional>
 
+#include "ompi/hook/orders.hpp"
+
 namespace weft::cli {
 
-/// The major, minor and patch numbers of a release. They compare in that order.
-using Release = std::array<int, 3>;
+using ompi::hook::Release;
 
 /// The release of an Open MPI, read from its libmpi. Empty for a snapshot or a vendor's variant, whose number does
 /// not tell which fixes it has.

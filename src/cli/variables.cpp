@@ -4,7 +4,6 @@
 #include <cctype>
 #include <cstdlib>
 
-#include "ompi/hook/orders.hpp"
 #include "os/environment.hpp"
 #include "os/parse.hpp"
 
@@ -20,11 +19,6 @@ void apply_settings(const std::vector<Setting>& settings) {
       setenv(setting.name.c_str(), setting.value.c_str(), 1);
     }
   }
-}
-
-std::string users_value(const std::string& name) {
-  const auto value = os::from_environment(name);
-  return os::lists(os::from_environment(record_variable), ':', name + "=" + value) ? "" : value;
 }
 
 std::vector<Setting> without_users_own(std::vector<Setting> settings) {

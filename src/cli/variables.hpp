@@ -4,6 +4,8 @@
 #include <string_view>
 #include <vector>
 
+#include "ompi/hook/orders.hpp"
+
 namespace weft::cli {
 
 struct Setting {
@@ -14,8 +16,7 @@ struct Setting {
 /// Puts the settings into this process's environment.
 void apply_settings(const std::vector<Setting>& settings);
 
-/// The value that the user gave a variable. Empty if it is unset, or holds a revocable setting of weft's.
-std::string users_value(const std::string& name);
+using ompi::hook::users_value;
 
 std::vector<Setting> without_users_own(std::vector<Setting> settings);
 

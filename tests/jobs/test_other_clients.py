@@ -5,7 +5,7 @@ from pathlib import Path
 import pytest
 
 from harness import MPICH4, MPICH5, OPENMPI4, OPENMPI5, TRANSPOSE, TRANSPOSED, WEFT, assert_paths_follow_placement, run
-from launchers import MPIRUN4, name_of
+from launchers import HYDRA, MPIRUN4, MPIRUN5, client, name_of
 
 
 def test_mpich_with_its_own_libfabric_inside_runs_on_weft_and_has_its_log():
@@ -78,8 +78,7 @@ def test_a_program_in_the_working_folder_is_found_by_its_bare_name():
 
 @pytest.mark.parametrize("words", [1, 500_000])
 def test_open_mpi_shrinks_after_a_death_and_goes_on(words):
-    launch = [*OPENMPI5.launch(2, 2), "--with-ft", "ulfm"]
-    launch[0] = OPENMPI5.tool("mpirun")
+    launch = [*MPIRUN5.launch(), "--with-ft", "ulfm"]
     # After a death, the launcher's last barrier sometimes never ends, also without weft.
     variables = {"OMPI_MCA_async_mpi_finalize": 1}
     result = run([*launch, WEFT, "exec", OPENMPI5.compile("shrink.c"), words], nodes=2, env=variables)
@@ -112,3 +111,9 @@ def test_as_tcp_weft_answers_as_mercury_asks(libraries):
         "fi_sockaddr_in://10.77.0.1",
     ):
         assert line in answer, answer
+
+
+def test_open_mpis_parameter_file_may_exclude_providers(tmp_path):
+    (tmp_path / ".openmpi").mkdir()
+    (tmp_path / ".openmpi/mca-params.conf").write_text("# A site's list.\nmtl_ofi_provider_exclude = sockets,shm\n")
+    assert HYDRA.run(client("openmpi5"), slots=(2,), env={"HOME": tmp_path}).paths == {"shm"}

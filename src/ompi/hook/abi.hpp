@@ -40,7 +40,8 @@ struct Pml {
   int (*mrecv)(void* buffer, size_t count, void* type, void** message, Status* status);
 };
 
-/// ompi_hook_base_component_1_0_0_t, in version 2.1.0 of Open MPI's component architecture.
+/// ompi_hook_base_component_1_0_0_t, in version 2.1.0 of Open MPI's component architecture. Every kind
+/// of component has the same fields up to `register_parameters`.
 struct Component {
   using Version = std::array<int, 3>;
 

@@ -5,6 +5,7 @@
 #include <cstring>
 #include <memory>
 #include <mutex>
+#include <string_view>
 
 #include "ompi/hook/abi.hpp"
 
@@ -127,13 +128,12 @@ bool find_revoked_flag() {
 }  // namespace
 
 void repair_cm(void* libmpi) {
-  static const Library library{libmpi};
-  mpi = &library;
-  // A build without fault tolerance has neither this function nor any pml's own.
-  const auto cannot_revoke = library.find<decltype(Pml::revoke)>("mca_pml_base_revoke_comm");
-  if (library.cm.revoke != nullptr && library.cm.revoke != cannot_revoke) {
+  const auto* const selected = static_cast<const Component*>(dlsym(libmpi, "mca_pml_base_selected_component"));
+  if (std::string_view(selected->name.data()) != "cm") {
     return;
   }
+  static const Library library{libmpi};
+  mpi = &library;
   library.selected_pml->mrecv = receive_matched;
   library.selected_pml->imrecv = start_matched;
   if (library.is_revoked != nullptr && find_revoked_flag()) {

@@ -6,7 +6,7 @@ namespace weft::ompi::hook {
 /// - MPI_Mrecv and MPI_Imrecv into a datatype with gaps never unpack, so the buffer keeps its old contents.
 /// - MPIX_Comm_revoke does not mark the communicator, which is all that it does in a job without `--with-ft`.
 ///
-/// Call it after MPI_Init. It leaves a pml alone that can revoke.
+/// Call it after MPI_Init. It leaves any other pml alone.
 void repair_cm(void* libmpi);
 
 }  // namespace weft::ompi::hook

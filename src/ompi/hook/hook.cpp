@@ -3,8 +3,8 @@
 #include <dlfcn.h>
 #include <unistd.h>
 
-#include <algorithm>
 #include <filesystem>
+#include <fstream>
 #include <map>
 #include <memory>
 #include <sstream>
@@ -33,10 +33,29 @@ void restore_parents_settings() {
 
 /// Whether the user has changed a variable after weft chose it, as with `mpirun --mca` in a shell that ran `weft env`.
 bool is_overruled(const std::string& name) {
-  const std::string record = from_environment(record_variable).insert(0, 1, ':');
-  const std::string value = from_environment(name);
-  return record.find(":" + name + "=") != std::string::npos && !os::lists(record, ':', name + "=" + value) &&
-         value != "weft";
+  const bool was_chosen =
+      from_environment(record_variable).insert(0, 1, ':').find(":" + name + "=") != std::string::npos;
+  return was_chosen && !users_value(name).empty() && users_value(name) != "weft";
+}
+
+/// Whether one of Open MPI's parameter files sets a parameter whose name has this ending.
+bool is_in_parameter_files(void* libmpi, std::string_view ending) {
+  const auto find = reinterpret_cast<int (*)(const char*, int*)>(dlsym(libmpi, "mca_base_var_find_by_name"));
+  const auto read = reinterpret_cast<int (*)(int, char***, void*, void*)>(dlsym(libmpi, "mca_base_var_get_value"));
+  int index = 0;
+  char** files = nullptr;
+  if (find("mca_base_param_files", &index) != success || read(index, &files, nullptr, nullptr) != success) {
+    return false;
+  }
+  for (std::string_view rest = *files != nullptr ? *files : ""; !rest.empty();) {
+    std::ifstream file{std::string(os::take_until(rest, ','))};
+    for (std::string line; std::getline(file, line);) {
+      if (os::trim(std::string_view(line).substr(0, line.find_first_of("#="))).ends_with(ending)) {
+        return true;
+      }
+    }
+  }
+  return false;
 }
 
 /// Such as "Open MPI v4.1.4, package: Debian OpenMPI, ident: ...".
@@ -47,14 +66,9 @@ std::string version_of(void* libmpi) {
   return get_version != nullptr && get_version(version.data(), &length) == success ? version.data() : "";
 }
 
-// A snapshot has more than numbers in its name, which then do not tell its fixes.
-bool allows_cm(std::string_view version) {
+std::optional<Release> release_in(std::string_view version) {
   os::take_until(version, 'v');
-  version = os::take_until(version, ',');
-  std::array<int, 3> release{};
-  std::generate(release.begin(), release.end(),
-                [&] { return os::to_number(os::take_until(version, '.')).value_or(-1); });
-  return version.empty() && std::count(release.begin(), release.end(), -1) == 0 && has_right_cm(release);
+  return parse_release(os::take_until(version, ','));
 }
 
 // A session does not lead to after_init(), and so would have pml cm without its repairs.
@@ -74,19 +88,36 @@ bool show_components(void* libmpi) {
   return exists(folder, ignored) && add_folder(folder.c_str()) == success;
 }
 
+void assign(const std::string& name, const std::string& value) {
+  value.empty() ? unsetenv(name.c_str()) : setenv(name.c_str(), value.c_str(), 1);
+}
+
+void change_variable(const std::string& parameter, const std::string& value) {
+  const std::string name = "OMPI_MCA_" + parameter;
+  replaced.emplace(name, from_environment(name));
+  assign(name, value);
+}
+
 void change_variables(const std::string& order) {
   std::istringstream words(order);
   for (std::string name, value; std::getline(words >> std::ws, name, '=') && words >> value;) {
-    name.insert(0, "OMPI_MCA_");
-    replaced.emplace(name, from_environment(name));
-    setenv(name.c_str(), value.c_str(), 1);
+    change_variable(name, value);
   }
 }
 
 // A child of this process may have another MPI.
 void restore_variables() {
   for (const auto& [name, value] : std::exchange(replaced, {})) {
-    value.empty() ? unsetenv(name.c_str()) : setenv(name.c_str(), value.c_str(), 1);
+    assign(name, value);
+  }
+}
+
+// mtl ofi refuses to open if it has both kinds of list, wherever each came from. FI_PROVIDER selects weft anyway.
+void override_exclusion_in_files(void* libmpi) {
+  if (is_in_parameter_files(libmpi, "ofi_provider_exclude") &&
+      from_environment("OMPI_MCA_opal_common_ofi_provider_include") == from_environment("FI_PROVIDER")) {
+    change_variables("opal_common_ofi_provider_exclude=none");
+    change_variable("opal_common_ofi_provider_include", "");
   }
 }
 
@@ -109,6 +140,7 @@ int choose_path() {
   if (!libmpi) {
     return not_available;
   }
+  override_exclusion_in_files(libmpi.get());
   const std::string version = version_of(libmpi.get());
   const std::string components = from_environment(components_variable);
   // `mpirun --with-ft ulfm` may come after `weft env`. Only Open MPI 5 knows it, and only its ob1 tolerates faults.
@@ -119,7 +151,7 @@ int choose_path() {
   if (version.starts_with("Open MPI v" WEFT_OPEN_MPI_RELEASE ", package: " WEFT_OPEN_MPI_PACKAGE ",") &&
       !components.empty() && show_components(libmpi.get())) {
     change_variables(components);
-  } else if (allows_cm(version) && is_inside_mpi_init(libmpi.get())) {
+  } else if (has_right_cm(release_in(version)) && is_inside_mpi_init(libmpi.get())) {
     change_variables(from_environment(cm_variable));
   }
   return success;

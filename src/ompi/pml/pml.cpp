@@ -151,26 +151,37 @@ int mark_revoked(ompi_communicator_t* communicator, bool only_collectives) {
 }
 #endif
 
-mca_pml_base_module_t pml_module {
-  .pml_add_procs = guarded<add_processes>, .pml_del_procs = guarded<remove_processes>,
-  .pml_enable = [](bool /*enable*/) -> int { return OMPI_SUCCESS; },
-  .pml_progress = [] { return Transport::current != nullptr ? Transport::current->progress() : 0; },
-  .pml_add_comm = guarded<add_communicator>, .pml_del_comm = guarded<remove_communicator>,
-#if OPAL_ENABLE_FT_MPI
-  .pml_revoke_comm = mark_revoked,
-#endif
-  .pml_irecv_init = guarded<prepare_receive>, .pml_irecv = guarded<start_receive>, .pml_recv = guarded<receive>,
-  .pml_isend_init = guarded<prepare_send>, .pml_isend = guarded<start_send>, .pml_send = guarded<send>,
-  .pml_iprobe = guarded<try_probe>, .pml_probe = guarded<probe>, .pml_start = Request::start_all,
-  .pml_improbe = guarded<try_claim>, .pml_mprobe = guarded<claim>, .pml_imrecv = guarded<start_claimed>,
-  .pml_mrecv = guarded<receive_claimed>,
-  .pml_dump = [](ompi_communicator_t* /*communicator*/, int /*verbose*/) -> int { return OMPI_ERR_NOT_SUPPORTED; },
-  .pml_max_contextid = UINT16_MAX,  // As pml ob1 has, so a program that runs out of communicators does so as soon.
-      .pml_max_tag = INT32_MAX, .pml_flags = pml_flags
+mca_pml_base_module_t pml_module{
+    .pml_add_procs = guarded<add_processes>,
+    .pml_del_procs = guarded<remove_processes>,
+    .pml_enable = [](bool /*enable*/) -> int { return OMPI_SUCCESS; },
+    .pml_progress = [] { return Transport::current != nullptr ? Transport::current->progress() : 0; },
+    .pml_add_comm = guarded<add_communicator>,
+    .pml_del_comm = guarded<remove_communicator>,
+    .pml_irecv_init = guarded<prepare_receive>,
+    .pml_irecv = guarded<start_receive>,
+    .pml_recv = guarded<receive>,
+    .pml_isend_init = guarded<prepare_send>,
+    .pml_isend = guarded<start_send>,
+    .pml_send = guarded<send>,
+    .pml_iprobe = guarded<try_probe>,
+    .pml_probe = guarded<probe>,
+    .pml_start = Request::start_all,
+    .pml_improbe = guarded<try_claim>,
+    .pml_mprobe = guarded<claim>,
+    .pml_imrecv = guarded<start_claimed>,
+    .pml_mrecv = guarded<receive_claimed>,
+    .pml_dump = [](ompi_communicator_t* /*communicator*/, int /*verbose*/) -> int { return OMPI_ERR_NOT_SUPPORTED; },
+    .pml_max_contextid = UINT16_MAX,  // As pml ob1 has, so a program that runs out of communicators does so as soon.
+    .pml_max_tag = INT32_MAX,
+    .pml_flags = pml_flags,
 };
 
 mca_pml_base_module_t* select_pml(int* priority, bool /*has_progress_threads*/, bool /*has_threads*/) try {
   *priority = 100;
+#if OPAL_ENABLE_FT_MPI
+  pml_module.pml_revoke_comm = mark_revoked;
+#endif
   Transport::current = new Transport;
   return &pml_module;
 } catch (const std::exception& error) {

@@ -27,9 +27,11 @@ class OpenMpiPath {
   std::string window_detour() const;
   /// Why messages stay off weft although no variable is to blame, or empty.
   std::string obstacle() const;
-  /// mtl ofi and btl ofi each open one.
+  /// The most that a rank may open. mtl ofi and btl ofi each open one.
   unsigned endpoints_per_rank() const {
-    return kind_ == Kind::cm && window_detour().empty() && !offers_components_ ? 2 : 1;
+    const bool may_be_cm = kind_ == Kind::cm || (offers_cm_ && hazards_.has(Hazards::unknown_mpi));
+    const bool has_components = offers_components_ && !hazards_.has(Hazards::unknown_mpi);
+    return may_be_cm && !has_components && window_detour().empty() ? 2 : 1;
   }
   /// Whether the user's OMPI_MCA_pml insists on a pml cm that has, or may have, known faults.
   bool is_risky() const { return kind_ == Kind::cm && hazards_.has(Hazards::faulty_cm); }

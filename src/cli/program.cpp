@@ -21,11 +21,6 @@ using Kind = pmi::Launcher::Kind;
 using Runtime = Program::Runtime;
 using pmi::Protocol;
 
-bool is_executable(const fs::path& file) {
-  std::error_code ignored;
-  return fs::is_regular_file(file, ignored) && access(file.c_str(), X_OK) == 0;
-}
-
 std::optional<fs::path> find_executable(const std::string& command) {
   std::error_code ignored;
   if (command.find('/') != std::string::npos) {
@@ -140,6 +135,11 @@ void identify(Program& program, const Libraries& libraries) {
 }
 
 }  // namespace
+
+bool is_executable(const fs::path& file) {
+  std::error_code ignored;
+  return fs::is_regular_file(file, ignored) && access(file.c_str(), X_OK) == 0;
+}
 
 std::optional<Program> Program::examine(const std::string& command) {
   const auto path = find_executable(command);

@@ -66,6 +66,8 @@ struct Program {
   std::string_view runtime_name() const;
 };
 
+bool is_executable(const std::filesystem::path& file);
+
 /// Whether the program is known to form one job under the launcher with no bridge between them.
 bool runs_directly(const Program& program, const pmi::Launcher& launcher);
 

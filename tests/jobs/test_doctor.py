@@ -205,10 +205,12 @@ def test_settings_of_weft_exec_are_no_fault(options):
 
 def test_open_mpi_needs_two_ports_a_rank_on_its_fast_path():
     def findings(program):
-        report = doctor(client(program), before=PRTERUN.launch((2,)), env={"FI_WEFT_PORT_RANGE": "20000-20002"})
-        return {each["id"] for each in report["findings"]}
+        report = doctor(program, before=PRTERUN.launch((2,)), env={"FI_WEFT_PORT_RANGE": "20000-20002"})
+        return [each["severity"] for each in report["findings"] if each["id"] == "ports-low"]
 
-    assert "ports-low" in findings("openmpi5") - findings("mpich5")
+    assert findings(client("openmpi5")) == ["fault"]
+    assert findings("/usr/bin/python3") == ["warning"]
+    assert findings(client("mpich5")) == []
 
 
 def test_exhausted_port_range_is_named_and_the_other_ranks_go_on():

@@ -1,5 +1,4 @@
 #include <fmt/core.h>
-#include <unistd.h>
 
 #include <array>
 #include <cstdlib>
@@ -133,8 +132,7 @@ void check_launcher(Survey& survey, const pmi::Launcher& launcher) {
 
 std::optional<Program> check_program(Survey& survey, const std::string& command, const pmi::Launcher& launcher) {
   auto program = Program::examine(command);
-  if (std::error_code ignored;
-      !program || !fs::is_regular_file(program->path, ignored) || access(program->path.c_str(), X_OK) != 0) {
+  if (!program || !is_executable(program->path)) {
     survey.findings.push_back({Severity::fault, "program-missing",
                                fmt::format("There is no executable file {}.", command),
                                "Give its path (./NAME in this folder), on a file system that every node has."});

@@ -46,11 +46,14 @@ void judge_ports(Survey& survey, const Report& report) try {
     ranks = std::max(ranks, ranks_of_host[report.host_of(rank)]);
   }
   if (const size_t needed = ranks * survey.program.ports_per_rank; ranks <= ports && ports < needed) {
-    survey.findings.push_back({Severity::fault, "ports-low",
-                               fmt::format("FI_WEFT_PORT_RANGE={} has {}, and a node with {} needs {}: Open MPI opens "
-                                           "one for messages and one for windows.",
-                                           setting->second, counted(ports, "port"), counted(ranks, "rank"), needed),
-                               "Widen the range, and the firewall's opening for it."});
+    const bool is_certain = survey.program.runtime != "unknown";
+    survey.findings.push_back(
+        {is_certain ? Severity::fault : Severity::warning, "ports-low",
+         fmt::format("FI_WEFT_PORT_RANGE={} has {}, and a node with {} needs {}{}: Open MPI opens "
+                     "one for messages and one for windows.",
+                     setting->second, counted(ports, "port"), counted(ranks, "rank"), needed,
+                     is_certain ? "" : " if the program runs Open MPI 5.0.11 or later"),
+         "Widen the range, and the firewall's opening for it."});
   }
 } catch (const os::Error&) {
   return;

@@ -4,8 +4,10 @@ pkg_check_modules(pmix REQUIRED pmix)
 
 add_library(weft_pmi STATIC
   connection.cpp
+  direct_modex.cpp
   job.cpp
   launcher.cpp
+  mixed_job.cpp
   node_bus.cpp
   node_map.cpp
   pmix_groups.cpp

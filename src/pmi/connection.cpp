@@ -1,11 +1,32 @@
 #include "pmi/connection.hpp"
 
+#include <netdb.h>
 #include <sys/socket.h>
 
 #include <array>
 #include <cerrno>
+#include <memory>
+
+#include "os/parse.hpp"
+#include "pmi/error.hpp"
 
 namespace weft::pmi {
+
+os::Descriptor dial(std::string_view address) {
+  const std::string host(os::take_until(address, ':'));
+  const addrinfo hints{.ai_socktype = SOCK_STREAM};
+  addrinfo* found = nullptr;
+  if (getaddrinfo(host.c_str(), std::string(address).c_str(), &hints, &found) == 0) {
+    const std::unique_ptr<addrinfo, void (*)(addrinfo*)> owner(found, freeaddrinfo);
+    for (const auto* each = found; each != nullptr; each = each->ai_next) {
+      os::Descriptor socket(::socket(each->ai_family, SOCK_STREAM | SOCK_CLOEXEC, 0));
+      if (connect(socket.get(), each->ai_addr, each->ai_addrlen) == 0) {
+        return socket;
+      }
+    }
+  }
+  return {};
+}
 
 bool Connection::send_text(std::string_view text) {
   const std::lock_guard lock(sending_);
@@ -26,6 +47,19 @@ std::optional<Message> Connection::receive() {
     message = take_message(wire_, input_);
   }
   return message;
+}
+
+Message Connection::next_reply() {
+  auto reply = receive();
+  if (!reply) {
+    throw Error("the launcher closed its PMI connection");
+  }
+  return std::move(*reply);
+}
+
+Message Connection::ask(const Message& request) {
+  send(request);
+  return next_reply();
 }
 
 bool Connection::read_more() {

@@ -12,6 +12,9 @@
 
 namespace weft::pmi {
 
+/// Connects to "host:port". Empty if that fails.
+os::Descriptor dial(std::string_view address);
+
 /// PMI messages over a blocking stream socket. Any thread may send; one at a time may receive.
 class Connection {
  public:
@@ -25,6 +28,9 @@ class Connection {
   bool send_text(std::string_view text);
   /// Empty once the other end has gone.
   std::optional<Message> receive();
+  /// For a client of a launcher. These throw Error if it has gone.
+  Message next_reply();
+  Message ask(const Message& request);
 
   // The steps of receive(), for a caller that waits on several sockets.
   int socket() const { return socket_.get(); }

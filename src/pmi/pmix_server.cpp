@@ -85,10 +85,10 @@ void register_job(const Pmix& pmix, const Session& session) {
 }
 
 /// Returns the clients' environment, a variable a line.
-std::string start_server(Session& session) {
+std::string start_server(Session& session, bool asks_nodes) {
   const auto& pmix = Pmix::library();
   // A later libpmix copies its own, longer table from here, and must find the upcalls that it has added to be null.
-  std::array<pmix_server_module_t, 4> upcalls{pmix_upcalls(session)};
+  std::array<pmix_server_module_t, 4> upcalls{pmix_upcalls(session, asks_nodes)};
   const auto host = session.node_names().at(static_cast<size_t>(session.node()));
   std::array settings = {make_text(PMIX_HOSTNAME, host.c_str())};
   pmix.check(pmix.server_init(upcalls.data(), settings.data(), settings.size()), "start a PMIx server");
@@ -120,11 +120,11 @@ bool can_serve_pmix() {
   }
 }
 
-Environment serve_pmix(Session& session) {
+Environment serve_pmix(Session& session, bool asks_nodes) {
   if (session.leads_node()) {
     // The other stores keep data in files, which a container may not see and which differ between versions.
     setenv("PMIX_MCA_gds", "hash", 1);
-    session.put_node_attribute(environment_attribute, start_server(session));
+    session.put_node_attribute(environment_attribute, start_server(session, asks_nodes));
   }
   const auto lines = session.node_attribute(environment_attribute, true);
   if (!lines) {

@@ -1,6 +1,7 @@
 #include "pmi/pmix_upcalls.hpp"
 
 #include <algorithm>
+#include <atomic>
 #include <cstdio>
 #include <cstdlib>
 #include <future>
@@ -9,6 +10,7 @@
 #include <span>
 
 #include "os/parse.hpp"
+#include "pmi/direct_modex.hpp"
 #include "pmi/pmix_groups.hpp"
 
 namespace weft::pmi {
@@ -17,6 +19,8 @@ namespace {
 // Upcalls carry no pointer to their host. They run on libpmix's one thread, which must never wait for other nodes.
 struct Host {
   Session& session;
+  /// Whether a get goes to the node that has the data. From the first fence on, that data is here.
+  std::atomic<bool> asks_nodes;
   PmixGroups groups{session};
   std::mutex mutex;
   /// What the ranks of this node have committed, and those of other nodes, in libpmix's own packing.
@@ -98,8 +102,8 @@ std::string pack_local_data() {
   return packed;
 }
 
-// After a fence that collects nothing, a client may still ask for any rank's data, and by then the other nodes can
-// no longer be asked. So such a fence brings the data along, and it is kept here for fetch().
+// After a fence that collects nothing, a client may still ask for any rank's data, and the other nodes need not have
+// a DirectModex. So such a fence brings the data along, and it is kept here for fetch().
 void fence_and_keep_data() {
   for (const auto& packed : host->session.gather_nodes(pack_local_data())) {
     const std::lock_guard lock(host->mutex);
@@ -140,16 +144,26 @@ pmix_status_t fence(const pmix_proc_t* processes, size_t count, const pmix_info_
     if (!collect) {
       fence_and_keep_data();
     }
-    deliver(done, context, collect ? fence_and_collect(local) : std::string());
+    std::string collected = collect ? fence_and_collect(local) : "";
+    host->asks_nodes = false;
+    deliver(done, context, std::move(collected));
   });
   return PMIX_SUCCESS;
 }
 
 pmix_status_t fetch(const pmix_proc_t* process, const pmix_info_t* /*directives*/, size_t /*count*/,
                     pmix_modex_cbfunc_t done, void* context) {
+  auto& session = host->session;
+  if (process->nspace != session.name() || process->rank >= static_cast<pmix_rank_t>(session.place().size)) {
+    return PMIX_ERR_NOT_FOUND;
+  }
+  if (const auto rank = static_cast<int>(process->rank); host->asks_nodes && !session.contact_for(rank).empty()) {
+    session.start_thread([=] { deliver(done, context, DirectModex::fetch(host->session.contact_for(rank), rank)); });
+    return PMIX_SUCCESS;
+  }
   const std::lock_guard lock(host->mutex);
   const auto found = host->remote_data.find(process->rank);
-  if (process->nspace != host->session.name() || found == host->remote_data.end()) {
+  if (found == host->remote_data.end()) {
     return PMIX_ERR_NOT_FOUND;
   }
   deliver(done, context, found->second);
@@ -183,8 +197,8 @@ pmix_status_t publish(const pmix_proc_t* /*process*/, const pmix_info_t* entries
 
 }  // namespace
 
-pmix_server_module_t pmix_upcalls(Session& session) {
-  host = new Host{session};
+pmix_server_module_t pmix_upcalls(Session& session, bool asks_nodes) {
+  host = new Host{session, asks_nodes};
   pmix_server_module_t upcalls{.client_connected = connected,
                                .client_finalized = finalized,
                                .abort = aborted,

@@ -6,6 +6,6 @@
 namespace weft::pmi {
 
 /// What libpmix's server asks of its host, answered from `session`. Once in a process.
-pmix_server_module_t pmix_upcalls(Session& session);
+pmix_server_module_t pmix_upcalls(Session& session, bool asks_nodes);
 
 }  // namespace weft::pmi

@@ -30,8 +30,9 @@ void serve_wire(Session& session, os::Descriptor socket, const Relay& relay);
 
 /// Serves PMIx, from the first rank of each node for all of its ranks, as launchers do: clients rely on sharing data
 /// and fences through their node's server. Every rank must call it, in a process that is no PMIx client.
-/// Gives what the program needs to find the server.
-Environment serve_pmix(Session& session);
+/// Gives what the program needs to find the server. A get before any fence fails unless the server `asks_nodes`,
+/// through their DirectModex.
+Environment serve_pmix(Session& session, bool asks_nodes);
 /// Has serve_pmix() use this libpmix and not the system's, if it can be loaded.
 void prefer_pmix_library(const std::filesystem::path& library);
 /// Whether this system has the library that serve_pmix() needs.

@@ -1,5 +1,6 @@
 #include "pmi/session.hpp"
 
+#include <fmt/core.h>
 #include <unistd.h>
 
 #include <algorithm>
@@ -64,14 +65,15 @@ Session::Roll Session::call_roll(const Greeting& greeting) {
   std::error_code unreadable;
   const auto network = std::filesystem::read_symlink("/proc/self/ns/net", unreadable).string();
   const auto answers =
-      job_.allgather(bus_.address() + "\n" + host_name() + " " + network + "\n" + std::to_string(place().application) +
-                     "\n" + greeting.from_each + "\n" + (place().rank == 0 ? greeting.from_first : std::string()));
+      job_.allgather(fmt::format("{}\n{} {}\n{}\n{}\n{}\n{}", bus_.address(), host_name(), network, place().application,
+                                 greeting.from_each, greeting.contact, place().rank == 0 ? greeting.from_first : ""));
   Roll roll;
   for (std::string_view answer : answers) {
     roll.bus_addresses.emplace_back(os::take_until(answer, '\n'));
     roll.node_keys.emplace_back(os::take_until(answer, '\n'));
     roll.applications.push_back(os::to_number(os::take_until(answer, '\n')).value_or(0));
     roll.greetings.emplace(os::take_until(answer, '\n'));
+    roll.contacts.emplace_back(os::take_until(answer, '\n'));
     roll.first_greeting += answer;
   }
   return roll;

@@ -29,6 +29,7 @@ class Session {
   /// What the ranks tell each other as they meet.
   struct Greeting {
     std::string from_each;   ///< One short line.
+    std::string contact;     ///< Of the rank's DirectModex, if it has one.
     std::string from_first;  ///< Any text. Only that of rank 0 is sent.
   };
 
@@ -36,6 +37,10 @@ class Session {
   Session(Job& job, Hooks hooks, const Greeting& greeting);
   const std::set<std::string>& greetings() const { return roll_.greetings; }
   const std::string& first_greeting() const { return roll_.first_greeting; }
+  /// That of the first rank on the node of `rank`.
+  const std::string& contact_for(int rank) const {
+    return roll_.contacts.at(static_cast<size_t>(nodes_.ranks_on(nodes_.node_of(rank)).front()));
+  }
 
   const Job::Place& place() const { return job_.place(); }
   /// Looks like Slurm's "job.step", which some clients parse.
@@ -93,6 +98,7 @@ class Session {
   struct Roll {
     std::vector<std::string> node_keys;
     std::vector<std::string> bus_addresses;
+    std::vector<std::string> contacts;
     std::vector<int> applications;
     std::set<std::string> greetings;
     std::string first_greeting;

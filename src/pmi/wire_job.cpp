@@ -2,8 +2,6 @@
 
 #include <fcntl.h>
 #include <fmt/core.h>
-#include <netdb.h>
-#include <sys/socket.h>
 
 #include <algorithm>
 #include <cstdlib>
@@ -19,29 +17,17 @@ namespace {
 // Servers bound the whole PMI-1 line by the same 1024 bytes as a value, so leave room for the name and the key.
 constexpr size_t chunk_bytes = 320;
 
-os::Descriptor dial(const std::string_view address) {
-  auto port = address;
-  const std::string host(os::take_until(port, ':'));
-  const addrinfo hints{.ai_socktype = SOCK_STREAM};
-  addrinfo* found = nullptr;
-  if (getaddrinfo(host.c_str(), std::string(port).c_str(), &hints, &found) == 0) {
-    const std::unique_ptr<addrinfo, void (*)(addrinfo*)> owner(found, freeaddrinfo);
-    for (const auto* each = found; each != nullptr; each = each->ai_next) {
-      os::Descriptor socket(::socket(each->ai_family, SOCK_STREAM | SOCK_CLOEXEC, 0));
-      if (connect(socket.get(), each->ai_addr, each->ai_addrlen) == 0) {
-        return socket;
-      }
-    }
-  }
-  throw Error("cannot reach the launcher at PMI_PORT=" + std::string(address));
-}
-
 os::Descriptor launcher_socket() {
   if (const auto fd = os::number_from_environment("PMI_FD")) {
     fcntl(*fd, F_SETFD, FD_CLOEXEC);
     return os::Descriptor(*fd);
   }
-  return dial(os::from_environment("PMI_PORT"));
+  const auto address = os::from_environment("PMI_PORT");
+  auto socket = dial(address);
+  if (!socket) {
+    throw Error("cannot reach the launcher at PMI_PORT=" + address);
+  }
+  return socket;
 }
 
 // Hydra 4 leaves rc out of some good replies.
@@ -55,7 +41,7 @@ class WireJob final : public Job {
     if (!os::number_from_environment("PMI_FD")) {
       introduce_by_id();
     }
-    const auto reply = ask({"init", {{"pmi_version", "1"}, {"pmi_subversion", "1"}}});
+    const auto reply = server_.ask({"init", {{"pmi_version", "1"}, {"pmi_subversion", "1"}}});
     if (succeeded(reply) && reply.find("pmi_version").value_or("1") == "1") {
       start_pmi1();
     } else {
@@ -94,28 +80,15 @@ class WireJob final : public Job {
     }
   }
 
-  void finalize() override { ask({"finalize"}); }
+  void finalize() override { server_.ask({"finalize"}); }
 
   Connection* pmi1_server() override { return is_pmi1() ? &server_ : nullptr; }
 
  private:
   bool is_pmi1() const { return server_.wire() == Wire::pmi1; }
 
-  Message next_reply() {
-    auto reply = server_.receive();
-    if (!reply) {
-      throw Error("the launcher closed its PMI connection");
-    }
-    return std::move(*reply);
-  }
-
-  Message ask(const Message& request) {
-    server_.send(request);
-    return next_reply();
-  }
-
   Message demand(const Message& request) {
-    auto reply = ask(request);
+    auto reply = server_.ask(request);
     if (!succeeded(reply)) {
       throw Error("the launcher refused the PMI request \"" + request.command +
                   "\": " + std::string(reply.find(is_pmi1() ? "msg" : "errmsg").value_or("no reason given")));
@@ -125,9 +98,9 @@ class WireJob final : public Job {
 
   void introduce_by_id() {
     demand({"initack", {{"pmiid", std::to_string(os::number_from_environment("PMI_ID").value_or(0))}}});
-    place_.size = next_reply().number("size");
-    place_.rank = next_reply().number("rank");
-    next_reply();  // The debug level.
+    place_.size = server_.next_reply().number("size");
+    place_.rank = server_.next_reply().number("rank");
+    server_.next_reply();  // The debug level.
   }
 
   void start_pmi1() {
@@ -157,9 +130,9 @@ class WireJob final : public Job {
 
   std::string get(int owner, size_t chunk) {
     const auto name = key(owner, chunk);
-    const auto reply =
-        ask(is_pmi1() ? Message{"get", {{"kvsname", place_.id}, {"key", name}}}
-                      : Message{"kvs-get", {{"jobid", place_.id}, {"srcid", std::to_string(owner)}, {"key", name}}});
+    const auto reply = server_.ask(
+        is_pmi1() ? Message{"get", {{"kvsname", place_.id}, {"key", name}}}
+                  : Message{"kvs-get", {{"jobid", place_.id}, {"srcid", std::to_string(owner)}, {"key", name}}});
     auto value = reply.find("value").value_or("");
     if (!succeeded(reply) || !value.starts_with('x')) {
       missing_contribution(owner);

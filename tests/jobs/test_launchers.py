@@ -24,6 +24,11 @@ def test_pmix_program_under_hydra():
     assert_one_job(HYDRA.run(client("pmix")), TWO_AND_TWO)
 
 
+@pytest.mark.parametrize("launcher", [HYDRA, SRUN_PMIX], ids=name_of)
+def test_pmix_get_needs_no_fence(launcher):
+    assert_one_job(launcher.run(client("pmix"), "unfenced"), TWO_AND_TWO)
+
+
 def test_slurms_ring_and_network_attribute():
     assert_one_job(HYDRA.run(client("pmi2"), "extensions"), TWO_AND_TWO)
 

@@ -13,7 +13,8 @@ def assert_on_weft(result, processes):
     assert len({report.process for report in result.reports}) == processes, result
 
 
-# On two nodes, Open MPI 5's mpirun itself crashes in one such job of ten, with or without weft.
+# PRRTE 3 sometimes crashes when it connects the ranks of two nodes, with or without weft: connect_release() frees an
+# entry past the end of its array. So its jobs here have one node.
 @pytest.mark.parametrize(("launcher", "slots"), [(HYDRA, (3, 1)), (MPIRUN4, (3, 1)), (MPIRUN5, (4,))], ids=name_of)
 def test_program_behind_a_script_spawns_and_connects(launcher, slots):
     program = {"PROGRAM": launcher.mpi.compile("dynamic.c")}
@@ -22,10 +23,12 @@ def test_program_behind_a_script_spawns_and_connects(launcher, slots):
     assert_on_weft(result, 4)
 
 
-@pytest.mark.parametrize(("launcher", "wrapper"), [(HYDRA, []), (PRTERUN, ["env"])], ids=name_of)
-def test_program_spawns(launcher, wrapper):
-    program = launcher.mpi.compile("dynamic.c")
-    result = launcher.run("--all-traffic", *wrapper, program, "spawn", slots=(1, 2), ranks=1)
+@pytest.mark.parametrize("has_weft_env", [False, True], ids=["alone", "after-weft-env"])
+@pytest.mark.parametrize(("launcher", "wrapper", "slots"), [(HYDRA, [], (1, 2)), (PRTERUN, ["env"], (3,))], ids=name_of)
+def test_program_spawns(launcher, wrapper, slots, has_weft_env):
+    shell = ["sh", "-c", 'eval "$("$0" env --all-traffic)"; exec "$@"', WEFT] if has_weft_env else []
+    rank = [WEFT, "exec", "--all-traffic", *wrapper, launcher.mpi.compile("dynamic.c"), "spawn"]
+    result = run([*shell, *launcher.launch(slots, ranks=1), *rank], nodes=len(slots))
     assert result.stdout == "spawn joined 3\n", result
     assert_on_weft(result, 3)
 
@@ -36,10 +39,14 @@ def test_hidden_program_of_another_mpi_is_one_job(program, slots):
     assert_one_job(result, ["n1", f"n{len(slots)}"])
 
 
-def test_program_spawns_beside_a_script():
-    program = OPENMPI5.compile("dynamic.c")
-    second = [":", "-n", "1", WEFT, "exec", *HIDDEN, "spawn"]
-    result = run([*MPIRUN5.launch((4,), ranks=1), WEFT, "exec", program, "spawn", *second], env={"PROGRAM": program})
+@pytest.mark.parametrize("script_first", [False, True], ids=["program-first", "script-first"])
+@pytest.mark.parametrize(("launcher", "slots"), [(MPIRUN5, (4,)), (HYDRA, (1, 3))], ids=name_of)
+def test_program_spawns_beside_a_script(launcher, slots, script_first):
+    program = launcher.mpi.compile("dynamic.c")
+    ranks = [[WEFT, "exec", "--all-traffic", *command, "spawn"] for command in ([program], HIDDEN)]
+    first, second = reversed(ranks) if script_first else ranks
+    words = [*launcher.launch(slots, ranks=1), *first, ":", "-n", "1", *second]
+    result = run(words, nodes=len(slots), env={"PROGRAM": program})
     assert result.stdout == "spawn joined 4\n", result
     assert_on_weft(result, 4)
 

@@ -73,9 +73,9 @@ def large_slurm_job(launcher, *command):
     return result
 
 
-def test_rank_that_dies_ends_a_pmi2_job_too_large_to_bridge():
-    result = large_slurm_job(SRUN_PMI2, client("pmi2"), "vanish")
-    assert "weft: rank 3 exited with status 0" in result.stderr, result
+@pytest.mark.parametrize(("deed", "cause"), [("vanish", "exited with status 0"), ("kill", "was killed by signal 9")])
+def test_rank_that_dies_ends_a_pmi2_job_too_large_to_bridge(deed, cause):
+    assert f"weft: rank 3 {cause}" in large_slurm_job(SRUN_PMI2, client("pmi2"), deed).stderr
 
 
 def test_rank_that_fails_ends_a_pmix_job_too_large_to_bridge():

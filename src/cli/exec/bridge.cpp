@@ -11,12 +11,14 @@
 #include <thread>
 
 #include "cli/exec/container.hpp"
+#include "cli/exec/relayed.hpp"
 #include "cli/exec/supervisor.hpp"
-#include "cli/exec/wrapped.hpp"
 #include "cli/installation.hpp"
 #include "cli/message.hpp"
 #include "os/environment.hpp"
 #include "os/parse.hpp"
+#include "pmi/direct_modex.hpp"
+#include "pmi/mixed_job.hpp"
 #include "pmi/servers.hpp"
 
 namespace weft::cli::exec {
@@ -89,6 +91,9 @@ class RunningBridge {
       configure_program();
       serve_program();
       finish(supervisor_.wait());
+    } catch (const pmi::MissingContribution& error) {
+      leave_to_hydra_if_others_are_direct();
+      give_up(error.what());
     } catch (const std::exception& error) {
       // A shell may have kept the variables of a job that has ended.
       give_up(fmt::format("{}{}", error.what(), job_ ? "" : "; to run without the launcher, give --pmi none"));
@@ -138,11 +143,11 @@ class RunningBridge {
   /// Waits for another thread's work. No program is there to take signals meanwhile, so they act on this process.
   bool completes(std::future<void>& work, std::optional<std::chrono::seconds> limit) {
     supervisor_.unblock_signals();
-    const bool done = !limit || work.wait_for(*limit) == std::future_status::ready;
+    const bool done = limit ? work.wait_for(*limit) == std::future_status::ready : (work.wait(), true);
+    Supervisor::block_signals();
     if (done) {
       work.get();
     }
-    Supervisor::block_signals();
     return done;
   }
 
@@ -152,7 +157,12 @@ class RunningBridge {
       say(fmt::format("{} has not answered for {} s", launcher_.name(), start_limit(0).count()));
       _exit(EXIT_FAILURE);
     }
-    pmi::hide_launcher();
+    if (auto* const hydra = optional_hydra()) {
+      leave_mark(*hydra, pmi::RankKind::bridged);
+    }
+    if (bridge_.serves_pmix && !launcher_.is_on_one_node) {
+      direct_modex_.emplace();
+    }
     auto meeting = std::async(std::launch::async, [this] { meet(); });
     if (const auto limit = start_limit(job_->size()); !completes(meeting, limit)) {
       give_up(
@@ -160,11 +170,24 @@ class RunningBridge {
                       "or every rank with `weft exec --pmi none`",
                       limit.count()));
     }
+    pmi::hide_launcher();
+  }
+
+  pmi::Connection* optional_hydra() const { return bridge_.is_optional && job_ ? job_->pmi1_server() : nullptr; }
+
+  void leave_to_hydra_if_others_are_direct() {
+    if (auto* const hydra = optional_hydra(); hydra != nullptr && finds_mark(*hydra, pmi::RankKind::direct)) {
+      if (bridge_.configure) {
+        bridge_.configure(bridge_.hazards);
+      }
+      run_relayed(supervisor_, bridge_.command, bridge_.relay).ending.imitate();
+    }
   }
 
   void meet() {
     session_.emplace(*job_, pmi::Session::Hooks{.say = say, .on_init = [this] { check_library(); }},
-                     pmi::Session::Greeting{bridge_.hazards.encode(), os::from_environment("LD_LIBRARY_PATH")});
+                     pmi::Session::Greeting{bridge_.hazards.encode(), direct_modex_ ? direct_modex_->contact() : "",
+                                            os::from_environment("LD_LIBRARY_PATH")});
   }
 
   void configure_program() const {
@@ -181,7 +204,7 @@ class RunningBridge {
 
   // Client and server of different libpmix releases do not understand each other's messages about groups.
   void match_open_mpi_5s_libpmix() const {
-    for (const auto& program : find_wrapped_programs(bridge_.command)) {
+    for (const auto& program : bridge_.programs.get()) {
       if (program.runtime == Program::Runtime::open_mpi_5 && !program.libpmix.empty()) {
         pmi::prefer_pmix_library(program.libpmix);
         return;
@@ -199,7 +222,16 @@ class RunningBridge {
         say("libpmix.so.2 is missing, so Open MPI would not find the job; install it, or give --pmi pmi1 for others");
       }
     }
-    pmi::Environment environment = bridge_.serves_pmix ? pmi::serve_pmix(*session_) : pmi::Environment();
+    // Every MPI fences before it gets, so its job keeps no port open for this.
+    if (!bridge_.serves_pmix || !session_->leads_node() || session_->nodes().node_count() == 1 ||
+        !bridge_.programs.get().empty()) {
+      direct_modex_.reset();
+    }
+    pmi::Environment environment =
+        bridge_.serves_pmix ? pmi::serve_pmix(*session_, direct_modex_.has_value()) : pmi::Environment();
+    if (direct_modex_) {
+      session_->start_thread([this] { direct_modex_->serve(session_->name()); });
+    }
     pmi::WireSockets sockets;
     if (bridge_.serves_wire) {
       sockets = pmi::WireSockets::make();
@@ -209,7 +241,7 @@ class RunningBridge {
     }
     if (bridge_.serves_pmix) {
       lead_open_mpi_4_to_pmix(environment);
-      // Data crosses nodes only in a fence, which Open MPI leaves out of an asynchronous start.
+      // Open MPI leaves the fence out of an asynchronous start, and then every node would have to reach every other.
       environment.emplace_back("OMPI_MCA_pmix_base_async_modex=0");
     }
     if (bridge_.serves_pmix && bridge_.serves_wire) {
@@ -300,6 +332,7 @@ class RunningBridge {
   Supervisor supervisor_;
   std::unique_ptr<pmi::Job> job_;
   std::optional<pmi::Session> session_;
+  std::optional<pmi::DirectModex> direct_modex_;
   std::atomic<bool> is_serving_ = false;
 };
 

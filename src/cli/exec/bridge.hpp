@@ -2,10 +2,12 @@
 
 #include <filesystem>
 #include <functional>
+#include <future>
 #include <string>
 #include <vector>
 
 #include "cli/hazards.hpp"
+#include "cli/program.hpp"
 #include "pmi/launcher.hpp"
 #include "pmi/relay.hpp"
 
@@ -14,9 +16,13 @@ namespace weft::cli::exec {
 struct Bridge {
   bool serves_wire = false;
   bool serves_pmix = false;
+  /// Whether the program may speak PMI-1, and so can be left to Hydra if other ranks turn out not to be bridged.
+  bool is_optional = false;
   /// The provider that the program is meant to load, or empty.
   std::filesystem::path library;
   std::vector<std::string> command;
+  /// The parallel programs that the command runs, as far as they can be found. They are looked for at first need.
+  std::shared_future<std::vector<Program>> programs;
   pmi::Relay relay;
   Hazards hazards;
   /// Makes the program's settings from the hazards of all ranks, once they have met. May be empty.

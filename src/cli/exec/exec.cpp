@@ -51,12 +51,12 @@ void apply_for(const Program& program, const std::vector<Setting>& settings) {
 }
 
 // That takes time, so it is done only when a variable of some MPI's might lead the job away from weft.
-void look_inside_wrapper(const Options& options, Program& program, const Hazards& hazards) {
+void look_inside_wrapper(const Options& options, Program& program, const Bridge& bridge) {
   if (program.runtime != Program::Runtime::unknown ||
-      find_detours(program, hazards, options.selection.provider()).empty()) {
+      find_detours(program, bridge.hazards, options.selection.provider()).empty()) {
     return;
   }
-  const auto found = find_wrapped_programs(options.command);
+  const auto& found = bridge.programs.get();
   const auto is_alike = [&](const Program& one) { return one.runtime_library == found.front().runtime_library; };
   if (!found.empty() && std::all_of(found.begin(), found.end(), is_alike)) {
     program.wrapped = std::make_shared<Program>(found.front());
@@ -84,15 +84,6 @@ void steer_runtime(const Selection& selection, const Program& program, const Haz
   apply_for(program, runtime_settings(selection, program, hazards));
 }
 
-bool has_provider_settings() {
-  for (char** variable = environ; *variable != nullptr; ++variable) {
-    if (const std::string_view text = *variable; text.starts_with("FI_WEFT_") && !text.starts_with("FI_WEFT_REPORT=")) {
-      return true;
-    }
-  }
-  return false;
-}
-
 bool is_slurm(const pmi::Launcher& launcher) {
   return launcher.kind == Kind::slurm_pmi2 || launcher.kind == Kind::slurm_pmix;
 }
@@ -114,11 +105,11 @@ bool needs_bridge(const Program& program, const pmi::Launcher& launcher, bool se
 
 // Open MPI's launchers offer much that no bridge can, and they end a job whose rank has died. So a program that does
 // not show its MPI is left to them if it turns out to speak PMIx.
-std::string_view choose_for_wrapper(const std::vector<std::string>& command, const pmi::Launcher& launcher) {
+std::string_view choose_for_wrapper(const Bridge& bridge, const pmi::Launcher& launcher) {
   if (launcher.kind != Kind::orte && launcher.kind != Kind::prrte) {
     return "all";
   }
-  const auto wrapped = find_wrapped_programs(command);
+  const auto& wrapped = bridge.programs.get();
   const auto is_native = [&](const Program& program) { return runs_directly(program, launcher); };
   if (!launcher.size) {
     // Plain prterun leaves the size out of the environment, where a PMI-1 client must find it as it starts.
@@ -130,20 +121,18 @@ std::string_view choose_for_wrapper(const std::vector<std::string>& command, con
 }
 
 /// The value of --pmi that suits the program, or `on_demand`.
-std::string_view choose_service(const Options& options, const Program& program, const pmi::Launcher& launcher) {
+std::string_view choose_service(const Options& options, const Program& program, const Bridge& bridge,
+                                const pmi::Launcher& launcher) {
   if (!needs_bridge(program, launcher, !options.keep_provider)) {
     return "none";
   }
   if (program.protocol == Protocol::none) {
-    return choose_for_wrapper(options.command, launcher);
+    return choose_for_wrapper(bridge, launcher);
   }
   return program.protocol == Protocol::pmix ? "pmix" : "pmi1";
 }
 
-[[noreturn]] void run_unbridged(const Options& options, const Bridge& bridge, const Program& program,
-                                const pmi::Launcher& launcher) {
-  // A wrong setting fails MPI_Init, for which Hydra does not end the other nodes' ranks. A relay has it do so.
-  const bool has_settings = has_provider_settings();
+[[noreturn]] void run_unbridged(const Options& options, const Bridge& bridge, const pmi::Launcher& launcher) {
   if (bridge.configure) {
     bridge.configure(bridge.hazards);
   }
@@ -151,10 +140,9 @@ std::string_view choose_service(const Options& options, const Program& program, 
     run_with_watchdog(options.command, launcher, bridge.relay);
   }
   const bool has_wire_socket = launcher.offers(Protocol::pmi1) && std::getenv("PMI_FD") != nullptr;
-  if (options.pmi == "auto" && !options.keep_provider && has_wire_socket && launcher.kind != Kind::weft &&
-      (has_settings || may_spawn(program))) {
+  if (options.pmi == "auto" && has_wire_socket && launcher.kind != Kind::weft) {
     Supervisor supervisor(launcher);
-    run_relayed(supervisor, options.command, bridge.relay).ending.imitate();
+    run_relayed(supervisor, options.command, bridge.relay, launcher.kind == Kind::hydra).ending.imitate();
   }
   replace_with(options.command);
 }
@@ -188,9 +176,14 @@ int run(const Options& options) {
     }
   }
 
-  Bridge bridge{.command = options.command, .relay = {launcher.kind}, .hazards = Hazards::of(*program, launcher)};
+  Bridge bridge{.is_optional = options.pmi == "auto" && launcher.kind == Kind::hydra &&
+                               std::getenv("PMI_FD") != nullptr && program->protocol == Protocol::none,
+                .command = options.command,
+                .programs = std::async(std::launch::deferred, find_parallel_programs, *program, options.command),
+                .relay = {launcher.kind},
+                .hazards = Hazards::of(*program, launcher)};
   if (!options.keep_provider) {
-    look_inside_wrapper(options, *program, bridge.hazards);
+    look_inside_wrapper(options, *program, bridge);
     offer_weft(options.selection, *program);
     bridge.library = options.selection.library();
     bridge.relay.spawn_prefix = spawn_prefix(options.selection);
@@ -199,12 +192,12 @@ int run(const Options& options) {
     };
   }
   const auto service =
-      options.pmi == "auto" ? choose_service(options, *program, launcher) : std::string_view(options.pmi);
+      options.pmi == "auto" ? choose_service(options, *program, bridge, launcher) : std::string_view(options.pmi);
   if (service == on_demand) {
     run_bridged_on_demand(bridge, launcher);
   }
   if (service == "none" || launcher.kind == Kind::slurm_bare) {
-    run_unbridged(options, bridge, *program, launcher);
+    run_unbridged(options, bridge, launcher);
   }
   bridge.serves_wire = service != "pmix";
   bridge.serves_pmix = service == "pmix" || service == "all";

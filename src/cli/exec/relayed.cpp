@@ -7,11 +7,13 @@
 
 #include "cli/message.hpp"
 #include "os/environment.hpp"
+#include "pmi/mixed_job.hpp"
 #include "pmi/servers.hpp"
 
 namespace weft::cli::exec {
 
-RelayedEnding run_relayed(Supervisor& supervisor, const std::vector<std::string>& command, const pmi::Relay& relay) {
+RelayedEnding run_relayed(Supervisor& supervisor, const std::vector<std::string>& command, const pmi::Relay& relay,
+                          bool may_meet_bridge) {
   pmi::Connection server(os::Descriptor(os::number_from_environment("PMI_FD").value_or(-1)), pmi::Wire::pmi1);
   fcntl(server.socket(), F_SETFD, FD_CLOEXEC);
   auto sockets = pmi::WireSockets::make();
@@ -23,13 +25,18 @@ RelayedEnding run_relayed(Supervisor& supervisor, const std::vector<std::string>
   pmi::Connection program(std::move(sockets.server), pmi::Wire::pmi1);
   using Phase = pmi::Session::Phase;
   auto phase = Phase::unstarted;
-  const auto note_phase = [&](const pmi::Message& request) {
+  const auto keeps = [&](const pmi::Message& request) {
     phase = request.command == "finalize" ? Phase::finalized : Phase::running;
-    return false;
+    return may_meet_bridge && request.command == "barrier_in" && request.fields.empty();
   };
   std::thread relaying([&] {
     try {
-      relay.run(program, server, note_phase);
+      while (const auto barrier = relay.run(program, server, keeps)) {
+        may_meet_bridge = false;
+        leave_mark(server, pmi::RankKind::direct);
+        const pmi::Message reply = server.ask(*barrier);
+        program.send(finds_mark(server, pmi::RankKind::bridged) ? server.ask(*barrier) : reply);
+      }
     } catch (const std::exception& error) {
       say(error.what());
     }

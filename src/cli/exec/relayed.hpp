@@ -15,7 +15,9 @@ struct RelayedEnding {
 };
 
 /// Runs a command whose PMI_FD passes through `relay`, until it ends. The other ranks need not do the same.
-/// Under Hydra, a failure between init and finalize then aborts the job.
-RelayedEnding run_relayed(Supervisor& supervisor, const std::vector<std::string>& command, const pmi::Relay& relay);
+/// Under Hydra, a failure between init and finalize then aborts the job. A rank that `may_meet_bridge` at its first
+/// barrier deals with that as pmi/mixed_job.hpp says.
+RelayedEnding run_relayed(Supervisor& supervisor, const std::vector<std::string>& command, const pmi::Relay& relay,
+                          bool may_meet_bridge = false);
 
 }  // namespace weft::cli::exec

@@ -45,9 +45,18 @@ void add_mpi4py(std::vector<Program>& programs, const std::filesystem::path& pyt
   globfree(&found);
 }
 
+// Launchers and their tools link libpmix too.
+bool is_parallel(const Program& program) {
+  return program.runtime != Program::Runtime::unknown &&
+         (program.runtime != Program::Runtime::pmi_client || program.protocol != pmi::Protocol::pmix);
+}
+
 }  // namespace
 
-std::vector<Program> find_wrapped_programs(const std::vector<std::string>& command) {
+std::vector<Program> find_parallel_programs(const Program& outer, const std::vector<std::string>& command) {
+  if (is_parallel(outer)) {
+    return {outer};
+  }
   std::vector<std::string> words;
   for (const auto& argument : command) {
     words.push_back(argument);
@@ -58,9 +67,7 @@ std::vector<Program> find_wrapped_programs(const std::vector<std::string>& comma
   std::vector<Program> modules;
   for (size_t index = 0; index < std::min(words.size(), max_words); ++index) {
     const auto program = Program::examine(words[index]).value_or(Program{.path = words[index]});
-    // Launchers and their tools link libpmix too.
-    if (program.runtime != Program::Runtime::unknown &&
-        (program.runtime != Program::Runtime::pmi_client || program.protocol != pmi::Protocol::pmix)) {
+    if (is_parallel(program)) {
       programs.push_back(program);
     } else if (program.path.has_parent_path() && program.path.filename().string().starts_with("python")) {
       add_mpi4py(modules, program.path);

@@ -1,4 +1,4 @@
-// place_pmix [abort | kill | vanish]: see place.h. A client of libpmix that uses it as MPICH does.
+// place_pmix [abort | kill | vanish | unfenced]: see place.h. A client of libpmix that uses it as MPICH does.
 
 #include <strings.h>
 // The header needs strings.h and does not include it.
@@ -51,7 +51,7 @@ int main(int argc, char** argv) {
   }
   // This fence collects nothing, unlike Open MPI's, so each value is fetched when it is asked for.
   put_number(PMIX_GLOBAL, "number", self.rank);
-  REQUIRE(PMIx_Fence(NULL, 0, NULL, 0) == PMIX_SUCCESS);
+  REQUIRE(asked_to(argc, argv, "unfenced") || PMIx_Fence(NULL, 0, NULL, 0) == PMIX_SUCCESS);
   uint32_t sum = 0;
   for (pmix_rank_t other = 0; other < size; ++other) {
     sum += get_number(other, "number");

@@ -3,11 +3,6 @@
 #include <bit>
 
 namespace weft::core {
-namespace {
-
-constexpr int sends_between_looks = 4096;
-
-}  // namespace
 
 /// Runs FlowControl::check on the service.
 class Context::FlowTimer final : public link::Task {
@@ -86,6 +81,19 @@ void Context::start(const std::shared_ptr<link::Port>& port, uint8_t index) {
   return known != nullptr ? transmit_to(static_cast<Peer&>(*known), request) : transmit_to_new_peer(request);
 }
 
+[[gnu::flatten]] bool Context::try_send(const Request& request) {
+  if (is_inherited()) [[unlikely]] {
+    return false;
+  }
+  const std::lock_guard lock(*lock_);
+  auto* const peer = static_cast<Peer*>(is_running_ ? routes_.known(request.destination) : nullptr);
+  const bool has_left = peer != nullptr && peer->transmit_queue().try_send(request);
+  if (has_left) {
+    count_direct_send();
+  }
+  return has_left;
+}
+
 [[gnu::noinline, gnu::flatten]] ssize_t Context::transmit_to_new_peer(const Request& request) {
   int error = 0;
   Peer* const peer = find_peer(request.destination, error);
@@ -94,12 +102,11 @@ void Context::start(const std::shared_ptr<link::Port>& port, uint8_t index) {
 
 ssize_t Context::transmit_to(Peer& peer, const Request& request) {
   TransmitQueue& queue = peer.transmit_queue();
-  if (!(request.is_message() ? queue.try_send(request) : queue.try_access(request))) [[unlikely]] {
+  const bool has_left = request.is_message() ? queue.try_send(request) : queue.try_access(request);
+  if (!has_left) [[unlikely]] {
     return transmit_later(peer, request);
   }
-  if (++direct_sends_ % sends_between_looks == 0) [[unlikely]] {
-    look_for_pause();
-  }
+  count_direct_send();
   return 0;
 }
 
@@ -139,8 +146,14 @@ ssize_t Context::transmit_to(Peer& peer, const Request& request) {
   return static_cast<Peer*>(routes_.find(address, *sessions_));
 }
 
-// A peek, a claim, or a receive from a peer that has no link.
-[[gnu::noinline]] ssize_t Context::receive_unusual(const ReceiveRequest& request) {
+ssize_t Context::receive(const ReceiveRequest& request) {
+  if (is_inherited()) {
+    return -FI_EOPBADSTATE;
+  }
+  const std::lock_guard lock(*lock_);
+  if (completions_.is_closed()) {
+    return -FI_EOPBADSTATE;
+  }
   const bool is_peek = (request.flags & FI_PEEK) != 0;
   if (is_peek && is_running_) {
     worker_->poll();  // A loop of peeks never finds its queue empty, so fi_cq_read would never poll the links.
@@ -160,8 +173,8 @@ ssize_t Context::transmit_to(Peer& peer, const Request& request) {
   }
   const int result = queues().post(completions_, request, source);
   // A receive must not wait for ever on a peer that has died: a dial finds out, and fails it.
-  if (peer != nullptr && peer->state() != link::SessionState::closed && (peer->has_secret() || peer->has_loss()) &&
-      !is_peek) {
+  if (peer != nullptr && peer->link() == nullptr && peer->state() != link::SessionState::closed &&
+      (peer->has_secret() || peer->has_loss()) && !is_peek) {
     sessions_->connect(*peer);
   }
   return result;

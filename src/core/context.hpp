@@ -30,6 +30,13 @@ class Context : private link::SessionTable::Owner, protected Peer::Owner {
   /// These return 0 or a negative error. -FI_EAGAIN comes after a round of progress.
   ssize_t transmit(const Request& request);
   ssize_t receive(const ReceiveRequest& request);
+  /// Sends a message only if all of it can leave now, so that its buffer is free on return.
+  bool try_send(const Request& request);
+  /// The fast paths: an inject of a few bytes inside a node, and a plain receive that has to wait for its message. They
+  /// are inline and make no call before they are done, which keeps their arguments in registers. Whatever is unusual,
+  /// they leave to transmit() and receive(): they then return false, having done nothing.
+  bool try_inject(const Inject& inject);
+  bool try_receive(const ReceiveRequest& request);
   void cancel(const void* context);
   /// Drops the unexpected messages that a tagged receive from any source would match.
   void discard(uint64_t tag, uint64_t ignore);
@@ -76,6 +83,8 @@ class Context : private link::SessionTable::Owner, protected Peer::Owner {
   void begin_lingering();
 
  private:
+  static constexpr int sends_between_looks = 4096;
+
   class FlowTimer;
   struct Receives {
     MatchQueues queues;
@@ -94,8 +103,12 @@ class Context : private link::SessionTable::Owner, protected Peer::Owner {
   ssize_t transmit_to_new_peer(const Request& request);
   ssize_t transmit_to(Peer& peer, const Request& request);
   ssize_t transmit_later(Peer& peer, const Request& request);
+  void count_direct_send() {
+    if (++direct_sends_ % sends_between_looks == 0) [[unlikely]] {
+      look_for_pause();
+    }
+  }
   void look_for_pause();
-  ssize_t receive_unusual(const ReceiveRequest& request);
   Identity resolve(Identity name) const;
 
   std::shared_ptr<os::BiasedLock> lock_ = std::make_shared<os::BiasedLock>();
@@ -117,23 +130,35 @@ class Context : private link::SessionTable::Owner, protected Peer::Owner {
   std::optional<Linger> linger_;
 };
 
-// This is inline so that most of its checks vanish for a caller whose flags are constant.
-[[gnu::flatten]] inline ssize_t Context::receive(const ReceiveRequest& request) {
-  if (is_inherited()) [[unlikely]] {
-    return -FI_EOPBADSTATE;
+[[gnu::always_inline]] inline bool Context::try_inject(const Inject& inject) {
+  os::BiasedLock& lock = *lock_;
+  if (inject.payload.size() > TransmitQueue::line_payload_bytes || is_inherited() || !lock.enter_biased())
+      [[unlikely]] {
+    return false;
   }
-  const std::lock_guard lock(*lock_);
-  if (completions_.is_closed()) [[unlikely]] {
-    return -FI_EOPBADSTATE;
+  auto* const peer = static_cast<Peer*>(routes_.known_first(inject.destination));
+  const bool has_left = peer != nullptr && is_running_ && completions_.counter(CounterEvent::send) == nullptr &&
+                        (direct_sends_ + 1) % sends_between_looks != 0 && peer->transmit_queue().try_inject(inject);
+  direct_sends_ += has_left ? 1 : 0;
+  lock.leave_biased();
+  return has_left;
+}
+
+[[gnu::always_inline]] inline bool Context::try_receive(const ReceiveRequest& request) {
+  os::BiasedLock& lock = *lock_;
+  if ((request.flags & (FI_PEEK | FI_CLAIM)) != 0 || is_inherited() || !lock.enter_biased()) [[unlikely]] {
+    return false;
   }
   Identity source = any_source;
-  bool is_usual = (request.flags & (FI_PEEK | FI_CLAIM)) == 0;
+  bool is_usual = !completions_.is_closed();
   if (is_directed(request)) {
-    const Channel* const peer = routes_.known(request.source);
+    const Channel* const peer = routes_.known_first(request.source);
     is_usual = is_usual && peer != nullptr && peer->link() != nullptr;
     source = is_usual ? peer->key().identity : any_source;
   }
-  return is_usual ? queues().post(completions_, request, source) : receive_unusual(request);
+  const bool is_posted = is_usual && queues().try_post(completions_, request, source);
+  lock.leave_biased();
+  return is_posted;
 }
 
 }  // namespace weft::core

@@ -53,6 +53,7 @@ class Peer final : public Channel, private InboundFlow::Sender {
 
  private:
   bool on_frame(Bytes frame, size_t body_bytes) override;
+  bool take_frame(Bytes frame, size_t body_bytes);
   /// Any frame but a message. False for a violation.
   bool dispatch(Bytes frame, size_t body_bytes);
   bool on_more(Bytes bytes, size_t body_bytes);

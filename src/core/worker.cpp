@@ -28,7 +28,7 @@ Worker::~Worker() {
   async_progress_.stop_watching();
 }
 
-bool Worker::progress() {
+[[gnu::flatten]] bool Worker::progress() {
   if (is_inherited()) [[unlikely]] {
     return false;
   }

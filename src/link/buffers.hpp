@@ -33,6 +33,26 @@ inline void copy_bytes(std::byte* to, const std::byte* from, size_t size) {
   }
 }
 
+inline constexpr size_t short_bytes_max = 32;
+
+/// Copies up to short_bytes_max without a call. Some may be stored twice.
+[[gnu::always_inline]] inline void copy_short(std::byte* to, const std::byte* from, size_t size) {
+  const auto copy_ends = [&](size_t width) {
+    std::memcpy(to, from, width);
+    std::memcpy(to + size - width, from + size - width, width);
+  };
+  if (size - 8 <= 8) [[likely]] {
+    copy_ends(8);
+  } else if (size > 16) {
+    copy_ends(16);
+  } else if (size >= 4) {
+    copy_ends(4);
+  } else if (size != 0) {
+    to[size / 2] = from[size / 2];
+    copy_ends(1);
+  }
+}
+
 /// A user's scatter-gather list, seen as one run of bytes.
 class Buffers {
  public:

@@ -22,15 +22,16 @@ constexpr const char* name_of(Path path) { return std::array{"self", "shm", "tcp
 /// Where arriving bytes go. It is asked afresh for each piece, so the destination may change in between.
 class Sink {
  public:
-  /// The next contiguous destination. Empty means that the bytes are to be dropped.
+  /// The next contiguous destination. Without one, bytes go to spill(), which may drop them.
   virtual Room room() = 0;
+  virtual void spill(Bytes /*bytes*/) {}
   virtual void advance(size_t bytes) = 0;
 
   void absorb(Bytes bytes) {
     while (!bytes.empty()) {
       const Room to = room();
       const size_t size = to.empty() ? bytes.size() : std::min(to.size(), bytes.size());
-      copy_bytes(to.data(), bytes.data(), to.empty() ? 0 : size);
+      to.empty() ? spill(bytes) : copy_bytes(to.data(), bytes.data(), size);
       advance(size);
       bytes = bytes.subspan(size);
     }
@@ -110,6 +111,8 @@ class Link : public Hook<Known>, public Hook<Active>, public Hook<Held>, public 
   /// twice as fast between buffers that are aligned alike.
   virtual Room reserve(size_t bytes, uintptr_t origin) = 0;
   virtual void commit(size_t bytes, Commit how) = 0;
+  /// Sends the frames that have been held back for more to join them.
+  virtual void send_held() {}
   /// Whether a payload of this size is better lent than copied.
   bool borrows(size_t bytes) const { return bytes >= borrow_bytes_; }
   /// Commits a frame, followed by the front of `body`, and returns how much of that it took. Those bytes must stay as

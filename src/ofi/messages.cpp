@@ -45,7 +45,10 @@ struct Outgoing {
   }
   checked_size(request.buffers);
   request.completion.entry = endpoint.bindings().reports(false, request.flags);
-  return (request.flags & FI_TRIGGER) == 0 ? endpoint.core->receive(request) : trigger(endpoint, request);
+  if ((request.flags & FI_TRIGGER) != 0) [[unlikely]] {
+    return trigger(endpoint, request);
+  }
+  return endpoint.core->try_receive(request) ? 0 : endpoint.core->receive(request);
 }
 
 // The tagged calls. Each untagged one is its twin without a tag.
@@ -66,15 +69,31 @@ ssize_t send_data(fid_ep* fid, const void* buffer, size_t size, void* /*descript
 }
 
 template <Kind kind, uint64_t flags>
-ssize_t inject_data(fid_ep* fid, const void* buffer, size_t size, uint64_t data, fi_addr_t destination, uint64_t tag) {
+[[gnu::noinline]] ssize_t inject_any(fid_ep* fid, const void* buffer, size_t size, uint64_t data, fi_addr_t destination,
+                                     uint64_t tag) {
   Endpoint& endpoint = Endpoint::of(fid);
   const iovec part{const_cast<void*>(buffer), size};
   return send(endpoint, {&part, 1}, {kind, destination, tag, data, nullptr}, inject_flags(endpoint) | flags);
 }
 
+template <Kind kind, uint64_t flags>
+ssize_t inject_data(fid_ep* fid, const void* buffer, size_t size, uint64_t data, fi_addr_t destination, uint64_t tag) {
+  const Endpoint& endpoint = Endpoint::of(fid);
+  const core::Inject inject{
+      .destination = destination,
+      .flags = (kind == Kind::tagged ? core::wire::tagged : 0) | (flags != 0 ? core::wire::has_data : 0),
+      .tag = tag,
+      .data = data,
+      .payload = {static_cast<const std::byte*>(buffer), size}};
+  const bool is_usual = (buffer != nullptr || size == 0) && (endpoint.transmit_flags & FI_FENCE) == 0;
+  return is_usual && endpoint.core->try_inject(inject)
+             ? 0
+             : inject_any<kind, flags>(fid, buffer, size, data, destination, tag);
+}
+
 template <bool tagged>
-ssize_t receive_list(fid_ep* fid, const iovec* parts, void** /*descriptors*/, size_t count, fi_addr_t source,
-                     uint64_t tag, uint64_t ignore, void* context) {
+[[gnu::noinline]] ssize_t receive_list(fid_ep* fid, const iovec* parts, void** /*descriptors*/, size_t count,
+                                       fi_addr_t source, uint64_t tag, uint64_t ignore, void* context) {
   Endpoint& endpoint = Endpoint::of(fid);
   const uint64_t flags = endpoint.receive_flags & (FI_COMPLETION | FI_TRIGGER | (tagged ? 0 : FI_MULTI_RECV));
   return receive(endpoint, {tagged, flags, source, {.context = context}, tag, ignore, {parts, count}});
@@ -83,6 +102,19 @@ ssize_t receive_list(fid_ep* fid, const iovec* parts, void** /*descriptors*/, si
 template <bool tagged>
 ssize_t receive_buffer(fid_ep* fid, void* buffer, size_t size, void* /*descriptor*/, fi_addr_t source, uint64_t tag,
                        uint64_t ignore, void* context) {
+  const Endpoint& endpoint = Endpoint::of(fid);
+  const uint64_t flags = endpoint.receive_flags;
+  if (const iovec part{buffer, size};
+      buffer != nullptr && size <= message_bytes_max && (flags & (FI_TRIGGER | FI_MULTI_RECV)) == 0 &&
+      endpoint.core->try_receive({tagged,
+                                  0,
+                                  source,
+                                  {.context = context, .entry = endpoint.bindings().reports(false, flags)},
+                                  tag,
+                                  ignore,
+                                  {&part, 1}})) {
+    return 0;
+  }
   const iovec part{buffer, size};
   return receive_list<tagged>(fid, &part, nullptr, 1, source, tag, ignore, context);
 }

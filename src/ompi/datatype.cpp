@@ -60,21 +60,40 @@ Convertor::Convertor(const Data& data, bool sending) {
 
 Convertor::~Convertor() { OBJ_DESTRUCT(&convertor_); }
 
-void Data::pack(link::Room to) const {
+void Data::pack(link::Room to) const { DataPacker(*this, true).pack(to); }
+void Data::unpack(link::Bytes from) const { DataPacker(*this, false).unpack(from); }
+
+size_t DataPacker::pack_elements(link::Room to) {
   iovec part{to.data(), to.size()};
   uint32_t part_count = 1;
   size_t packed = to.size();
   if (!to.empty()) {
-    opal_convertor_pack(Convertor(*this, true).get(), &part, &part_count, &packed);
+    opal_convertor_pack(convertor_.get(), &part, &part_count, &packed);
+  }
+  return packed;
+}
+
+void DataPacker::pack(link::Room to) noexcept {
+  const auto take_carried = [&] {
+    const size_t size = std::min(carried_.size(), to.size());
+    std::copy_n(carried_.begin(), size, to.begin());
+    carried_ = carried_.subspan(size);
+    to = to.subspan(size);
+  };
+  take_carried();
+  to = to.subspan(pack_elements(to));
+  if (!to.empty()) {
+    carried_ = link::Bytes(straddler_).first(pack_elements(straddler_));
+    take_carried();
   }
 }
 
-void Data::unpack(link::Bytes from) const {
+void DataPacker::unpack(link::Bytes from) noexcept {
   iovec part{const_cast<std::byte*>(from.data()), from.size()};
   uint32_t part_count = 1;
   size_t unpacked = from.size();
   if (!from.empty()) {
-    opal_convertor_unpack(Convertor(*this, false).get(), &part, &part_count, &unpacked);
+    opal_convertor_unpack(convertor_.get(), &part, &part_count, &unpacked);
   }
 }
 

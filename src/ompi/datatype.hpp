@@ -6,7 +6,7 @@
 #include <memory>
 #include <optional>
 
-#include "link/buffers.hpp"
+#include "core/protocol/packer.hpp"
 #include "ompi/open_mpi.hpp"
 
 namespace weft::ompi {
@@ -18,6 +18,12 @@ struct Data {
   ompi_datatype_t* type = MPI_BYTE;
 
   size_t size() const { return count * type->super.size; }
+  /// Whether it is of a predefined type without gaps, which is quicker to tell than is_contiguous(). It then starts at
+  /// `base`.
+  bool is_dense() const {
+    constexpr uint16_t dense = OMPI_DATATYPE_FLAG_PREDEFINED | OPAL_DATATYPE_FLAG_NO_GAPS;
+    return (type->super.flags & dense) == dense;
+  }
   bool is_contiguous() const {
     const opal_datatype_t& layout = type->super;
     const bool has_no_gaps = count == 1 || layout.ub - layout.lb == static_cast<ptrdiff_t>(layout.size);
@@ -52,6 +58,23 @@ class Convertor {
 
  private:
   opal_convertor_t convertor_;
+};
+
+/// Packs or unpacks some data piece by piece.
+class DataPacker final : public core::Packer {
+ public:
+  DataPacker(const Data& data, bool sending) : convertor_(data, sending) {}
+
+  void pack(link::Room to) noexcept override;
+  void unpack(link::Bytes from) noexcept override;
+
+ private:
+  size_t pack_elements(link::Room to);
+
+  Convertor convertor_;
+  /// Open MPI packs whole elements, so one that straddles two pieces goes through here.
+  std::array<std::byte, 64> straddler_;
+  link::Bytes carried_;
 };
 
 /// Goes through the contiguous runs of some data, in order.

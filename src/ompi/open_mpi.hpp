@@ -89,7 +89,7 @@ template <auto function>
 struct Guard;
 template <typename... Arguments, void (*function)(Arguments...)>
 struct Guard<function> {
-  static int call(Arguments... arguments) {
+  [[gnu::noinline]] static int call(Arguments... arguments) {
     try {
       function(arguments...);
       return OMPI_SUCCESS;

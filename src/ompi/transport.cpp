@@ -75,14 +75,10 @@ Transport::Transport() : queue_(std::make_shared<core::CompletionQueue>(std::mak
   context_->completions().bind(true, queue_);
   context_->completions().bind(false, queue_);
   context_->attach(core::Worker::make(link::kernel::service(), config.link, domain_.regions, context_->lock()));
-  progress_set_.add(*context_->worker());
   group_->start();
 }
 
-Transport::~Transport() {
-  progress_set_.remove(*context_->worker());
-  group_->close();
-}
+Transport::~Transport() { group_->close(); }
 
 fi_addr_t Transport::address_of(const ompi_proc_t& process) {
   const opal_process_name_t& name = process.super.proc_name;
@@ -111,10 +107,12 @@ void Transport::forget(const ompi_proc_t& process) {
 }
 
 int Transport::progress() {
-  const bool worked = progress_set_.progress();
+  const bool worked = context_->worker()->progress();
   const int count = end_done();
-  if (!worked && count == 0) {
-    progress_set_.idle();
+  if (worked || count != 0) {
+    idler_.on_work();
+  } else if (!opal_progress_yield_when_idle && idler_.is_time_to_yield()) [[unlikely]] {
+    idler_.yield();
   }
   return count;
 }

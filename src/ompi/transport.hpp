@@ -4,6 +4,7 @@
 #include <mutex>
 
 #include "ompi/open_mpi.hpp"
+#include "os/idler.hpp"
 #include "runtime/endpoint_group.hpp"
 
 namespace weft::ompi {
@@ -46,9 +47,10 @@ class Transport {
   template <typename Condition>
   void wait_until(Condition is_done) {
     // Open MPI's other work, such as a nonblocking collective, may be what the peer is waiting for.
-    constexpr unsigned polls_between_others = 16;
+    // Where there are more ranks than cores, it is also Open MPI that yields.
+    const unsigned others_mask = opal_progress_yield_when_idle ? 0 : 63;
     for (unsigned polls = 1; !is_done(); ++polls) {
-      if (polls % polls_between_others == 0) {
+      if ((polls & others_mask) == 0) {
         opal_progress();
       } else {
         progress();
@@ -72,7 +74,7 @@ class Transport {
   static void on_loss(link::Failure failure);
 
   core::Domain domain_;
-  core::ProgressSet progress_set_{domain_};
+  os::Idler idler_;
   std::shared_ptr<core::CompletionQueue> queue_;
   std::shared_ptr<core::AddressTable> addresses_ = std::make_shared<core::AddressTable>(0);
   std::shared_ptr<runtime::EndpointGroup> group_;

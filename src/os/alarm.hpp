@@ -21,8 +21,9 @@ class Alarm {
   uint64_t arm();
   /// The same for a sleeper on the descriptor. Others leave that as it is, lest they take this one's wake-up.
   void arm_descriptor();
+  bool is_armed() const { return armed_.load(std::memory_order_relaxed); }
   void ring() {
-    if (armed_.load(std::memory_order_relaxed)) [[unlikely]] {
+    if (is_armed()) [[unlikely]] {
       wake();
     }
   }

@@ -31,18 +31,13 @@ class BiasedLock {
 
   void unlock() {
     if (!by_mutex_) [[likely]] {
-      inside_.store(false, std::memory_order_release);  // Pairs with the wait in take_over.
+      leave_biased();
     } else {
       release_mutex();
     }
   }
 
-  /// Lets locks be biased in this process. It is quickest while the process has one thread.
-  static void prepare();
-  /// Keeps the calling thread, a mere helper, from becoming any lock's favourite.
-  static void never_favour_this_thread();
-
- private:
+  /// For a fast path that makes no call. It fails for any thread but the favourite, and while the bias is withdrawn.
   [[gnu::always_inline]] bool enter_biased() {
     const void* const self = this_thread();
     if (bias_.load(std::memory_order_relaxed) != self) [[unlikely]] {
@@ -53,10 +48,17 @@ class BiasedLock {
     if (bias_.load(std::memory_order_relaxed) == self) [[likely]] {
       return true;
     }
-    inside_.store(false, std::memory_order_release);
+    leave_biased();
     return false;
   }
+  void leave_biased() { inside_.store(false, std::memory_order_release); }  // Pairs with the wait in take_over.
 
+  /// Lets locks be biased in this process. It is quickest while the process has one thread.
+  static void prepare();
+  /// Keeps the calling thread, a mere helper, from becoming any lock's favourite.
+  static void never_favour_this_thread();
+
+ private:
   void lock_unbiased();
   bool try_unbiased();
   bool take_over(bool wait);

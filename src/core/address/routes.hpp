@@ -18,8 +18,10 @@ class Routes {
 
   /// The peer that find() has given for this address, if it still stands.
   Channel* known(fi_addr_t address) const {
-    return address < first_.size() && version_ == table_->version() ? first_[address] : known_in_any_context(address);
+    return is_in_first(address) ? first_[address] : known_in_any_context(address);
   }
+  /// The same without a call, but null for any context of a peer's other than its first.
+  Channel* known_first(fi_addr_t address) const { return is_in_first(address) ? first_[address] : nullptr; }
   /// Null if the vector has no such address. Nothing is dialled yet.
   Channel* find(fi_addr_t address, link::SessionTable& sessions);
   /// Lets the table forget the peers that nothing else needs.
@@ -36,6 +38,7 @@ class Routes {
   }
 
  private:
+  bool is_in_first(fi_addr_t address) const { return address < first_.size() && version_ == table_->version(); }
   Channel* known_in_any_context(fi_addr_t address) const;
   fi_addr_t look_up(Channel& peer) const;
 

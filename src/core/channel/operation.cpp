@@ -5,6 +5,10 @@
 namespace weft::core {
 namespace {
 
+// Packing is slow, so the receiver should begin to unpack early.
+constexpr size_t packed_frame_bytes = size_t{16} << 10;
+constexpr size_t packed_bytes_a_write = 4 * packed_frame_bytes;
+
 link::Stake stake_of_last_frame(const Operation& operation) {
   if (operation.stage > Operation::Stage::sending) {
     return link::Stake::none;
@@ -19,7 +23,7 @@ link::Stake stake_of_last_frame(const Operation& operation) {
 
 bool Operation::emit(link::Link& link, Bytes header) {
   assert(sent <= to_send);
-  const size_t left = to_send - sent;
+  const size_t left = std::min(to_send - sent, packer != nullptr ? packed_frame_bytes : SIZE_MAX);
   const Room next = payload.at(sent);
   const Bytes run = next.first(std::min(next.size(), left));
   const bool lends = link.borrows(run.size());
@@ -33,17 +37,22 @@ bool Operation::emit(link::Link& link, Bytes header) {
     sent += link.commit_lending(header.size(), run);
     lent_until = link.mark();
   } else {
-    payload.gather(sent, room.subspan(header.size()));
+    const Room rest = room.subspan(header.size());
+    packer != nullptr ? packer->pack(rest) : payload.gather(sent, rest);
     sent += room.size() - header.size();
     const bool is_last = sent == to_send;
     link.commit(room.size(), {.stake = is_last ? stake_of_last_frame(*this) : link::Stake::none,
                               .more = !is_last || (flags & FI_MORE) != 0});
+    if (packer != nullptr && sent % packed_bytes_a_write == 0) {
+      link.send_held();
+    }
   }
   stage = std::max(stage, Stage::sending);
   return true;
 }
 
 bool Operation::keep_payload() {
+  assert(packer == nullptr);
   if (is_small() || kept) {
     return true;
   }
@@ -79,6 +88,7 @@ void Operations::accept(Operation& operation, const Request& request) {
   }
   operation.result.assign(request.kind == Request::Kind::read ? request.local : request.result);
   operation.payload.clear();
+  operation.packer = request.packer;
   completions_.sends().hold();
 }
 

@@ -34,6 +34,7 @@ struct Operation final : Hook<Queued>, ById, Pooled {
   uint64_t serial = 0;      ///< Its place among the context's operations.
   uint64_t lent_until = 0;  ///< The link's mark after the last bytes that were lent to it.
   link::Buffers payload;
+  Packer* packer = nullptr;  ///< In place of `payload`.
   link::Buffers result;
   Storage storage;                    ///< A copy of a small payload.
   std::unique_ptr<std::byte[]> kept;  ///< A copy of a large one, once it is disowned.

@@ -45,22 +45,20 @@ class CompletionQueue {
   /// Uses up one reservation.
   [[gnu::always_inline]] void push(const Completion& completion) {
     const std::lock_guard lock(lock_);
-    const size_t size = size_.load(std::memory_order_relaxed);
-    assert(reserved_ != 0 && size < entries_.size());
-    // Member by member, so that the compiler can keep a completion in registers on its way here.
-    Completion& entry = entries_[(head_ + size) & mask_];
-    entry.context = completion.context;
-    entry.flags = completion.flags;
-    entry.size = completion.size;
-    entry.buffer = completion.buffer;
-    entry.data = completion.data;
-    entry.tag = completion.tag;
-    entry.source = completion.source;
-    entry.overflow = completion.overflow;
-    entry.failure = completion.failure;
-    size_.store(size + 1, std::memory_order_relaxed);
-    --reserved_;
+    append(completion);
     alarm_->ring();
+  }
+  /// The same if it takes no call: this thread has the lock's bias, and nobody has to be woken.
+  [[gnu::always_inline]] bool try_push(const Completion& completion) {
+    if (!lock_.enter_biased()) [[unlikely]] {
+      return false;
+    }
+    const bool is_quiet = !alarm_->is_armed();
+    if (is_quiet) [[likely]] {
+      append(completion);
+    }
+    lock_.leave_biased();
+    return is_quiet;
   }
   /// Comes before the push of an FI_EADDRNOTAVAIL entry.
   void introduce(const link::Address& stranger);
@@ -115,6 +113,23 @@ class CompletionQueue {
 
  private:
   Completion& at(size_t index) { return entries_[(head_ + index) & mask_]; }
+  [[gnu::always_inline]] void append(const Completion& completion) {
+    const size_t size = size_.load(std::memory_order_relaxed);
+    assert(reserved_ != 0 && size < entries_.size());
+    // Member by member, so that the compiler can keep a completion in registers on its way here.
+    Completion& entry = entries_[(head_ + size) & mask_];
+    entry.context = completion.context;
+    entry.flags = completion.flags;
+    entry.size = completion.size;
+    entry.buffer = completion.buffer;
+    entry.data = completion.data;
+    entry.tag = completion.tag;
+    entry.source = completion.source;
+    entry.overflow = completion.overflow;
+    entry.failure = completion.failure;
+    size_.store(size + 1, std::memory_order_relaxed);
+    --reserved_;
+  }
   void drop_front(size_t count) {
     const size_t size = size_.load(std::memory_order_relaxed) - count;
     head_ = size == 0 ? 0 : head_ + count;  // A queue that keeps up stays within the same few cache lines.

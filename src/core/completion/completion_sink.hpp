@@ -28,10 +28,11 @@ class CompletionSink {
 
   /// Makes sure of an entry for the next report, or throws.
   void ensure() {
-    if (stock_ <= held_ + *posted_) [[unlikely]] {
+    if (!is_stocked()) [[unlikely]] {
       restock();
     }
   }
+  bool is_stocked() const { return stock_ > held_ + *posted_; }
   /// Sets an entry aside for a later report, or throws.
   void hold() {
     ensure();
@@ -63,6 +64,12 @@ class CompletionSink {
     }
   }
 
+  /// The same as push() without a call, or false if that takes one.
+  [[gnu::always_inline]] bool try_push(const Completion& completion) {
+    const bool has_pushed = stock_ > held_ && queue_->try_push(completion);  // Only a queue gives stock.
+    stock_ -= has_pushed ? 1 : 0;
+    return has_pushed;
+  }
   [[gnu::always_inline]] void push(const Completion& completion) {
     if (queue_ && (stock_ > held_ || make_up_for(completion.failure.code))) [[likely]] {
       --stock_;

@@ -13,6 +13,7 @@ struct MessageInfo {
   uint8_t flags = 0;  ///< As in wire::Header.
 
   bool is_tagged() const { return (flags & wire::tagged) != 0; }
+  bool has_data() const { return (flags & wire::has_data) != 0; }
   bool is_deferred() const { return (flags & wire::deferred) != 0; }
   /// An eager payload counts against either the cap on injects or its sender's credit. A pulled one counts as an
   /// inject.
@@ -27,9 +28,18 @@ struct PostedReceive : Pattern, Pooled {
   bool posted = false;    ///< It is in the matcher.
   bool spent = false;     ///< It takes no more messages.
   uint32_t arriving = 0;  ///< Messages that have matched it and are not yet whole.
+  /// The size of its first buffer, if it takes one message and ends with an entry and nothing else. Otherwise -1.
+  ptrdiff_t plain_bytes = -1;
   size_t used = 0;        ///< Of a multi-receive buffer.
   link::Failure parting;  ///< The error with which it is returned; none if it is only full.
   link::Buffers buffers;
+  Packer* packer = nullptr;  ///< If there is one, only the size of `buffers` counts.
+
+  /// Stores the first bytes of a message, or as many as fit.
+  void store(size_t place, Bytes bytes) const {
+    packer != nullptr ? packer->unpack(bytes.first(std::min(bytes.size(), buffers.size())))
+                      : buffers.slice(place, bytes.size()).scatter(bytes);
+  }
 };
 
 struct UnexpectedMessage;

@@ -16,9 +16,8 @@ uint64_t flags_of(bool tagged) { return FI_RECV | (tagged ? FI_TAGGED : FI_MSG);
 
 MatchQueues::~MatchQueues() { drop_receives(); }
 
-[[gnu::noinline]] int MatchQueues::post_unusual(Completions& completions, const ReceiveRequest& request,
-                                                PostedReceive& taken) {
-  auto receive = receives_.lease(taken);
+int MatchQueues::post(Completions& completions, const ReceiveRequest& request, Identity source) {
+  auto receive = receives_.lease(prepare(receives_.take(), request, source));
   completions.receives().ensure();
   receive->posted = false;
   if ((request.flags & FI_PEEK) != 0) {

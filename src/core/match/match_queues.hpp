@@ -21,6 +21,15 @@ class MatchQueues {
 
   /// Posts a receive, or peeks. Returns 0 or a negative error.
   int post(Completions& completions, const ReceiveRequest& request, Identity source);
+  /// The same for a plain receive, if that needs no search and no allocation.
+  [[gnu::always_inline]] bool try_post(Completions& completions, const ReceiveRequest& request, Identity source) {
+    Matcher& queue = matcher(request.tagged);
+    if (!queue.is_plain() || !completions.receives().is_stocked() || !receives_.has_spare()) [[unlikely]] {
+      return false;
+    }
+    queue.append(prepare(receives_.take_spare(), request, source));
+    return true;
+  }
   /// Finds the receive for a message that has just come.
   PostedReceive* match(Completions& completions, uint64_t tag, Identity source, const MessageInfo& info);
   /// Commits a receive to a message of this size, and returns where in its buffers that goes.
@@ -105,7 +114,7 @@ class MatchQueues {
       matcher(receive.tagged).remove(receive);
     }
   }
-  int post_unusual(Completions& completions, const ReceiveRequest& request, PostedReceive& receive);
+  static PostedReceive& prepare(PostedReceive& receive, const ReceiveRequest& request, Identity source);
   bool take_unexpected(Completions& completions, PostedReceive& receive);
   void give_up(Completions& completions, PostedReceive& receive, link::Failure failure);
   void peek(Completions& completions, const ReceiveRequest& request, const Pattern& pattern);
@@ -118,9 +127,8 @@ class MatchQueues {
   link::Failure peek_failure_;
 };
 
-inline int MatchQueues::post(Completions& completions, const ReceiveRequest& request, Identity source) {
-  completions.receives().ensure();
-  PostedReceive& receive = receives_.take();
+[[gnu::always_inline]] inline PostedReceive& MatchQueues::prepare(PostedReceive& receive, const ReceiveRequest& request,
+                                                                  Identity source) {
   receive.tag = request.tag;
   receive.ignore = request.ignore;
   receive.source = source;
@@ -132,12 +140,11 @@ inline int MatchQueues::post(Completions& completions, const ReceiveRequest& req
   receive.used = receive.arriving = 0;
   receive.parting = {};
   receive.buffers.assign(request.buffers);
-  Matcher& queue = matcher(request.tagged);
-  if ((request.flags & (FI_PEEK | FI_CLAIM)) != 0 || !queue.unexpected().empty()) [[unlikely]] {
-    return post_unusual(completions, request, receive);
-  }
-  queue.post(receive);
-  return 0;
+  receive.packer = request.packer;
+  const bool is_plain =
+      !receive.multi && request.packer == nullptr && request.completion.entry && request.completion.counter == nullptr;
+  receive.plain_bytes = is_plain ? std::ssize(receive.buffers.front()) : -1;
+  return receive;
 }
 
 }  // namespace weft::core

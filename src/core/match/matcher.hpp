@@ -66,17 +66,24 @@ struct Index {
 /// memory for an index, it goes on scanning.
 class Matcher {
  public:
+  /// The earliest receive, if it matches.
+  Pattern* match_front(uint64_t tag, Identity source) {
+    return posted_count_ != 0 && posted_.front().matches(tag, source) ? &posted_.front() : nullptr;
+  }
   Pattern* find_posted(uint64_t tag, Identity source) {
-    if (posted_.empty() || posted_.front().matches(tag, source)) [[likely]] {
-      return posted_.empty() ? nullptr : &posted_.front();
-    }
-    return search_posted(tag, source);
+    Pattern* const front = match_front(tag, source);
+    return front != nullptr || posted_count_ == 0 ? front : search_posted(tag, source);
   }
   uint64_t next_sequence() { return ++last_sequence_; }
-  void post(Pattern& pattern) {
+  /// Whether no message waits, and append() does all that post() would.
+  bool is_plain() const { return unexpected_count_ == 0 && !posted_index_.is_live(); }
+  void append(Pattern& pattern) {
     pattern.sequence = next_sequence();
     posted_.push_back(pattern);
     ++posted_count_;
+  }
+  void post(Pattern& pattern) {
+    append(pattern);
     if (posted_index_.is_live()) [[unlikely]] {
       index(pattern);
     }

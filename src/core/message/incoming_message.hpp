@@ -19,7 +19,8 @@ struct IncomingMessage final : link::Sink, Hook<Queued>, ById, Pooled {
   Owner* owner = nullptr;
   PostedReceive* receive = nullptr;
   UnexpectedMessage* unexpected = nullptr;
-  size_t place = 0;  ///< In a multi-receive buffer.
+  Packer* packer = nullptr;  ///< That of its receive.
+  size_t place = 0;          ///< In a multi-receive buffer.
   uint64_t tag = 0;
   MessageInfo info;
   uint64_t id = 0;  ///< Of its rendezvous; 0 for an eager message.
@@ -27,7 +28,12 @@ struct IncomingMessage final : link::Sink, Hook<Queued>, ById, Pooled {
   link::Bulk::Copy copy;  ///< Its `local` and `size` serve payload in frames as well.
 
   size_t left() const { return copy.size - arrived; }
-  Room room() override { return copy.local.at(arrived); }
+  Room room() override { return packer == nullptr ? copy.local.at(arrived) : Room(); }
+  void spill(Bytes bytes) override {
+    if (packer != nullptr && arrived < copy.local.size()) {
+      packer->unpack(bytes.first(std::min(bytes.size(), copy.local.size() - arrived)));
+    }
+  }
   void advance(size_t bytes) override {
     assert(bytes <= left());
     arrived += bytes;

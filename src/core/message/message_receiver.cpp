@@ -6,6 +6,53 @@ using link::Bulk;
 using link::Failure;
 using State = UnexpectedMessage::State;
 
+namespace {
+
+uint64_t completion_flags(const MessageInfo& info) {
+  static constexpr std::array<uint64_t, 4> table{FI_RECV | FI_MSG, FI_RECV | FI_TAGGED,
+                                                 FI_RECV | FI_MSG | FI_REMOTE_CQ_DATA,
+                                                 FI_RECV | FI_TAGGED | FI_REMOTE_CQ_DATA};
+  static_assert(wire::tagged == 1 && wire::has_data == 2);
+  return table[info.flags % table.size()];
+}
+
+}  // namespace
+
+// Everything that on_message() checks is checked here too, since the frame comes from another process.
+bool MessageReceiver::try_deliver(Bytes frame) {
+  wire::Message message{};
+  if (frame.size() < sizeof message || !wire::take(frame, message.header) || !wire::take(frame, message.tag) ||
+      !wire::take(frame, message.data) || frame.size() > link::short_bytes_max ||
+      frame.size() != message.header.count ||
+      (message.header.flags & (wire::injected | wire::wants_answer)) != wire::injected) [[unlikely]] {
+    return false;
+  }
+  const MessageInfo info{message.data, frame.size(), message.header.flags};
+  MatchQueues& queues = shared_.queues;
+  Completions& completions = shared_.completions;
+  Matcher& matcher = queues.matcher(info.is_tagged());
+  auto* const receive = static_cast<PostedReceive*>(matcher.match_front(message.tag, channel_.key().identity));
+  if (receive == nullptr || receive->plain_bytes < static_cast<ptrdiff_t>(info.size) || wants_sources_ ||
+      completions.is_closed() || completions.counter(CounterEvent::receive) != nullptr) [[unlikely]] {
+    return false;
+  }
+  // If the push then fails, on_message() copies the same bytes again.
+  std::byte* const buffer = receive->buffers.front().data();
+  link::copy_short(buffer, frame.data(), frame.size());
+  if (!completions.receives().try_push({.context = receive->completion.context,
+                                        .flags = completion_flags(info),
+                                        .size = info.size,
+                                        .buffer = buffer,
+                                        .data = info.has_data() ? info.data : 0,
+                                        .tag = message.tag})) [[unlikely]] {
+    return false;
+  }
+  channel_.traffic.count_received(info.size);
+  matcher.remove(*receive);
+  queues.recycle(*receive);
+  return true;
+}
+
 bool MessageReceiver::on_message(Bytes frame, size_t body_bytes) {
   wire::Message message{};
   if (frame.size() < sizeof message || !wire::take(frame, message.header) || !wire::take(frame, message.tag) ||
@@ -25,8 +72,9 @@ bool MessageReceiver::on_message(Bytes frame, size_t body_bytes) {
                             ? nullptr
                             : static_cast<PostedReceive*>(matcher.find_posted(message.tag, channel_.key().identity));
   const Room buffer = receive != nullptr ? receive->buffers.front() : Room();
-  if (receive == nullptr || receive->multi || frame.size() != info.size || buffer.size() < info.size ||
-      (info.flags & wire::wants_answer) != 0 || shared_.config.source_errors) [[unlikely]] {
+  if (receive == nullptr || receive->multi || receive->packer != nullptr || frame.size() != info.size ||
+      buffer.size() < info.size || (info.flags & wire::wants_answer) != 0 || shared_.config.source_errors)
+      [[unlikely]] {
     begin_eager(message.tag, info, frame, receive);
     return true;
   }
@@ -159,6 +207,7 @@ IncomingMessage& MessageReceiver::open(IncomingMessage& message, uint64_t tag, c
   message.owner = this;
   message.receive = nullptr;
   message.unexpected = nullptr;
+  message.packer = nullptr;
   message.tag = tag;
   message.info = info;
   message.id = id;
@@ -171,6 +220,7 @@ IncomingMessage& MessageReceiver::open(IncomingMessage& message, uint64_t tag, c
 void MessageReceiver::direct(IncomingMessage& message, PostedReceive& receive) {
   shared_.completions.receives().hold();
   message.receive = &receive;
+  message.packer = receive.packer;
   message.place = shared_.queues.commit(receive, message.info.size);
   message.copy.local = receive.buffers.slice(message.place, message.info.size);
 }
@@ -243,12 +293,12 @@ bool MessageReceiver::deliver(UnexpectedMessage& message, PostedReceive& receive
   if (message.state == State::arriving) {
     IncomingMessage& arrival = arrival_of(message);
     direct(arrival, receive);
-    arrival.copy.local.scatter(message.storage.view(info.size).first(arrival.arrived));
+    receive.store(arrival.place, message.storage.view(info.size).first(arrival.arrived));
     arrival.unexpected = nullptr;
   } else {
     const size_t place = shared_.queues.commit(receive, info.size);
     if (message.state == State::stored) {
-      receive.buffers.slice(place, info.size).scatter(message.storage.view(info.size));
+      receive.store(place, message.storage.view(info.size));
     }
     complete(receive, place, message.tag, info, message.state == State::lost ? message.failure : Failure());
   }
@@ -314,10 +364,9 @@ void MessageReceiver::lose(UnexpectedMessage& message, Failure failure, bool kee
 }
 
 Completion MessageReceiver::describe(uint64_t tag, const MessageInfo& info) const {
-  const bool has_data = (info.flags & wire::has_data) != 0;
-  return {.flags = FI_RECV | (info.is_tagged() ? FI_TAGGED : FI_MSG) | (has_data ? FI_REMOTE_CQ_DATA : 0),
+  return {.flags = completion_flags(info),
           .size = info.size,
-          .data = has_data ? info.data : 0,
+          .data = info.has_data() ? info.data : 0,
           .tag = tag,
           .source = shared_.config.sources ? shared_.routes.address_of(channel_) : FI_ADDR_NOTAVAIL};
 }

@@ -21,8 +21,15 @@ class MessageReceiver final : private MessageSource, private IncomingMessage::Ow
   };
 
   MessageReceiver(Channel& channel, ReplyQueue& replies, InboundFlow& flow, const Shared& shared)
-      : channel_(channel), flow_(flow), shared_(shared), replies_(replies), rendezvous_(channel, replies) {}
+      : channel_(channel),
+        flow_(flow),
+        shared_(shared),
+        wants_sources_(shared.config.sources || shared.config.source_errors),
+        replies_(replies),
+        rendezvous_(channel, replies) {}
 
+  /// The fast path for a message frame: a short inject, for the earliest receive. False if on_message() has to take it.
+  bool try_deliver(Bytes frame);
   // Frames. They throw only before they have changed anything, and return false for a violation.
   bool on_message(Bytes frame, size_t body_bytes);
   bool on_request_to_send(Bytes frame);
@@ -81,6 +88,7 @@ class MessageReceiver final : private MessageSource, private IncomingMessage::Ow
   Channel& channel_;
   InboundFlow& flow_;
   const Shared shared_;
+  const bool wants_sources_;
   IncomingMessage* eager_ = nullptr;
   ReplyQueue& replies_;
   RendezvousReceiver rendezvous_;

@@ -7,7 +7,7 @@ using link::Bulk;
 void RendezvousReceiver::begin(IncomingMessage& message, const Bulk::Offer* offer) {
   assert(message.id != 0);
   message.copy.size = message.copy.local.size();  // What does not fit the receive need not travel.
-  if (offer == nullptr || message.copy.size == 0) {
+  if (offer == nullptr || message.copy.size == 0 || message.packer != nullptr) {
     ask_for_frames(message);
     return;
   }

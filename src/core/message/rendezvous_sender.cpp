@@ -21,7 +21,7 @@ bool RendezvousSender::begin(Operation& operation, wire::Message message) {
   operation.id = ++last_id_;
   message.header.kind = wire::Kind::request_to_send;
   const Room rest = wire::put(room, wire::RequestToSend{message, operation.id, operation.size});
-  if (link.bulk() != nullptr && operation.size > bulk_bytes_min &&
+  if (link.bulk() != nullptr && operation.payload.size() > bulk_bytes_min &&
       (operation.offer = link.bulk()->offer(operation.payload))) {
     wire::put(rest, *operation.offer);
   }

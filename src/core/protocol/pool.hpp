@@ -30,9 +30,14 @@ class Pool {
   ~Pool() { spare_.clear_and_dispose(std::default_delete<T>()); }
 
   T& take() {
-    if (spare_.empty()) [[unlikely]] {
+    if (!has_spare()) [[unlikely]] {
       grow();
     }
+    return take_spare();
+  }
+  bool has_spare() const { return in_use_ != count_; }
+  T& next_spare() { return spare_.front(); }
+  T& take_spare() {
     ++in_use_;
     T& object = spare_.front();
     spare_.pop_front();

@@ -4,6 +4,7 @@
 
 #include <span>
 
+#include "core/protocol/packer.hpp"
 #include "core/protocol/wire.hpp"
 
 namespace weft::core {
@@ -45,8 +46,18 @@ struct Request {
   std::span<const wire::Segment> remote;
   std::span<const iovec> compare;
   std::span<const iovec> result;
+  Packer* packer = nullptr;  ///< In place of `local`, for a message that is too large to inject.
 
   bool is_message() const { return kind <= Kind::tagged; }
+};
+
+/// A message that is copied at once, and whose success nobody hears of.
+struct Inject {
+  fi_addr_t destination = 0;
+  uint8_t flags = 0;  ///< wire::tagged and wire::has_data.
+  uint64_t tag = 0;
+  uint64_t data = 0;
+  link::Bytes payload;
 };
 
 /// A buffer to receive into, or a question about unexpected messages.
@@ -58,6 +69,7 @@ struct ReceiveRequest {
   uint64_t tag = 0;
   uint64_t ignore = 0;
   std::span<const iovec> buffers;
+  Packer* packer = nullptr;  ///< It takes the message, and `buffers` only tells how much of that.
 };
 
 }  // namespace weft::core

@@ -56,9 +56,9 @@ TransmitQueue::TransmitQueue(Channel& channel, ReplyQueue& replies, Operations& 
 bool TransmitQueue::try_send(const Request& request) {
   link::Link* const link = channel_.link();
   const bool injected = (request.flags & FI_INJECT) != 0;
-  if (request.size > direct_bytes_max_ || (request.flags & (needs_answer | FI_MATCH_COMPLETE | FI_FENCE)) != 0 ||
-      link == nullptr || backlog_size_ != 0 || credit_.is_paused() || answers_.has_slow_reads() ||
-      (!injected && !credit_.covers(request.size))) {
+  if (request.size > direct_bytes_max_ || request.packer != nullptr ||
+      (request.flags & (needs_answer | FI_MATCH_COMPLETE | FI_FENCE)) != 0 || link == nullptr ||
+      holds_messages_back() || (!injected && !credit_.covers(request.size))) {
     return false;
   }
   Completions& completions = completions_;
@@ -125,7 +125,7 @@ void TransmitQueue::queue(const Request& request) {
   } else if (request.kind != Kind::read) {
     operation->payload.assign(request.local);
   }
-  operation->to_send = operation->payload.size();
+  operation->to_send = request.packer != nullptr ? request.size : operation->payload.size();
   backlog_.push_back(*operation.release());
   ++backlog_size_;
 }
@@ -180,10 +180,10 @@ bool TransmitQueue::may_start(const Operation& operation) const {
 }
 
 // Up to these sizes, the round trip of a rendezvous would cost more than the copy that it might save.
-size_t TransmitQueue::eager_bytes_max() const {
+size_t TransmitQueue::eager_bytes_max(const Operation& operation) const {
   constexpr size_t copied_twice_bytes = size_t{128} << 10;
   link::Link& link = *channel_.link();
-  const bool is_copied_once = link.bulk() == nullptr || link.bulk()->works();
+  const bool is_copied_once = link.bulk() == nullptr || (link.bulk()->works() && operation.packer == nullptr);
   return std::min(config_.eager_bytes_max, link.path() == link::Path::tcp ? tcp_eager_bytes
                                            : is_copied_once               ? local_eager_bytes
                                                                           : copied_twice_bytes);
@@ -196,7 +196,8 @@ bool TransmitQueue::start_message(Operation& operation) {
   const bool is_ending = channel_.is_hanging_up();
   const bool injected = (operation.flags & FI_INJECT) != 0 || is_ending;
   assert(!injected || operation.is_small());
-  if (!is_ending && ((operation.flags & FI_MATCH_COMPLETE) != 0 || (!injected && operation.size > eager_bytes_max()))) {
+  if (!is_ending &&
+      ((operation.flags & FI_MATCH_COMPLETE) != 0 || (!injected && operation.size > eager_bytes_max(operation)))) {
     return start_rendezvous(operation, message);
   }
   if (!injected && !credit_.covers(operation.size)) {
@@ -211,7 +212,7 @@ bool TransmitQueue::start_message(Operation& operation) {
     }
     return false;
   }
-  operation.wants_answer = (operation.flags & needs_answer) != 0 || channel_.link()->borrows(operation.size);
+  operation.wants_answer = (operation.flags & needs_answer) != 0 || channel_.link()->borrows(operation.payload.size());
   message.header.flags |= (injected ? wire::injected : 0) | (operation.wants_answer ? wire::wants_answer : 0);
   message.header.count = static_cast<uint32_t>(operation.size);
   if (!operation.emit(*channel_.link(), link::bytes_of(message))) {

@@ -4,6 +4,7 @@
 #include "core/message/rendezvous_sender.hpp"
 #include "core/protocol/config.hpp"
 #include "core/transmit/answer_queue.hpp"
+#include "link/shm/shm_link.hpp"
 
 namespace weft::core {
 
@@ -15,6 +16,9 @@ class TransmitQueue {
 
   /// Sends a small message straight from the caller's buffer, if nothing is in its way.
   bool try_send(const Request& request);
+  /// The same for an inject that fills one cache line of shared memory at most.
+  static constexpr size_t line_payload_bytes = link::shm::ShmLink::line_bytes - sizeof(wire::Message);
+  bool try_inject(const Inject& inject);
   /// The same for a small read, write or atomic.
   bool try_access(const Request& request);
   /// False if the peer has as many operations waiting as the queue's size, or has asked for a pause.
@@ -59,7 +63,8 @@ class TransmitQueue {
 
  private:
   size_t pending() const { return backlog_size_ + answers_.size(); }
-  size_t eager_bytes_max() const;
+  bool holds_messages_back() const { return backlog_size_ != 0 || credit_.is_paused() || answers_.has_slow_reads(); }
+  size_t eager_bytes_max(const Operation& operation) const;
   bool may_start(const Operation& operation) const;
   bool start_message(Operation& operation);
   bool start_rendezvous(Operation& operation, const wire::Message& message);
@@ -78,5 +83,26 @@ class TransmitQueue {
   Operations& operations_;
   const Config& config_;
 };
+
+[[gnu::always_inline]] inline bool TransmitQueue::try_inject(const Inject& inject) {
+  link::Link* const link = channel_.link();
+  if (link == nullptr || link->path() != link::Path::shm || holds_messages_back()) [[unlikely]] {
+    return false;
+  }
+  auto& ring = static_cast<link::shm::ShmLink&>(*link);
+  std::byte* const frame = ring.reserve_line();
+  if (frame == nullptr) [[unlikely]] {
+    return false;
+  }
+  const size_t size = inject.payload.size();
+  const wire::Header header{.kind = wire::Kind::message,
+                            .flags = static_cast<uint8_t>(inject.flags | wire::injected),
+                            .count = static_cast<uint32_t>(size)};
+  const Room rest = wire::put(wire::put(wire::put({frame, ring.line_bytes}, header), inject.tag), inject.data);
+  link::copy_short(rest.data(), inject.payload.data(), size);
+  channel_.traffic.count_sent(size);
+  ring.commit_line(sizeof(wire::Message) + size, link::Stake::unwatched);
+  return true;
+}
 
 }  // namespace weft::core

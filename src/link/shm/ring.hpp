@@ -89,29 +89,25 @@ class RingWriter {
     return memory_.frame_at(position_ & mask_);
   }
 
+  /// The same for one slot, but null also if only a look at the reader would show room.
+  std::byte* reserve_line() { return position_ + 1 < limit_ ? memory_.frame_at(position_ & mask_) : nullptr; }
+
   void commit(size_t bytes, uint16_t flags) {
     const Stamp stamp(position_, bytes, flags);
-    assert(position_ + stamp.slots() < limit_);
-    const uint64_t index = position_ & mask_;
     for (uint32_t slot = 1; slot < stamp.slots(); ++slot) {
-      holds_payload_[index + slot] = true;
+      holds_payload_[(position_ & mask_) + slot] = true;
     }
-    position_ += stamp.slots();
-    // Old payload where the reader looks next could pass for a commit word.
-    if (const uint64_t next = position_ & mask_; holds_payload_[next]) [[unlikely]] {
-      holds_payload_[next] = false;
-      memory_.slots[next].word.store(0, std::memory_order_relaxed);
-    }
-    memory_.slots[index].word.store(stamp.word(), std::memory_order_release);  // Pairs with peek().
+    publish(stamp, stamp.slots());
   }
+  void commit_line(size_t bytes, uint16_t flags) { publish({position_, bytes, flags}, 1); }
 
   /// Prefetches the next few lines for writing, so that a burst does not wait for each in turn. More than three at a
   /// time are slower between distant cores.
-  void claim_ahead() {
-    const uint64_t end = std::min(position_ + 4, limit_ - 1);
-    for (claimed_ = std::max(claimed_, position_ + 1); claimed_ < end; ++claimed_) {
-      os::prefetch_for_write(&memory_.slots[claimed_ & mask_]);
-    }
+  void claim_ahead() const {
+    const RingMemory::Slot* const next = &memory_.slots[position_ & mask_];
+    os::prefetch_for_write(next + 1);
+    os::prefetch_for_write(next + 2);
+    os::prefetch_for_write(next + 3);
   }
 
   uint64_t position() const { return position_; }
@@ -124,11 +120,22 @@ class RingWriter {
   }
 
  private:
+  void publish(Stamp stamp, uint32_t slots) {
+    assert(slots == stamp.slots() && position_ + slots < limit_);
+    RingMemory::Slot& first = memory_.slots[position_ & mask_];
+    position_ += slots;
+    // Old payload where the reader looks next could pass for a commit word.
+    if (const uint64_t next = position_ & mask_; holds_payload_[next]) [[unlikely]] {
+      holds_payload_[next] = false;
+      memory_.slots[next].word.store(0, std::memory_order_relaxed);
+    }
+    first.word.store(stamp.word(), std::memory_order_release);  // Pairs with peek().
+  }
+
   RingMemory& memory_;
   uint64_t mask_;
   uint64_t position_ = 0;
   uint64_t limit_;
-  uint64_t claimed_ = 0;
   std::array<bool, RingMemory::slots_max + RingMemory::frame_slots_max> holds_payload_{};
 };
 
@@ -138,11 +145,16 @@ class RingReader {
 
   /// Whether the next frame is there. Its stamp comes from the peer, unchecked.
   bool peek(Stamp& stamp) const {
-    stamp = Stamp(memory_.slots[position_ & mask_].word.load(std::memory_order_acquire));
+    stamp = Stamp(slot_->word.load(std::memory_order_acquire));
     return stamp.is_at(position_);
   }
-  const std::byte* frame() const { return memory_.frame_at(position_ & mask_); }
-  void advance(const Stamp& stamp) { position_ += stamp.slots(); }
+  /// In a burst: where the next frame starts is known only once this one has been loaded, so the processor cannot tell.
+  void read_ahead() const { __builtin_prefetch(slot_ + 4); }
+  const std::byte* frame() const { return reinterpret_cast<const std::byte*>(slot_) + sizeof slot_->word; }
+  void advance(const Stamp& stamp) {
+    position_ += stamp.slots();
+    slot_ = &memory_.slots[position_ & mask_];
+  }
   Unconfirmed unread() const { return count_sends(memory_, mask_, position_); }
   /// Hands the slots so far back to the writer.
   void publish() { memory_.consumed.store(position_, std::memory_order_release); }
@@ -151,6 +163,7 @@ class RingReader {
   RingMemory& memory_;
   uint64_t mask_;
   uint64_t position_ = 0;
+  const RingMemory::Slot* slot_ = memory_.slots.data();  ///< The one at position_.
 };
 
 }  // namespace weft::link::shm

@@ -17,7 +17,8 @@ constexpr size_t ring_frame_bytes = 248;
 constexpr size_t piece_bytes_min = size_t{16} << 10;
 constexpr size_t piece_bytes_max = SegmentMemory::block_bytes - os::cache_line_bytes;
 // The processor finds the rest of a frame by itself.
-constexpr size_t prefetched_bytes = 512;
+constexpr size_t claimed_bytes = 512;
+constexpr size_t read_ahead_bytes = 4096;
 constexpr int frames_a_poll = 64;
 
 }  // namespace
@@ -79,7 +80,7 @@ Room ShmLink::reserve(size_t bytes, uintptr_t origin) {
   const size_t pooled_bytes =
       bytes <= piece_bytes_min + 1024 ? bytes : std::clamp(bytes / 2, piece_bytes_min, piece_bytes_max);
   if (std::byte* const frame = segment_.reserve(lease_, pooled_bytes, origin % os::cache_line_bytes)) {
-    for (size_t offset = 0; offset < std::min(pooled_bytes, prefetched_bytes); offset += os::cache_line_bytes) {
+    for (size_t offset = 0; offset < std::min(pooled_bytes, claimed_bytes); offset += os::cache_line_bytes) {
       os::prefetch_for_write(frame + offset);
     }
     pooled_slot_ = slot;
@@ -113,21 +114,10 @@ void ShmLink::commit(size_t bytes, Commit how) {
 
 [[gnu::always_inline]] inline void ShmLink::stamp(size_t bytes, uint16_t flags) {
   writer_.commit(bytes, flags);
-  if (std::exchange(in_burst_, true)) {
-    writer_.claim_ahead();
-  }
-  notify();
+  on_committed();
 }
 
-void ShmLink::notify() {
-  // PollScheduler::arm explains why this need not be a real fence.
-  std::atomic_signal_fence(std::memory_order_seq_cst);
-  if (theirs_.bell.load(std::memory_order_relaxed) != 0) [[unlikely]] {
-    ring_bell();
-  }
-}
-
-[[gnu::noinline]] void ShmLink::ring_bell() {
+[[gnu::noinline]] void ShmLink::ring_bell() noexcept {
   if (const uint32_t bell = theirs_.bell.exchange(0); bell != 0 && peer_segment().ring(bell - 1)) {
     wake_peer();
   }
@@ -155,7 +145,9 @@ bool ShmLink::poll() {
 
 [[gnu::noinline]] bool ShmLink::drain(Stamp stamp) {
   int delivered = 0;
+  stalled_ = false;
   while (deliver(stamp) && ++delivered < frames_a_poll && reader_.peek(stamp)) {
+    reader_.read_ahead();
   }
   reader_.publish();
   if (theirs_.wants_room.load(std::memory_order_relaxed) != 0 && theirs_.wants_room.exchange(0) != 0) [[unlikely]] {
@@ -169,7 +161,11 @@ bool ShmLink::poll() {
   uint32_t offset = 0;
   std::memcpy(&offset, reader_.frame(), sizeof offset);
   if (stamp.has(Stamp::pooled) && size_t{offset} + stamp.bytes() <= peer_segment().pool.size()) {
-    return peer_segment().pool.data() + offset;
+    const std::byte* const frame = peer_segment().pool.data() + offset;
+    for (size_t line = 0; line < std::min(stamp.bytes(), read_ahead_bytes); line += os::cache_line_bytes) {
+      __builtin_prefetch(frame + line);
+    }
+    return frame;
   }
   end(Failure::of(EPROTO, "it wrote a frame that lies outside its shared memory"));
   return nullptr;
@@ -181,8 +177,8 @@ bool ShmLink::poll() {
   if (state_ != State::open) [[unlikely]] {
     return false;
   }
-  stalled_ = !receiver_.on_frame({frame, stamp.bytes()}, 0);
-  if (stalled_) [[unlikely]] {
+  if (!receiver_.on_frame({frame, stamp.bytes()}, 0)) [[unlikely]] {
+    stalled_ = true;
     scheduler_.keep_warm(*this);
     return false;
   }

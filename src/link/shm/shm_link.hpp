@@ -27,6 +27,14 @@ class ShmLink final : public Link, private CrossMemory::Notifier {
 
   Room reserve(size_t bytes, uintptr_t origin) override;
   void commit(size_t bytes, Commit how) override;
+  /// Those two for a frame of up to line_bytes, inline. Null means only that reserve() has to be asked.
+  static constexpr size_t line_bytes = sizeof RingMemory::Slot::bytes;
+  std::byte* reserve_line() { return writer_.reserve_line(); }
+  void commit_line(size_t bytes, Stake stake) {
+    writer_.commit_line(bytes, Stamp::flags_for(stake));
+    on_committed();
+  }
+
   Bulk* bulk() override { return &bulk_; }
   void close(Farewell farewell) override;
   bool owes() const override { return !is_peer_attached() && writer_.unconsumed().sends != 0; }
@@ -43,7 +51,13 @@ class ShmLink final : public Link, private CrossMemory::Notifier {
   bool tick(Time now) override;
   bool doze() override;
   bool is_dozing() const override;
-  void notify() override;
+  void notify() override {
+    // PollScheduler::arm explains why this need not be a real fence.
+    std::atomic_signal_fence(std::memory_order_seq_cst);
+    if (theirs_.bell.load(std::memory_order_relaxed) != 0) [[unlikely]] {
+      ring_bell();
+    }
+  }
   bool is_connected() override { return stream_ && drain_socket(); }
 
   PairMemory& pair() const { return *reinterpret_cast<PairMemory*>(pair_mapping_.data()); }
@@ -52,7 +66,13 @@ class ShmLink final : public Link, private CrossMemory::Notifier {
   Room starve();
   void stamp(size_t bytes, uint16_t flags);
   void stamp_pooled(size_t bytes, uint16_t flags);
-  void ring_bell();
+  void on_committed() {
+    if (std::exchange(in_burst_, true)) {
+      writer_.claim_ahead();
+    }
+    notify();
+  }
+  void ring_bell() noexcept;
   bool drain(Stamp stamp);
   const std::byte* locate(Stamp stamp);
   bool deliver(Stamp stamp);

@@ -16,6 +16,7 @@ class TcpLink final : public Link {
 
   Room reserve(size_t bytes, uintptr_t origin) override;
   void commit(size_t bytes, Commit how) override;
+  void send_held() override { write(); }
   size_t commit_lending(size_t bytes, Bytes body) override;
   bool has_returned(uint64_t mark) const override { return queue_.acknowledged() >= mark; }
   uint64_t mark() const override { return queue_.end(); }

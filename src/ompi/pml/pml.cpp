@@ -23,7 +23,7 @@ Request::Owner started(Kind kind, const Data& data, const Envelope& envelope) {
 [[gnu::flatten]] void send(const void* buffer, size_t count, ompi_datatype_t* type, int rank, int tag,
                            mca_pml_base_send_mode_t mode, ompi_communicator_t* communicator) {
   const Kind kind = kind_of(mode);
-  if (kind != Kind::send || !Request::inject({buffer, count, type}, {rank, tag, communicator}, true)) {
+  if (kind != Kind::send || !Request::try_send({buffer, count, type}, {rank, tag, communicator}, true)) {
     started(kind, {buffer, count, type}, {rank, tag, communicator})->finish(MPI_STATUS_IGNORE);
   }
 }
@@ -32,9 +32,21 @@ Request::Owner started(Kind kind, const Data& data, const Envelope& envelope) {
                                  mca_pml_base_send_mode_t mode, ompi_communicator_t* communicator,
                                  ompi_request_t** request) {
   const Kind kind = kind_of(mode);
-  *request = kind == Kind::send && Request::inject({buffer, count, type}, {rank, tag, communicator}, false)
+  *request = kind == Kind::send && Request::try_send({buffer, count, type}, {rank, tag, communicator}, false)
                  ? &ompi_request_empty
                  : started(kind, {buffer, count, type}, {rank, tag, communicator}).release();
+}
+
+/// Tries the fast path before `general`, which is send() or start_send().
+template <auto general, typename... Result>
+[[gnu::flatten]] int inject_or(const void* buffer, size_t count, ompi_datatype_t* type, int rank, int tag,
+                               mca_pml_base_send_mode_t mode, ompi_communicator_t* communicator, Result... request) {
+  if (mode == MCA_PML_BASE_SEND_STANDARD && Request::try_inject({buffer, count, type}, {rank, tag, communicator}))
+      [[likely]] {
+    ((*request = &ompi_request_empty), ...);
+    return OMPI_SUCCESS;
+  }
+  return guarded<general>(buffer, count, type, rank, tag, mode, communicator, request...);
 }
 
 void prepare_send(const void* buffer, size_t count, ompi_datatype_t* type, int rank, int tag,
@@ -42,14 +54,25 @@ void prepare_send(const void* buffer, size_t count, ompi_datatype_t* type, int r
   *request = Request::open(kind_of(mode), {buffer, count, type}, {rank, tag, communicator}, true).release();
 }
 
-[[gnu::flatten]] void receive(void* buffer, size_t count, ompi_datatype_t* type, int rank, int tag,
-                              ompi_communicator_t* communicator, ompi_status_public_t* status) {
-  started(Kind::receive, {buffer, count, type}, {rank, tag, communicator})->finish(status);
-}
-
 [[gnu::flatten]] void start_receive(void* buffer, size_t count, ompi_datatype_t* type, int rank, int tag,
                                     ompi_communicator_t* communicator, ompi_request_t** request) {
   *request = started(Kind::receive, {buffer, count, type}, {rank, tag, communicator}).release();
+}
+
+[[gnu::noinline, gnu::flatten]] int post_receive(void* buffer, size_t count, ompi_datatype_t* type, int rank, int tag,
+                                                 ompi_communicator_t* communicator, ompi_request_t** request) {
+  if (Request* const posted = Request::try_receive({buffer, count, type}, {rank, tag, communicator})) [[likely]] {
+    *request = posted;
+    return OMPI_SUCCESS;
+  }
+  return guarded<start_receive>(buffer, count, type, rank, tag, communicator, request);
+}
+
+[[gnu::flatten]] void receive(void* buffer, size_t count, ompi_datatype_t* type, int rank, int tag,
+                              ompi_communicator_t* communicator, ompi_status_public_t* status) {
+  ompi_request_t* request = nullptr;
+  check(post_receive(buffer, count, type, rank, tag, communicator, &request));
+  Request::Owner(static_cast<Request*>(request))->finish(status);
 }
 
 void prepare_receive(void* buffer, size_t count, ompi_datatype_t* type, int rank, int tag,
@@ -159,11 +182,11 @@ mca_pml_base_module_t pml_module{
     .pml_add_comm = guarded<add_communicator>,
     .pml_del_comm = guarded<remove_communicator>,
     .pml_irecv_init = guarded<prepare_receive>,
-    .pml_irecv = guarded<start_receive>,
+    .pml_irecv = post_receive,
     .pml_recv = guarded<receive>,
     .pml_isend_init = guarded<prepare_send>,
-    .pml_isend = guarded<start_send>,
-    .pml_send = guarded<send>,
+    .pml_isend = inject_or<start_send>,
+    .pml_send = inject_or<send>,
     .pml_iprobe = guarded<try_probe>,
     .pml_probe = guarded<probe>,
     .pml_start = Request::start_all,

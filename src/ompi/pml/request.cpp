@@ -79,6 +79,7 @@ Request::Owner Request::open(Kind kind, const Data& data, const Envelope& envelo
   OMPI_REQUEST_INIT(&request, is_persistent);
   request.req_mpi_object.comm = envelope.communicator;
   request.kind_ = kind;
+  request.is_plain_ = false;
   request.references_ = 1;
   request.envelope_ = envelope;
   request.describe(data);
@@ -95,11 +96,24 @@ void Request::describe(const Data& data) {
   }
 }
 
-void Request::release() {
+// Gives up a reference. For a plain receive that has ended, this is all that release() would do.
+void Request::drop() {
+  auto& holders = reinterpret_cast<opal_object_t*>(req_mpi_object.comm)->obj_reference_count;
+  if (!is_plain_ || references_ != 1 || req_f_to_c_index != MPI_UNDEFINED || opal_using_threads() || holders == 1) {
+    release();
+    return;
+  }
+  req_state = OMPI_REQUEST_INVALID;
+  holders = holders - 1;
+  spares.pool.give(*this);
+}
+
+[[gnu::noinline]] void Request::release() {
   if (OPAL_THREAD_ADD_FETCH32(&references_, -1) != 0) {
     return;
   }
   OMPI_REQUEST_FINI(this);
+  packer_.reset();
   packed_.reset();
   if (attached_ != nullptr) {
     mca_pml_base_bsend_request_free(std::exchange(attached_, nullptr));
@@ -107,22 +121,59 @@ void Request::release() {
   if (holds_type_) {
     OBJ_RELEASE(data_.type);
   }
-  OBJ_RELEASE(envelope_.communicator);
+  OBJ_RELEASE(req_mpi_object.comm);
   const auto lock = spares.lock();
   spares.pool.give(*this);
 }
 
-bool Request::inject(const Data& data, const Envelope& envelope, bool may_wait) {
-  if (data.size() > core::wire::inject_bytes_max) {
-    return false;
+bool Request::try_inject(const Data& data, const Envelope& envelope) {
+  return data.is_dense() && Transport::current->context().try_inject(
+                                {.destination = RankAddresses::known(envelope.communicator, envelope.rank),
+                                 .flags = core::wire::tagged | core::wire::has_data,
+                                 .tag = tag_of(envelope),
+                                 .data = static_cast<uint64_t>(envelope.communicator->c_my_rank),
+                                 .payload = {static_cast<const std::byte*>(data.base), data.size()}});
+}
+
+// No other thread can end the request, so it is filled in after it has been posted.
+Request* Request::try_receive(const Data& data, const Envelope& envelope) {
+  const bool is_directed = envelope.rank != MPI_ANY_SOURCE;
+  const fi_addr_t source = is_directed ? RankAddresses::known(envelope.communicator, envelope.rank) : FI_ADDR_UNSPEC;
+  const iovec room{const_cast<void*>(data.base), data.size()};
+  if (opal_using_threads() || !data.is_dense() || (is_directed && source == FI_ADDR_NOTAVAIL) ||
+      !spares.pool.has_spare() ||
+      !Transport::current->context().try_receive(spares.pool.next_spare().receive_into(room, envelope, source)))
+      [[unlikely]] {
+    return nullptr;
   }
+  Request& request = spares.pool.take_spare();
+  OMPI_REQUEST_INIT(&request, false);
+  request.req_state = OMPI_REQUEST_ACTIVE;
+  request.req_status = {};
+  request.req_mpi_object.comm = envelope.communicator;
+  request.kind_ = Kind::receive;
+  request.holds_type_ = false;
+  request.is_plain_ = true;
+  request.references_ = 2;
+  OBJ_RETAIN(envelope.communicator);
+  return &request;
+}
+
+bool Request::try_send(const Data& data, const Envelope& envelope, bool may_wait) {
+  const bool is_small = data.size() <= core::wire::inject_bytes_max;
   std::array<std::byte, core::wire::inject_bytes_max> packed;
   iovec payload = data.run();
   if (!data.is_contiguous()) [[unlikely]] {
+    if (!is_small) {
+      return false;
+    }
     data.pack(link::Room(packed).first(payload.iov_len));
     payload.iov_base = packed.data();
   }
-  const core::Request message = message_of(envelope, payload, FI_INJECT, nullptr);
+  const core::Request message = message_of(envelope, payload, is_small ? FI_INJECT : 0, nullptr);
+  if (!is_small) {
+    return Transport::current->context().try_send(message);
+  }
   const ssize_t result = Transport::current->context().transmit(message);
   if (result != 0 && may_wait) [[unlikely]] {
     Transport::current->transmit(message);
@@ -151,7 +202,9 @@ void Request::start() {
     ompi_request_complete(this, true);
   } else {
     iovec payload = data_.run();
-    if (!data_.is_contiguous()) {
+    if (!data_.is_contiguous() && payload.iov_len > core::wire::inject_bytes_max) {
+      packer_ = std::make_unique<DataPacker>(data_, true);
+    } else if (!data_.is_contiguous()) {
       packed_ = allocate_packed(payload.iov_len);
       data_.pack({packed_.get(), payload.iov_len});
       payload.iov_base = packed_.get();
@@ -180,6 +233,8 @@ void Request::send(iovec payload, uint64_t flags, uint32_t ticket) {
   flags |= never_refused | (payload.iov_len <= core::wire::inject_bytes_max ? FI_INJECT : 0);
   core::Request message = message_of(envelope_, payload, flags, this);
   message.data |= uint64_t{ticket} << 32;
+  message.packer = packer_.get();
+  message.local = message.local.first(packer_ ? 0 : 1);
   submit([&](core::Context& context) { return context.transmit(message); });
 }
 
@@ -196,7 +251,7 @@ void Request::send_with_ticket(iovec payload) {
 
 // The copy goes out under a request of its own, which nobody waits for.
 void Request::send_buffered() {
-  if (inject(data_, envelope_, false)) {
+  if (try_send(data_, envelope_, false)) {
     return;
   }
   const size_t size = data_.size();
@@ -212,22 +267,26 @@ void Request::send_buffered() {
   copy->send({bytes, size}, 0);
 }
 
+core::ReceiveRequest Request::receive_into(const iovec& room, const Envelope& envelope, fi_addr_t source) {
+  return {.tagged = true,
+          .source = source,
+          .completion = {.context = static_cast<Pending*>(this), .entry = true},
+          .tag = tag_of(envelope),
+          .ignore = envelope.tag == MPI_ANY_TAG ? any_user_tag : 0,
+          .buffers = {&room, 1}};
+}
+
 void Request::receive(uint64_t flags) {
-  iovec room = data_.run();
-  if (!data_.is_contiguous()) [[unlikely]] {
-    packed_ = allocate_packed(room.iov_len);
-    room.iov_base = packed_.get();
+  const iovec room = data_.run();
+  if (!data_.is_contiguous()) {
+    packer_ = std::make_unique<DataPacker>(data_, false);
   }
-  const core::ReceiveRequest request{.tagged = true,
-                                     .flags = flags,
-                                     .source = envelope_.rank == MPI_ANY_SOURCE
-                                                   ? FI_ADDR_UNSPEC
-                                                   : RankAddresses::find(envelope_.communicator, envelope_.rank),
-                                     .completion = {.context = static_cast<Pending*>(this), .entry = true},
-                                     .tag = tag_of(envelope_),
-                                     .ignore = envelope_.tag == MPI_ANY_TAG ? any_user_tag : 0,
-                                     .buffers = {&room, 1}};
-  submit([&](core::Context& context) { return context.receive(request); });
+  const bool is_directed = envelope_.rank != MPI_ANY_SOURCE;
+  core::ReceiveRequest request = receive_into(
+      room, envelope_, is_directed ? RankAddresses::find(envelope_.communicator, envelope_.rank) : FI_ADDR_UNSPEC);
+  request.flags = flags;
+  request.packer = packer_.get();
+  submit([&](core::Context& context) { return context.try_receive(request) ? 0 : context.receive(request); });
 }
 
 bool Request::probe(bool claims) {
@@ -259,6 +318,7 @@ void Request::on_done(const core::Completion& completion) {
     on_message(completion);
   }
   if (kind_ != Kind::synchronous_send || OPAL_THREAD_ADD_FETCH32(&awaited_, -1) == 0) {
+    packer_.reset();
     packed_.reset();
     ompi_request_complete(this, true);
   }
@@ -266,7 +326,7 @@ void Request::on_done(const core::Completion& completion) {
 
 // Without threads, the application's reference outlasts this call, so nothing is released.
 [[gnu::flatten]] bool Request::try_end(const core::Completion& completion) {
-  if (kind_ != Kind::receive || packed_ || completion.data >> 32 != 0 || req_complete_cb != nullptr ||
+  if (kind_ != Kind::receive || packer_ || completion.data >> 32 != 0 || req_complete_cb != nullptr ||
       opal_using_threads() || references_ != 2) {
     return false;
   }
@@ -284,12 +344,9 @@ void Request::take_status(const core::Completion& completion) {
 
 void Request::on_message(const core::Completion& completion) {
   take_status(completion);
-  if (packed_) [[unlikely]] {
-    data_.unpack({packed_.get(), completion.size});
-  }
   if (const auto ticket = static_cast<uint32_t>(completion.data >> 32); ticket != 0 && kind_ == Kind::receive)
       [[unlikely]] {
-    const int result = guarded<return_ticket>(envelope_.communicator, req_status.MPI_SOURCE, ticket);
+    const int result = guarded<return_ticket>(req_mpi_object.comm, req_status.MPI_SOURCE, ticket);
     req_status.MPI_ERROR = result != OMPI_SUCCESS ? result : req_status.MPI_ERROR;
   }
 }
@@ -319,7 +376,7 @@ int Request::start_all(size_t count, ompi_request_t** requests) {
 }
 
 [[gnu::flatten]] int Request::free_one(ompi_request_t** request) {
-  static_cast<Request*>(std::exchange(*request, MPI_REQUEST_NULL))->release();
+  static_cast<Request&>(*std::exchange(*request, MPI_REQUEST_NULL)).drop();
   return OMPI_SUCCESS;
 }
 

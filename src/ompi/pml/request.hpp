@@ -14,16 +14,22 @@ class RankAddresses {
  public:
   explicit RankAddresses(size_t count) : entries_(count) {}
 
+  /// FI_ADDR_NOTAVAIL until find() has been asked.
+  static fi_addr_t known(ompi_communicator_t* communicator, int rank) {
+    return entry(communicator, rank).load(std::memory_order_relaxed) - 1;
+  }
   static fi_addr_t find(ompi_communicator_t* communicator, int rank) {
-    std::atomic<fi_addr_t>& entry =
-        reinterpret_cast<RankAddresses*>(communicator->c_pml_comm)->entries_[static_cast<size_t>(rank)];
-    if (entry.load(std::memory_order_relaxed) == 0) [[unlikely]] {
-      entry = Transport::current->address_of(*ompi_comm_peer_lookup(communicator, rank)) + 1;
+    if (known(communicator, rank) == FI_ADDR_NOTAVAIL) [[unlikely]] {
+      entry(communicator, rank) = Transport::current->address_of(*ompi_comm_peer_lookup(communicator, rank)) + 1;
     }
-    return entry.load(std::memory_order_relaxed) - 1;
+    return known(communicator, rank);
   }
 
  private:
+  static std::atomic<fi_addr_t>& entry(ompi_communicator_t* communicator, int rank) {
+    return reinterpret_cast<RankAddresses*>(communicator->c_pml_comm)->entries_[static_cast<size_t>(rank)];
+  }
+
   std::vector<std::atomic<fi_addr_t>> entries_;  ///< One more than the address, or 0.
 };
 
@@ -45,16 +51,19 @@ class Request final : public ompi_request_t, public Pending, public core::Pooled
   ~Request();
 
   struct Release {
-    void operator()(Request* request) const { request->release(); }
+    void operator()(Request* request) const { request->drop(); }
   };
   /// The application's reference.
   using Owner = std::unique_ptr<Request, Release>;
 
   static Owner open(Kind kind, const Data& data, const Envelope& envelope, bool is_persistent = false);
 
-  /// Sends a small message that needs no request. False if it is not small, or if the peer has no room and the caller
-  /// cannot wait.
-  static bool inject(const Data& data, const Envelope& envelope, bool may_wait);
+  /// The fast paths of core::Context, for predefined types. That of a receive is for a process with one MPI thread.
+  static bool try_inject(const Data& data, const Envelope& envelope);
+  static Request* try_receive(const Data& data, const Envelope& envelope);
+  /// Sends a message that needs no request, because it can be copied now. If the caller `may_wait`, a small one always
+  /// can.
+  static bool try_send(const Data& data, const Envelope& envelope, bool may_wait);
 
   static void discard_messages(ompi_communicator_t* communicator);
 
@@ -72,6 +81,7 @@ class Request final : public ompi_request_t, public Pending, public core::Pooled
   bool try_end(const core::Completion& completion) override;
   void take_status(const core::Completion& completion);
   void on_message(const core::Completion& completion);
+  void drop();
   void release();
   void describe(const Data& data);
   void begin();
@@ -80,6 +90,7 @@ class Request final : public ompi_request_t, public Pending, public core::Pooled
   void send(iovec payload, uint64_t flags, uint32_t ticket = 0);
   void send_with_ticket(iovec payload);
   void send_buffered();
+  core::ReceiveRequest receive_into(const iovec& room, const Envelope& envelope, fi_addr_t source);
   void receive(uint64_t flags);
   void wait() const;
 
@@ -88,11 +99,13 @@ class Request final : public ompi_request_t, public Pending, public core::Pooled
 
   Kind kind_ = Kind::send;
   bool holds_type_ = false;
+  bool is_plain_ = false;            ///< It comes from try_receive(), and holds nothing but its communicator.
   volatile int32_t references_ = 0;  ///< The application's, and one for each operation that is under way.
   volatile int32_t awaited_ = 0;     ///< Of a synchronous send: how many operations must end before it is complete.
   Data data_;
   Envelope envelope_;
-  Packed packed_;             ///< The message, if the data is not contiguous.
+  std::unique_ptr<DataPacker> packer_;  ///< While data that is not contiguous is under way.
+  Packed packed_;  ///< A copy of the message: one that is small and not contiguous, or that of a buffered send.
   void* attached_ = nullptr;  ///< The message of a buffered send, in the application's attached buffer.
 };
 

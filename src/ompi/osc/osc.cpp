@@ -74,8 +74,8 @@ class RmaRequest final : public ompi_request_t, public Pending {
 Data data_of(const void* base, int count, ompi_datatype_t* type) { return {base, static_cast<size_t>(count), type}; }
 
 template <core::Request::Kind kind, typename Buffer>
-void transfer(Buffer* buffer, int count, ompi_datatype_t* type, int rank, ptrdiff_t displacement, int remote_count,
-              ompi_datatype_t* remote_type, ompi_win_t* handle) {
+[[gnu::flatten]] void transfer(Buffer* buffer, int count, ompi_datatype_t* type, int rank, ptrdiff_t displacement,
+                               int remote_count, ompi_datatype_t* remote_type, ompi_win_t* handle) {
   Target& target = Module::of(handle).epochs.access(rank);
   const Data local = data_of(buffer, count, type);
   target.access({.kind = kind}, target.locate(displacement, remote_count, remote_type), &local, nullptr);

@@ -19,6 +19,15 @@ bool is_scattered(const Data* data) {
   return run_bytes < 4096 && data->size() / run_bytes > 32;
 }
 
+// A locked instruction would wait for the frame that has just been written.
+void count_up(std::atomic<uint64_t>& count) {
+  if (opal_using_threads()) {
+    ++count;
+  } else {
+    count.store(count.load(std::memory_order_relaxed) + 1, std::memory_order_relaxed);
+  }
+}
+
 }  // namespace
 
 Data Target::locate(ptrdiff_t displacement, int count, ompi_datatype_t* type) const {
@@ -35,7 +44,25 @@ Data Target::locate(ptrdiff_t displacement, int count, ompi_datatype_t* type) co
 }
 
 void Target::access(const core::Request& form, const Data& remote, const Data* local, const Data* result) {
-  if (is_scattered(local) || is_scattered(result)) [[unlikely]] {
+  const size_t size = remote.size();
+  const auto is_one_run = [&](const Data* data) {
+    return data == nullptr || (data->is_dense() && data->size() == size);
+  };
+  if (remote.is_dense() && is_one_run(local) && is_one_run(result) && size != 0 && size <= core::wire::atomic_bytes_max)
+      [[likely]] {
+    const core::wire::Segment segment{reinterpret_cast<uintptr_t>(remote.base), size, exposure_.memory_key};
+    const iovec local_run = local != nullptr ? local->run() : iovec();
+    const iovec result_run = result != nullptr ? result->run() : iovec();
+    core::Request request{.kind = form.kind,
+                          .datatype = form.datatype,
+                          .operation = form.operation,
+                          .size = size,
+                          .local = {&local_run, local != nullptr ? 1U : 0U},
+                          .remote = {&segment, 1},
+                          .compare = form.compare,
+                          .result = {&result_run, result != nullptr ? 1U : 0U}};
+    issue(request, *this);
+  } else if (is_scattered(local) || is_scattered(result)) {
     access_packed(form, remote, local, result);
   } else {
     access_runs(form, remote, local, result);
@@ -43,7 +70,8 @@ void Target::access(const core::Request& form, const Data& remote, const Data* l
 }
 
 // It waits until the packed copies are no longer needed.
-void Target::access_packed(const core::Request& form, const Data& remote, const Data* local, const Data* result) {
+[[gnu::noinline]] void Target::access_packed(const core::Request& form, const Data& remote, const Data* local,
+                                             const Data* result) {
   const bool is_read = form.kind == Access::read;
   const Data* const sent = is_read ? nullptr : local;
   const Data* const received = is_read ? local : result;
@@ -67,8 +95,8 @@ void Target::access_packed(const core::Request& form, const Data& remote, const 
   }
 }
 
-[[gnu::flatten]] void Target::access_runs(core::Request form, const Data& remote, const Data* local,
-                                          const Data* result) {
+[[gnu::noinline, gnu::flatten]] void Target::access_runs(core::Request form, const Data& remote, const Data* local,
+                                                         const Data* result) {
   // MPI lets the side that receives have room to spare.
   const bool is_read = form.kind == Access::read;
   size_t left = local == nullptr || is_read ? remote.size() : local->size();
@@ -123,7 +151,7 @@ fi_addr_t Target::address() {
 void Target::issue(core::Request& request, Pending& pending) {
   request.destination = address();
   request.completion = {.context = &pending, .entry = true};
-  ++issued_;
+  count_up(issued_);
   try {
     Transport::current->transmit(request);
   } catch (...) {
@@ -134,6 +162,9 @@ void Target::issue(core::Request& request, Pending& pending) {
   if (request.kind == Access::read || request.kind == Access::fetching_atomic ||
       request.size > core::wire::inject_bytes_max) {
     const uint64_t count = issued_.load();
+    if (!opal_using_threads()) {
+      borrowed_until_.store(count, std::memory_order_relaxed);
+    }
     for (uint64_t known = borrowed_until_.load();
          known < count && !borrowed_until_.compare_exchange_weak(known, count);) {
     }
@@ -147,7 +178,12 @@ void Target::on_done(const core::Completion& completion) {
       os::alert(link::Failure::explain(completion.failure.detail));
     }
   }
-  ++done_;
+  count_up(done_);
+}
+
+bool Target::try_end(const core::Completion& /*completion*/) {
+  count_up(done_);
+  return true;
 }
 
 void Target::notify(Pending& pending) {

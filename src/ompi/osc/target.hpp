@@ -53,6 +53,7 @@ class Target final : private Pending {
 
  private:
   void on_done(const core::Completion& completion) override;
+  bool try_end(const core::Completion& completion) override;
   fi_addr_t address();
   void access_packed(const core::Request& form, const Data& remote, const Data* local, const Data* result);
   void access_runs(core::Request form, const Data& remote, const Data* local, const Data* result);

@@ -20,7 +20,7 @@ class OpenMpiPath {
   /// Whether weft's own components take over, if the program's Open MPI turns out to be the one that they are for.
   bool offers_components() const { return offers_components_; }
   /// Whether the hook has anything to do on this path.
-  bool needs_hook() const { return offers_components_ || offers_cm_ || kind_ == Kind::cm; }
+  bool needs_hook() const { return offers_components_ || kind_ == Kind::cm || kind_ == Kind::ob1; }
   /// The user's variable that keeps messages off weft, or empty.
   const std::string& detour() const { return detour_; }
   /// The user's variable that keeps only windows off weft, or empty.

@@ -56,3 +56,10 @@ def test_open_mpi_4_gives_python_rma_windows_with_many_threads_between_nodes(var
 
 def test_shared_windows_still_work(mpi):
     assert "tcp" in run_windows(mpi, "shared", exec_options=[]).paths
+
+
+@pytest.mark.parametrize("nodes", [1, 2])
+@pytest.mark.parametrize("mpi", [OPENMPI4, OPENMPI5], ids=lambda mpi: mpi.name)
+def test_a_dynamic_window_can_be_read_while_its_target_attaches(mpi, nodes):
+    result = mpi.run([mpi.compile("busy_attach.c")], nodes=nodes, ranks_per_node=2 // nodes)
+    assert "access_during_attach is right" in result.stdout, result

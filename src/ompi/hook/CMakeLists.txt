@@ -1,4 +1,4 @@
-add_library(mca_hook_weft MODULE cm_repairs.cpp hook.cpp)
+add_library(mca_hook_weft MODULE cm_repairs.cpp hook.cpp rdma_repairs.cpp)
 set_target_properties(mca_hook_weft PROPERTIES
   PREFIX ""
   LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/${WEFT_ALIAS_DIR}/openmpi)

@@ -40,6 +40,14 @@ struct Pml {
   int (*mrecv)(void* buffer, size_t count, void* type, void** message, Status* status);
 };
 
+/// The start of ompi_osc_base_module_t, in Open MPI 5.0.
+struct Osc {
+  void* shared_query;
+  int (*attach)(void* window, void* base, size_t size);
+  int (*detach)(void* window, const void* base);
+  int (*free)(void* window);
+};
+
 /// ompi_hook_base_component_1_0_0_t, in version 2.1.0 of Open MPI's component architecture. Every kind
 /// of component has the same fields up to `register_parameters`.
 struct Component {

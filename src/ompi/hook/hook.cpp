@@ -13,6 +13,7 @@
 #include "ompi/hook/abi.hpp"
 #include "ompi/hook/cm_repairs.hpp"
 #include "ompi/hook/orders.hpp"
+#include "ompi/hook/rdma_repairs.hpp"
 #include "os/environment.hpp"
 
 namespace weft::ompi::hook {
@@ -142,6 +143,9 @@ int choose_path() {
   }
   override_exclusion_in_files(libmpi.get());
   const std::string version = version_of(libmpi.get());
+  if (version.starts_with("Open MPI v5.0.") && from_environment("OMPI_MCA_btl") == "self,ofi") {
+    repair_osc_rdma(libmpi.get());
+  }
   const std::string components = from_environment(components_variable);
   // `mpirun --with-ft ulfm` may come after `weft env`. Only Open MPI 5 knows it, and only its ob1 tolerates faults.
   if ((tolerates_faults() && !version.starts_with("Open MPI v4")) || is_overruled("OMPI_MCA_pml") ||

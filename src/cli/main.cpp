@@ -12,6 +12,7 @@
 #include <memory>
 
 #include "cli/bench/bench.hpp"
+#include "cli/bench/network.hpp"
 #include "cli/doctor/doctor.hpp"
 #include "cli/env.hpp"
 #include "cli/exec/exec.hpp"
@@ -121,12 +122,22 @@ void add_bench_conditions(CLI::App& verb, bench::Conditions& conditions) {
   verb.add_flag("--thread-safe", conditions.thread_safe, "Ask for FI_THREAD_SAFE");
 }
 
+std::vector<std::string> network_names() {
+  std::vector<std::string> names;
+  names.reserve(bench::shaped_networks.size());
+  for (const auto& network : bench::shaped_networks) {
+    names.emplace_back(network.name);
+  }
+  return names;
+}
+
 void add_bench(CLI::App& app, Action& action) {
   auto [verb, options] =
       add_verb<bench::Options>(app, action, "bench", "Measure weft beside the other providers and the machine's limits",
                                "  weft bench --quick\n"
                                "  weft bench --path local --workload bandwidth --size 64K,1M\n"
                                "  weft bench --sweep --json >sweep.json\n"
+                               "  weft bench --network two-links\n"
                                "  weft bench --listen node2     (on node2)\n"
                                "  weft bench --connect node2    (on node1)");
   verb->add_option("--workload", options->workloads, "latency, rate, bandwidth, put, get, fetch-add, matching, threads")
@@ -151,6 +162,9 @@ void add_bench(CLI::App& app, Action& action) {
   verb->add_option("--cpus", options->cpus, "The CPU of each side, such as 2,6")->delimiter(',');
   verb->add_flag("--json", options->json, "Print JSON in place of the table");
   verb->add_option("--connect", options->connect, "Use the listener at HOST[:PORT] as the other node");
+  verb->add_option("--network", options->network, "Join the two nodes by shaped links")
+      ->transform(CLI::IsMember(network_names(), CLI::ignore_case))
+      ->excludes("--connect");
   auto* listen = verb->add_option("--listen", options->listen, "Be the other node, on this host's HOST[:PORT]");
   add_bench_conditions(*verb, options->conditions);
   // Not excludes(), which would repeat itself on every line of the help.

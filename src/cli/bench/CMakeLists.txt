@@ -8,6 +8,8 @@ add_library(weft_bench STATIC
   host_port.cpp
   json.cpp
   messages.cpp
+  network.cpp
+  network_tools.cpp
   one_sided.cpp
   payload.cpp
   plan.cpp

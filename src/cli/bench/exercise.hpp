@@ -23,7 +23,7 @@ struct Pass {
 struct Seat {
   const Trial& trial;
   Team& team;
-  /// The IP address of its node, if the trial crosses nodes.
+  /// The IP address of its node, if the trial crosses nodes and the provider is not to choose.
   std::string source;
   /// Whether it has to share a core with other busy ranks.
   bool crowded = false;

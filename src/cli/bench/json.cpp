@@ -59,6 +59,7 @@ std::string as_json(const Results& results) {
             {"processor", results.processor},
             {"cpus", results.plan.cpus},
             {"link", results.link},
+            {"network", results.plan.network.is_shaped() ? Json(results.plan.network.name) : Json()},
             {"rounds", results.plan.rounds},
             {"duration_seconds", results.plan.duration_seconds},
             {"conditions", json_of(results.plan.conditions)},

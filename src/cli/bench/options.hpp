@@ -25,6 +25,7 @@ struct Options {
   double timeout_seconds = 10;
   std::vector<int> cpus;
 
+  std::string network;
   std::string listen;
   std::string connect;
   bool json = false;

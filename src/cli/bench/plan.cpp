@@ -25,6 +25,9 @@ constexpr std::array usual_network_providers{"tcp"sv, "tcp;ofi_rxm"sv, "net"sv};
 constexpr uint64_t kibibyte = 1 << 10;
 constexpr uint64_t mebibyte = 1 << 20;
 
+// weft takes up to a second of traffic to open more streams.
+constexpr double shaped_settling_seconds = 1.5;
+
 template <typename Range, typename Value>
 bool contains(const Range& range, const Value& value) {
   return std::find(range.begin(), range.end(), value) != range.end();
@@ -67,6 +70,9 @@ bool has_bystanders(const Conditions& conditions) { return conditions.quiet_peer
 
 std::vector<Workload> usual_workloads(const Options& options) {
   using enum Workload;
+  if (!options.network.empty()) {
+    return {bandwidth};
+  }
   if (options.conditions.senders > 1) {
     return {rate, bandwidth};
   }
@@ -80,6 +86,14 @@ std::vector<Workload> usual_workloads(const Options& options) {
     return {latency, rate, bandwidth, get};
   }
   return {latency, rate, bandwidth, put, get, fetch_add, matching, threads};
+}
+
+double usual_duration_seconds(const Options& options) {
+  // A shaped link lets a burst through, which a short run would count.
+  if (!options.network.empty()) {
+    return options.quick ? 0.25 : 1;
+  }
+  return options.quick ? 0.02 : 0.05;
 }
 
 std::vector<int> choose_cpus(const std::vector<int>& asked) {
@@ -119,8 +133,9 @@ std::string_view name_of(Workload workload) { return workload_names.at(static_ca
 std::string_view name_of(Path path) { return path_names.at(static_cast<size_t>(path)); }
 
 Plan::Plan(const Options& options)
-    : rounds(options.rounds.value_or(options.quick ? 3 : 5)),
-      duration_seconds(options.duration_seconds.value_or(options.quick ? 0.02 : 0.05)),
+    : network(network_named(options.network)),
+      rounds(options.rounds.value_or(options.quick || network.is_shaped() ? 3 : 5)),
+      duration_seconds(options.duration_seconds.value_or(usual_duration_seconds(options))),
       conditions(options.conditions),
       cpus(choose_cpus(options.cpus)),
       workloads_(choose<Workload>(options.workloads, workload_names, "workload")),
@@ -154,6 +169,11 @@ Plan::Plan(const Options& options)
   }
   require(!has_bystanders(conditions) || !contains(paths_, Path::network),
           "--quiet-peers and --idle-peers are for the local path");
+  if (network.is_shaped()) {
+    require(!has_bystanders(conditions) && !contains(paths_, Path::local),
+            "--network is for the network path, so it takes no --path local, --quiet-peers or --idle-peers");
+    paths_ = {Path::network};
+  }
   if (paths_.empty()) {
     paths_ = has_bystanders(conditions) ? std::vector{Path::local} : std::vector{Path::local, Path::network};
   }
@@ -166,7 +186,8 @@ std::vector<uint64_t> Plan::sizes_for(Workload workload) const {
   if (workload != Workload::bandwidth) {
     return {sizeof(uint64_t)};
   }
-  return quick_ ? std::vector{mebibyte} : std::vector{4 * kibibyte, 64 * kibibyte, mebibyte, 16 * mebibyte};
+  return quick_ || network.is_shaped() ? std::vector{mebibyte}
+                                       : std::vector{4 * kibibyte, 64 * kibibyte, mebibyte, 16 * mebibyte};
 }
 
 std::vector<std::string> Plan::providers_for(Path path, const std::vector<std::string>& installed) const {
@@ -198,8 +219,12 @@ std::vector<std::string> Plan::providers_for(Path path, const std::vector<std::s
 Cell Plan::cell(Workload workload, Path path, uint64_t size, const std::vector<std::string>& providers) const {
   Cell cell{workload, path, size};
   const auto add = [&](const std::string& name, Role role, const Conditions& under) -> Trial& {
-    const Trial trial{
-        .workload = workload, .path = path, .size = size, .conditions = under, .duration_seconds = duration_seconds};
+    const Trial trial{.workload = workload,
+                      .path = path,
+                      .size = size,
+                      .conditions = under,
+                      .duration_seconds = duration_seconds,
+                      .settling_seconds = network.is_shaped() && role != Role::limit ? shaped_settling_seconds : 0};
     return cell.contenders.emplace_back(Contender{name, role, trial}).trial;
   };
   // Only weft has peers on other nodes and on its own behind one endpoint.

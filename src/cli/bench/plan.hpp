@@ -5,6 +5,7 @@
 #include <string_view>
 #include <vector>
 
+#include "cli/bench/network.hpp"
 #include "cli/bench/options.hpp"
 #include "cli/bench/trial.hpp"
 
@@ -39,6 +40,7 @@ class Plan {
 
   std::vector<Cell> cells(const std::vector<std::string>& installed_providers) const;
 
+  Network network;
   int rounds;
   double duration_seconds;
   Conditions conditions;

@@ -29,11 +29,23 @@ std::unique_ptr<Exercise> make_exercise(const Seat& seat) {
   return seat.trial.workload == Workload::matching ? make_matching(seat) : make_one_sided(seat);
 }
 
+/// Keeps the traffic up for about that long, in passes that are a small part of it.
+void settle(Exercise& exercise, double seconds) {
+  const auto begun = Clock::now();
+  for (uint64_t steps = 1; seconds_since(begun) < seconds;) {
+    const auto start = Clock::now();
+    exercise.lead(exercise.agree({steps}));
+    steps *= seconds_since(start) < seconds / 16 ? 2 : 1;
+  }
+}
+
 /// Checks the data, warms up with ever longer passes, times one of about the asked duration, and checks again.
-Sample measure(Exercise& exercise, double duration_seconds) {
+Sample measure(Exercise& exercise, const Trial& trial) {
+  const double duration_seconds = trial.duration_seconds;
   const auto take = [&](Pass pass) { return exercise.lead(exercise.agree(pass)); };
   constexpr Pass thorough{.steps = 1, .thorough = true};
   take(thorough);
+  settle(exercise, trial.settling_seconds);
 
   // The wall clock sets the lengths, since a pass may do untimed work too.
   Sample sample;
@@ -80,7 +92,7 @@ std::string play(const Trial& trial, uint32_t rank, Channel& channel, const std:
   Sample sample;
   try {
     if (team.leads()) {
-      sample = measure(*exercise, trial.duration_seconds);
+      sample = measure(*exercise, trial);
     } else {
       for (auto pass = exercise->agree({}); pass.steps > 0; pass = exercise->agree({})) {
         exercise->follow(pass);

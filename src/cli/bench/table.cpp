@@ -101,14 +101,15 @@ std::string failures_in(std::span<const Cell> cells) {
   return text;
 }
 
-std::string_view title_of(Path path, std::string_view link) {
+std::string title_of(Path path, const Results& results) {
   if (path == Path::local) {
     return "Inside a node";
   }
-  if (link == "hosts") {
+  if (results.link == "hosts") {
     return "Between two hosts";
   }
-  return link == "veth" ? "Between nodes (a veth pair on this machine)" : "Between nodes (loopback on this machine)";
+  return fmt::format("Between nodes ({} on this machine)",
+                     results.link == "veth" ? results.plan.network.description : "loopback");
 }
 
 std::string conditions_text(const Conditions& conditions) {
@@ -138,7 +139,7 @@ std::string as_table(const Results& results) {
     const auto last = std::find_if(first, results.cells.end(), [&](auto& cell) { return cell.path != first->path; });
     std::vector<Row> rows{row_of(*first, true)};
     std::transform(first, last, std::back_inserter(rows), [](auto& cell) { return row_of(cell, false); });
-    text += fmt::format("\n{}\n{}{}", title_of(first->path, results.link), aligned(rows), failures_in({first, last}));
+    text += fmt::format("\n{}\n{}{}", title_of(first->path, results), aligned(rows), failures_in({first, last}));
     first = last;
   }
   return text + "\nFigures are medians. Ratios are taken round by round: median (least to most).\n";

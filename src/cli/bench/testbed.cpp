@@ -8,6 +8,7 @@
 #include <thread>
 
 #include "cli/bench/endpoint.hpp"
+#include "cli/bench/exercise.hpp"
 #include "cli/bench/rank.hpp"
 #include "cli/bench/team.hpp"
 #include "cli/child.hpp"
@@ -16,14 +17,17 @@
 namespace weft::cli::bench {
 
 Testbed::Testbed(const Options& options, std::vector<int> cpus)
-    : cpus_(std::move(cpus)), timeout_seconds_(options.timeout_seconds) {
+    : cpus_(std::move(cpus)), timeout_seconds_(options.timeout_seconds), network_(network_named(options.network)) {
   if (!options.connect.empty()) {
     remote_.emplace(options.connect);
     return;
   }
   try {
-    veth_.emplace();
+    veth_.emplace(network_);
   } catch (const std::runtime_error& refusal) {
+    if (network_.is_shaped()) {
+      throw std::runtime_error(fmt::format("cannot make the network {}: {}", network_.name, refusal.what()));
+    }
     say(fmt::format("no namespaces here ({}), so \"between nodes\" is loopback with FI_WEFT_SHM=no", refusal.what()));
   }
 }
@@ -55,7 +59,11 @@ void Testbed::play_here(const Trial& trial, uint32_t rank, Channel& channel, Cha
   // Joined only after the report: if the leader has failed, its follower ends with the process.
   std::jthread follower;
   report(channel, [&] {
-    const auto source = enter(trial.on_far_node(rank) ? Node::far : Node::near);
+    auto source = enter(trial.on_far_node(rank) ? Node::far : Node::near);
+    // An address would keep a provider to one link.
+    if (network_.links > 1 && trial.mechanism == Mechanism::provider) {
+      source.clear();
+    }
     if (!remote_ && !veth_ && (trial.path == Path::network || trial.on_far_node(rank))) {
       ::setenv("FI_WEFT_SHM", "no", 1);
     }
@@ -66,6 +74,14 @@ void Testbed::play_here(const Trial& trial, uint32_t rank, Channel& channel, Cha
     }
     return play(trial, rank, channel, source, cpus_);
   });
+}
+
+double Testbed::patience_seconds(const Trial& trial) const {
+  // Two checks, the settling, the warm-up and the timed pass each take a step, however slow that is.
+  constexpr size_t least_steps = 5;
+  const size_t messages = least_steps * std::max<size_t>(window_of(trial), 2) * trial.conditions.senders;
+  return timeout_seconds_ + 3 * trial.duration_seconds + trial.settling_seconds +
+         network_.seconds_for(static_cast<double>(messages * trial.size));
 }
 
 Sample Testbed::run(const Trial& trial) const {
@@ -91,7 +107,7 @@ Sample Testbed::run(const Trial& trial) const {
     return processes[rank] ? Failure(Status::crashed, processes[rank]->explain_exit())
                            : Failure(Status::failed, "the other host hung up");
   };
-  return unpack<Sample>(coordinate(channels, timeout_seconds_ + 3 * trial.duration_seconds, explain_exit));
+  return unpack<Sample>(coordinate(channels, patience_seconds(trial), explain_exit));
 }
 
 }  // namespace weft::cli::bench

@@ -26,10 +26,13 @@ class Testbed {
  private:
   /// Returns the node's IP address.
   std::string enter(Node node) const;
+  /// How long a trial may take before it counts as hung.
+  double patience_seconds(const Trial& trial) const;
   void play_here(const Trial& trial, uint32_t rank, Channel& channel, Channel* second_thread) const;
 
   std::vector<int> cpus_;
   double timeout_seconds_;
+  Network network_;
   std::optional<RemoteHost> remote_;
   std::optional<VethPair> veth_;
 };

@@ -41,6 +41,8 @@ struct Trial {
   uint64_t size = 0;
   Conditions conditions;
   double duration_seconds = 0;
+  /// Traffic before the usual warm-up, for a provider that adapts to the network.
+  double settling_seconds = 0;
 
   /// Rank 0 leads and keeps the time, and the senders follow it. Then come the holders of quiet and idle endpoints.
   uint32_t active_ranks() const { return 1 + conditions.senders; }

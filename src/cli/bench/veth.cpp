@@ -7,35 +7,29 @@
 #include <sys/syscall.h>
 #include <unistd.h>
 
-#include <cstdio>
 #include <fstream>
 
+#include "cli/bench/network_tools.hpp"
 #include "cli/child.hpp"
 #include "cli/system_call.hpp"
 
 namespace weft::cli::bench {
 namespace {
 
-constexpr std::array addresses{"10.78.0.1", "10.78.0.2"};
-
 int open_namespace(const std::string& path) {
   return static_cast<int>(checked(::open(path.c_str(), O_RDONLY | O_CLOEXEC), path));
 }
 
-void run_ip(const std::string& commands) {
-  const auto line = fmt::format("echo '{}' | PATH=$PATH:/usr/sbin:/sbin ip -batch - 2>&1", commands);
-  FILE* const output = ::popen(line.c_str(), "r");
-  checked(output == nullptr ? -1 : 0, "cannot run ip");
-  std::array<char, 256> complaint{};
-  const std::string_view said(complaint.data(), std::fread(complaint.data(), 1, complaint.size(), output));
-  if (::pclose(output) != 0) {
-    throw std::runtime_error(fmt::format("ip failed: {}", said.substr(0, said.find('\n'))));
-  }
-}
+/// Each link is a subnet of its own.
+std::string address_of(Node node, size_t link) { return fmt::format("10.78.{}.{}", link, static_cast<int>(node) + 1); }
 
-void bring_up(Node node) {
-  run_ip(fmt::format("link set lo up\naddress add {}/24 dev eth0\nlink set eth0 up",
-                     addresses.at(static_cast<size_t>(node))));
+void bring_up(Node node, const Network& network) {
+  std::string commands = "link set lo up";
+  for (size_t link = 0; link < network.links; ++link) {
+    commands += fmt::format("\naddress add {0}/24 dev eth{1}\nlink set eth{1} up", address_of(node, link), link);
+  }
+  run_ip(commands);
+  shape(network);
 }
 
 void become_root_of_user_namespace() {
@@ -48,7 +42,7 @@ void become_root_of_user_namespace() {
 }
 
 /// Returns the numbers of descriptors for both nodes, which it leaves open.
-std::string build_nodes() {
+std::string build_nodes(const Network& network) {
   if (::geteuid() != 0) {
     become_root_of_user_namespace();
   }
@@ -57,10 +51,13 @@ std::string build_nodes() {
     checked(::unshare(CLONE_NEWNET), "cannot make a network namespace");
     node = open_namespace("/proc/self/ns/net");
   }
-  run_ip(fmt::format("link add name eth0 type veth peer name eth0 netns /proc/{}/fd/{}", ::getpid(), nodes[0]));
-  bring_up(Node::far);
+  for (size_t link = 0; link < network.links; ++link) {
+    run_ip(fmt::format("link add name eth{0} type veth peer name eth{0} netns /proc/{1}/fd/{2}", link, ::getpid(),
+                       nodes[0]));
+  }
+  bring_up(Node::far, network);
   checked(::setns(nodes[0], CLONE_NEWNET), "setns");
-  bring_up(Node::near);
+  bring_up(Node::near, network);
   return pack(nodes);
 }
 
@@ -73,9 +70,9 @@ void drop_capabilities() {
 
 }  // namespace
 
-VethPair::VethPair() {
+VethPair::VethPair(const Network& network) {
   // A child does it, since a process cannot return from a user namespace.
-  Errand builder(build_nodes);
+  Errand builder([&] { return build_nodes(network); });
   const auto numbers = unpack<std::array<int, 2>>(builder.answer());
   const auto hold = [&](const std::string& entry) {
     return os::Descriptor(open_namespace(fmt::format("/proc/{}/{}", builder.pid(), entry)));
@@ -86,7 +83,7 @@ VethPair::VethPair() {
   }
 }
 
-const char* VethPair::enter(Node node) const {
+std::string VethPair::enter(Node node) const {
   if (user_namespace_) {
     checked(::setns(user_namespace_.get(), CLONE_NEWUSER), "cannot enter the user namespace");
   }
@@ -94,7 +91,7 @@ const char* VethPair::enter(Node node) const {
   if (user_namespace_) {
     drop_capabilities();
   }
-  return addresses.at(static_cast<size_t>(node));
+  return address_of(node, 0);
 }
 
 }  // namespace weft::cli::bench

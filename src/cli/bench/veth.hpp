@@ -1,21 +1,23 @@
 #pragma once
 
 #include <array>
+#include <string>
 
+#include "cli/bench/network.hpp"
 #include "os/descriptor.hpp"
 
 namespace weft::cli::bench {
 
 enum class Node : uint8_t { near, far };
 
-/// Two network namespaces, joined by a veth pair and to nothing else. They last as long as this object.
+/// Two network namespaces, joined by a veth pair for each link and to nothing else. They last as long as this object.
 class VethPair {
  public:
   /// Throws, with the cause, where the system refuses.
-  VethPair();
+  explicit VethPair(const Network& network);
 
-  /// Moves the calling process, which must have one thread, into a node, and returns the node's IP address.
-  const char* enter(Node node) const;
+  /// Moves the calling process, which must have one thread, into a node, and returns its first IP address.
+  std::string enter(Node node) const;
 
  private:
   /// Owns the nodes on behalf of a user who is not root.

@@ -1,11 +1,15 @@
 add_library(weft_doctor STATIC
   blockage.cpp
   doctor.cpp
+  echo.cpp
   exchange.cpp
   fabric.cpp
   host.cpp
   json.cpp
   launch.cpp
+  link_ends.cpp
+  link_verdict.cpp
+  links.cpp
   loading.cpp
   probe.cpp
   selection.cpp

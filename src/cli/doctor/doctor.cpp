@@ -8,7 +8,9 @@
 #include <memory>
 
 #include "cli/doctor/checks.hpp"
+#include "cli/doctor/echo.hpp"
 #include "cli/doctor/exchange.hpp"
+#include "cli/doctor/links.hpp"
 #include "cli/doctor/probe.hpp"
 #include "cli/doctor/verdict.hpp"
 #include "cli/message.hpp"
@@ -18,6 +20,8 @@ namespace weft::cli::doctor {
 namespace {
 
 constexpr Seconds name_lookup_patience(2);
+// Long enough for TCP to repeat a lost first packet.
+constexpr Seconds link_patience(2);
 constexpr size_t example_ranks = 2;
 
 /// The job, with a bound on every wait for it.
@@ -104,16 +108,62 @@ Report assemble(std::span<const Card> cards, std::span<const std::string> all_re
   return report;
 }
 
+/// Tries all of this rank's links at once, so that any number of dead ones costs one wait.
+std::vector<Link> try_own_links(std::span<const Link> links, std::span<const Card> cards, int rank,
+                                std::span<const std::string> all_ports, Seconds patience) {
+  std::vector<Link> tried;
+  std::vector<std::future<Link>> trials;
+  for (const auto& link : links) {
+    if (link.from != rank) {
+      continue;
+    }
+    const auto ports = decode<Ports>(all_ports[static_cast<size_t>(link.to)]);
+    if (!link.is_up()) {
+      const auto& [down, end] = link.from_end.up ? std::tie(link.to, link.to_end) : std::tie(link.from, link.from_end);
+      tried.emplace_back(link).error =
+          fmt::format("{} of {} is down or has no carrier", end.interface, cards[static_cast<size_t>(down)].host);
+    } else if (const auto port = ports.find(link.to_end.address); port != ports.end()) {
+      trials.push_back(std::async(std::launch::async, try_link, link, port->second, patience));
+    }
+  }
+  for (auto& trial : trials) {
+    tried.push_back(trial.get());
+  }
+  return tried;
+}
+
+/// Collective, once all exchanges are over. Only rank 0 gets the links.
+std::vector<Link> examine_links(Meeting& meeting, std::span<const Card> cards, Probe& probe, Seconds patience) {
+  const auto links = choose_links(cards);
+  if (links.empty()) {
+    return {};
+  }
+  // A range may have just one port for each rank.
+  probe.end();
+  const EchoServer server(links, meeting.rank(), patience);
+  const auto all_ports = meeting.share(encode(server.ports()));
+  const auto results = meeting.share(encode(try_own_links(links, cards, meeting.rank(), all_ports, patience)));
+  std::vector<Link> tried;
+  for (const auto& bytes : std::span(results).first(meeting.rank() == 0 ? results.size() : 0)) {
+    const auto some = decode<std::vector<Link>>(bytes);
+    tried.insert(tried.end(), some.begin(), some.end());
+  }
+  return tried;
+}
+
 /// Collective. Only rank 0 gets a report.
-Report examine_job(Meeting& meeting, Card own, const Survey& survey, Probe& probe) {
+Report examine_job(Meeting& meeting, Card own, const Survey& survey, Probe& probe, Seconds timeout) {
   own.host = pmi::host_name();
+  own.link_ends = find_link_ends();
   own.survey_digest = std::hash<std::string>()(encode(survey));
   std::vector<Card> cards;
   for (const auto& bytes : meeting.share(encode(own))) {
     cards.push_back(decode<Card>(bytes));
   }
   const auto results = meeting.share(encode(take_part(cards, meeting.rank(), survey, probe)));
-  return meeting.rank() == 0 ? assemble(cards, results) : Report();
+  auto report = meeting.rank() == 0 ? assemble(cards, results) : Report();
+  report.links = examine_links(meeting, cards, probe, std::min(link_patience, timeout));
+  return report;
 }
 
 Report report_alone(Survey survey, const pmi::Launcher& launcher, std::string_view cause) {
@@ -162,7 +212,7 @@ int run(const Options& options) {
   Meeting meeting(launcher, timeout);
   try {
     meeting.join(launcher);
-    const auto report = examine_job(meeting, card, survey, probe);
+    const auto report = examine_job(meeting, card, survey, probe, timeout);
     const int status = meeting.rank() == 0 ? conclude(report, options, program, launcher) : EXIT_SUCCESS;
     meeting.leave(true);
     return status;

@@ -20,7 +20,9 @@ NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(ProgramFacts, path, runtime, protocol, libfab
                                    open_mpi_path)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Survey, ranks, libfabric, provider, settings, interfaces, rdma_devices, cross_memory,
                                    descriptors, locked_memory_bytes, program, findings)
-NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Card, host, survey_digest, endpoint_id, address)
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(LinkEnd, interface, address, prefix_bits, mtu_bytes, up)
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Link, from, to, from_end, to_end, outcome, error)
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Card, host, survey_digest, endpoint_id, address, link_ends)
 
 // There are as many of these as the square of the nodes, so they travel without their field names.
 void to_json(Json& json, const Exchange& each) {
@@ -55,11 +57,15 @@ template std::string encode(const Card&);
 template std::string encode(const Results&);
 template std::string encode(const std::vector<Card>&);
 template std::string encode(const std::vector<Exchange>&);
+template std::string encode(const Ports&);
+template std::string encode(const std::vector<Link>&);
 template Survey decode(const std::string&);
 template Card decode(const std::string&);
 template Results decode(const std::string&);
 template std::vector<Card> decode(const std::string&);
 template std::vector<Exchange> decode(const std::string&);
+template Ports decode(const std::string&);
+template std::vector<Link> decode(const std::string&);
 
 namespace {
 
@@ -92,6 +98,14 @@ Json published(const Exchange& exchange) {
           {"error", text_or_null(exchange.error)}};
 }
 
+Json published(const Link& link) {
+  Json json = link;
+  json.erase("outcome");
+  json["ok"] = link.outcome == Exchange::Outcome::ok;
+  json["error"] = text_or_null(link.error);
+  return json;
+}
+
 }  // namespace
 
 std::string as_json(const Report& report) {
@@ -101,6 +115,7 @@ std::string as_json(const Report& report) {
             {"hosts", report.hosts},
             {"surveys", Json::array()},
             {"exchanges", Json::array()},
+            {"links", Json::array()},
             {"findings", report.findings},
             {"launch_line", report.launch_line}};
   for (const auto& survey : report.surveys) {
@@ -108,6 +123,9 @@ std::string as_json(const Report& report) {
   }
   for (const auto& exchange : report.exchanges) {
     json["exchanges"].push_back(published(exchange));
+  }
+  for (const auto& link : report.links) {
+    json["links"].push_back(published(link));
   }
   return json_text(json);
 }

@@ -23,6 +23,8 @@ class Probe {
   Card open(Survey& survey);
   /// Each exchange's `to` is the peer's place in `peers`. If the probe is lost there are none, but a finding.
   std::vector<Exchange> call(const std::vector<Card>& peers, std::vector<Finding>& findings);
+  /// Ends the process early, which frees its port.
+  void end() { const Child ended(std::move(child_)); }
 
  private:
   Probe(const Survey& survey, const std::string& libfabric, Seconds timeout, std::pair<Channel, Channel> ends);

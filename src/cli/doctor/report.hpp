@@ -86,12 +86,37 @@ struct Exchange {
   std::string error;
 };
 
-/// What a rank tells the others before the exchanges. It holds a secret, so no part of it but the host is printed.
+/// An address by which a node may reach others.
+struct LinkEnd {
+  std::string interface;
+  std::string address;
+  unsigned prefix_bits = 0;
+  int mtu_bytes = 0;
+  bool up = false;
+};
+
+/// Two nodes' interfaces that ought to reach each other, and how a call from one rank to another fared on them.
+struct Link {
+  int from = 0;
+  int to = 0;
+  LinkEnd from_end;
+  LinkEnd to_end;
+  Exchange::Outcome outcome = Exchange::Outcome::unreachable;
+  std::string error;
+
+  bool is_up() const { return from_end.up && to_end.up; }
+};
+
+/// Where a rank answers calls on its links, by address.
+using Ports = std::map<std::string, uint16_t>;
+
+/// What a rank tells the others before the exchanges. It holds a secret, so its address is never printed.
 struct Card {
   std::string host;
   uint64_t survey_digest = 0;
   std::string endpoint_id;
   std::string address;  ///< Empty if weft did not start.
+  std::vector<LinkEnd> link_ends;
 };
 
 /// What a rank tells the others afterwards.
@@ -107,6 +132,7 @@ struct Report {
   std::vector<std::string> hosts;  ///< By rank.
   std::vector<Survey> surveys;
   std::vector<Exchange> exchanges;
+  std::vector<Link> links;
   std::vector<Finding> findings;  ///< Worst first.
   std::string launch_line;
 
@@ -120,7 +146,7 @@ struct Report {
 std::string as_text(const Report& report);
 std::string as_json(const Report& report);
 
-/// For the way between processes. There is one of each for Survey, Card, Results and vectors of Card and Exchange.
+/// For the way between processes. They exist for Survey, Card, Results, Ports and vectors of Card, Exchange and Link.
 template <typename Value>
 std::string encode(const Value& value);
 template <typename Value>

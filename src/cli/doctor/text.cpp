@@ -126,6 +126,21 @@ std::string exchange_rows(const Report& report, std::string_view label, bool bet
   return text;
 }
 
+std::string link_row(const Report& report) {
+  std::map<std::string, std::pair<size_t, size_t>> passed_and_tried;
+  for (const auto& link : report.links) {
+    auto& [passed, tried] = passed_and_tried[link.from_end.interface];
+    passed += link.outcome == Exchange::Outcome::ok ? 1 : 0;
+    ++tried;
+  }
+  std::vector<std::string> parts;
+  parts.reserve(passed_and_tried.size());
+  for (const auto& [interface, counts] : passed_and_tried) {
+    parts.push_back(fmt::format("{} passed {} of {}", interface, counts.first, counted(counts.second, "trial")));
+  }
+  return parts.empty() ? "" : row("links", list_briefly(parts));
+}
+
 std::string finding_rows(const Report& report) {
   constexpr std::array labels{"FAULT", "warning", "note"};
   std::string text;
@@ -168,8 +183,8 @@ std::string as_text(const Report& report) {
                 return survey.cross_memory ? "cross-memory access allowed" : "no cross-memory access";
               }) +
          rows(report, "limits", describe_limits) + exchange_rows(report, "in a node", false) +
-         exchange_rows(report, "network", true) + row("launch", report.launch_line) + finding_rows(report) +
-         conclusion(report);
+         exchange_rows(report, "network", true) + link_row(report) + row("launch", report.launch_line) +
+         finding_rows(report) + conclusion(report);
 }
 
 }  // namespace weft::cli::doctor

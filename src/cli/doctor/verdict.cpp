@@ -94,6 +94,7 @@ void judge(Report& report) {
   }
   merge_findings(report);
   judge_exchanges(report);
+  judge_links(report);
 
   constexpr const char* limit_fix =
       "A rank inherits its limits from the daemon or login that starts it. Give that the same limits on every node, "

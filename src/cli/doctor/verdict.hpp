@@ -10,4 +10,7 @@ void judge(Report& report);
 /// Names the nodes that failed exchanges point to.
 void judge_exchanges(Report& report);
 
+/// Names the links that are dead or have the wrong MTU.
+void judge_links(Report& report);
+
 }  // namespace weft::cli::doctor

@@ -2,6 +2,7 @@
 
 #include <sys/mman.h>
 
+#include <bit>
 #include <mutex>
 #include <utility>
 
@@ -61,7 +62,20 @@ Convertor::Convertor(const Data& data, bool sending) {
 Convertor::~Convertor() { OBJ_DESTRUCT(&convertor_); }
 
 void Data::pack(link::Room to) const { DataPacker(*this, true).pack(to); }
-void Data::unpack(link::Bytes from) const { DataPacker(*this, false).unpack(from); }
+
+void Data::unpack(link::Bytes from) const {
+  DataPacker packer(*this, false);
+  packer.unpack(from);
+  packer.finish();
+}
+
+DataPacker::DataPacker(const Data& data, bool sending) : convertor_(data, sending) {
+  for (uint32_t used = sending ? 0 : data.type->super.bdt_used; used != 0 && !whole_; used &= used - 1) {
+    if (opal_datatype_basicDatatypes[std::countr_zero(used)]->size > 16) {
+      whole_ = allocate_packed(data.size());
+    }
+  }
+}
 
 size_t DataPacker::pack_elements(link::Room to) {
   iovec part{to.data(), to.size()};
@@ -89,6 +103,14 @@ void DataPacker::pack(link::Room to) noexcept {
 }
 
 void DataPacker::unpack(link::Bytes from) noexcept {
+  if (whole_) {
+    std::copy(from.begin(), from.end(), whole_.get() + std::exchange(whole_bytes_, whole_bytes_ + from.size()));
+  } else {
+    unpack_elements(from);
+  }
+}
+
+void DataPacker::unpack_elements(link::Bytes from) {
   iovec part{const_cast<std::byte*>(from.data()), from.size()};
   uint32_t part_count = 1;
   size_t unpacked = from.size();

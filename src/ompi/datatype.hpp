@@ -5,6 +5,7 @@
 #include <array>
 #include <memory>
 #include <optional>
+#include <utility>
 
 #include "core/protocol/packer.hpp"
 #include "ompi/open_mpi.hpp"
@@ -63,18 +64,24 @@ class Convertor {
 /// Packs or unpacks some data piece by piece.
 class DataPacker final : public core::Packer {
  public:
-  DataPacker(const Data& data, bool sending) : convertor_(data, sending) {}
+  DataPacker(const Data& data, bool sending);
 
   void pack(link::Room to) noexcept override;
   void unpack(link::Bytes from) noexcept override;
+  /// After the last piece has been unpacked.
+  void finish() { unpack_elements({whole_.get(), std::exchange(whole_bytes_, 0)}); }
 
  private:
   size_t pack_elements(link::Room to);
+  void unpack_elements(link::Bytes from);
 
   Convertor convertor_;
   /// Open MPI packs whole elements, so one that straddles two pieces goes through here.
   std::array<std::byte, 64> straddler_;
   link::Bytes carried_;
+  /// Open MPI crashes on a part of an element of over 16 bytes, so a message of those is unpacked in one piece.
+  Packed whole_;
+  size_t whole_bytes_ = 0;
 };
 
 /// Goes through the contiguous runs of some data, in order.

@@ -38,7 +38,7 @@ def test_requests(nodes, path):
 @PLACEMENTS
 def test_data_with_gaps(nodes, path):
     result = OPENMPI4.run([OPENMPI4.compile("gaps.c")], nodes=nodes, ranks_per_node=2 // nodes)
-    assert (cases_that_are_right(result), result.paths) == (["records", "pairs"], {path}), result
+    assert (cases_that_are_right(result), result.paths) == (["records", "wide_elements", "pairs"], {path}), result
 
 
 @PLACEMENTS

@@ -344,6 +344,9 @@ void Request::take_status(const core::Completion& completion) {
 
 void Request::on_message(const core::Completion& completion) {
   take_status(completion);
+  if (packer_) {
+    packer_->finish();
+  }
   if (const auto ticket = static_cast<uint32_t>(completion.data >> 32); ticket != 0 && kind_ == Kind::receive)
       [[unlikely]] {
     const int result = guarded<return_ticket>(req_mpi_object.comm, req_status.MPI_SOURCE, ticket);

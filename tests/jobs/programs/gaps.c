@@ -76,6 +76,27 @@ static void transfer(int rank, int peer, MPI_Datatype type, int count, int way) 
   free(sent);
 }
 
+// The widest predefined type, in frames whose size it does not divide.
+static void wide_elements(void) {
+  enum { count = 2001, words = sizeof(long double _Complex) / sizeof(long) };
+  static long memory[2 * count][words];
+  MPI_Datatype every_other;
+  MPI_Type_vector(count, 1, 2, MPI_C_LONG_DOUBLE_COMPLEX, &every_other);
+  MPI_Type_commit(&every_other);
+  if (world_rank() == 0) {
+    for (int index = 0; index < count; ++index) {
+      memory[index][0] = memory[index][words - 1] = index + 1;
+    }
+    MPI_Send(memory, count, MPI_C_LONG_DOUBLE_COMPLEX, 1, 0, MPI_COMM_WORLD);
+  } else {
+    MPI_Recv(memory, 1, every_other, 0, 0, MPI_COMM_WORLD, MPI_STATUS_IGNORE);
+    for (int index = 0; index < 2 * count; ++index) {
+      EXPECT_EQUAL(memory[index][0] + memory[index][words - 1], index % 2 == 0 ? index + 2 : 0);
+    }
+  }
+  MPI_Type_free(&every_other);
+}
+
 // A predefined type can have gaps too.
 static void pairs(void) {
   const int rank = world_rank();
@@ -108,6 +129,7 @@ int main(int argc, char** argv) {
   MPI_Init(&argc, &argv);
   MPI_Comm_set_errhandler(MPI_COMM_WORLD, MPI_ERRORS_RETURN);
   RUN_CASE(records);
+  RUN_CASE(wide_elements);
   RUN_CASE(pairs);
   MPI_Finalize();
 }

@@ -1,11 +1,11 @@
 #include "os/process.hpp"
 
+#include <dirent.h>
 #include <pthread.h>
 #include <sys/resource.h>
 #include <unistd.h>
 
 #include <csignal>
-#include <filesystem>
 #include <fstream>
 #include <memory>
 #include <system_error>
@@ -50,13 +50,16 @@ size_t descriptor_limit() {
 }
 
 size_t descriptors_left() {
-  std::error_code error;
-  const std::filesystem::directory_iterator listing("/proc/self/fd", error);
-  if (error == std::errc::too_many_files_open) {
-    return 0;
+  DIR* const listing = opendir("/proc/self/fd");
+  if (listing == nullptr) {
+    return errno == EMFILE ? 0 : descriptor_limit();
   }
-  const auto open = static_cast<size_t>(std::distance(listing, {}));
-  return descriptor_limit() - std::min(open, descriptor_limit());
+  size_t entries = 0;
+  while (readdir(listing) != nullptr) {
+    ++entries;
+  }
+  closedir(listing);
+  return descriptor_limit() - std::min(entries - 2, descriptor_limit());  // Two are "." and "..".
 }
 
 std::thread start_thread(const char* name, std::function<void()> body) {

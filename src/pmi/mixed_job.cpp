@@ -1,20 +1,34 @@
 #include "pmi/mixed_job.hpp"
 
+#include <thread>
+
 namespace weft::pmi {
-namespace {
 
-std::string job_name(Connection& server) { return server.ask({"get_my_kvsname"}).text("kvsname"); }
-const char* key_of(RankKind kind) { return kind == RankKind::direct ? "weft-direct" : "weft-bridged"; }
-
-}  // namespace
-
-void leave_mark(Connection& server, RankKind kind) {
-  server.ask({"put", {{"kvsname", job_name(server)}, {"key", key_of(kind)}, {"value", "yes"}}});
-}
-
-bool finds_mark(Connection& server, RankKind kind) {
-  const Message reply = server.ask({"get", {{"kvsname", job_name(server)}, {"key", key_of(kind)}}});
-  return reply.find("value").value_or("").starts_with("yes");
+bool are_both_ends_bridged(Connection& hydra, const Job::Place& place,
+                           const std::function<std::chrono::seconds()>& patience) {
+  using namespace std::chrono_literals;
+  const auto publish = [&](const std::string& name, const char* value) {
+    hydra.ask({"publish_name", {{"service", "weft-" + place.id + "-" + name}, {"port", value}}});
+  };
+  const auto is_published = [&](const std::string& name, std::string_view value) {
+    return hydra.ask({"lookup_name", {{"service", "weft-" + place.id + "-" + name}}}).find("port") == value;
+  };
+  if (place.rank == 0 || place.rank == place.size - 1) {
+    publish(std::to_string(place.rank), "bridged");
+  }
+  const auto are_both_there = [&] {
+    return is_published("0", "bridged") && is_published(std::to_string(place.size - 1), "bridged");
+  };
+  const auto start = std::chrono::steady_clock::now();
+  bool is_bridged = are_both_there();
+  for (auto waited = start - start; !is_bridged && (waited < 1s || waited < patience());
+       waited = std::chrono::steady_clock::now() - start) {
+    std::this_thread::sleep_for(1ms + waited / 8);
+    is_bridged = are_both_there();
+  }
+  // A name keeps its first value.
+  publish("verdict", is_bridged ? "bridged" : "direct");
+  return !is_published("verdict", "direct");
 }
 
 }  // namespace weft::pmi

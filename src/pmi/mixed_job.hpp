@@ -1,17 +1,19 @@
 #pragma once
 
-#include "pmi/connection.hpp"
+#include <chrono>
+#include <functional>
 
-/// Hydra does not tell a rank what the others run, so in `weft exec ./app : weft exec script` the script's ranks begin
-/// a bridge while the others do not. The bridge's first barrier then meets the program's. Each kind of rank leaves a
-/// mark before that barrier and looks for the other's after it. If both are there, that barrier does not count, and no
-/// rank is bridged.
+#include "pmi/job.hpp"
+
 namespace weft::pmi {
 
-enum class RankKind : uint8_t { direct, bridged };
-
-/// `server` speaks PMI-1, and has no request open.
-void leave_mark(Connection& server, RankKind kind);
-bool finds_mark(Connection& server, RankKind kind);
+/// In `weft exec ./app : weft exec script` under Hydra, the first ranks are direct and the others would be bridged.
+/// Hydra does not tell a rank what the others run, and a barrier would be taken for the direct program's own. So the
+/// first and the last rank publish a name if they are to be bridged. This waits for both names, and asks `patience` for
+/// how long only when that takes a while.
+///
+/// All callers get the same answer. `hydra` speaks PMI-1, and has no request open.
+bool are_both_ends_bridged(Connection& hydra, const Job::Place& place,
+                           const std::function<std::chrono::seconds()>& patience);
 
 }  // namespace weft::pmi

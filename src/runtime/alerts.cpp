@@ -91,6 +91,14 @@ bool speaks_for_node(const os::Text& text) try {
   return true;
 }
 
+void tell_launcher() try {
+  if (const char* const name = std::getenv(failure_listener_variable)) {
+    os::Socket::connect_local(name);
+  }
+} catch (const os::Error&) {
+  return;  // It has ended.
+}
+
 }  // namespace
 
 void prepare_alerts() {
@@ -116,6 +124,7 @@ void tell_first_cause(const std::exception& error) {
   if (!is_wanted() || has_told.exchange(true)) {
     return;
   }
+  tell_launcher();
   if (rank_in_job().value_or(0) != 0) {
     const std::optional<os::Socket> socket = claim(kind_of(error.what()));
     std::this_thread::sleep_for(socket ? wait_for_rank_zero : wait_for_speaker);

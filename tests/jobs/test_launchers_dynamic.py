@@ -43,12 +43,20 @@ def test_hidden_program_of_another_mpi_is_one_job(program, slots):
 @pytest.mark.parametrize(("launcher", "slots"), [(MPIRUN5, (4,)), (HYDRA, (1, 3))], ids=name_of)
 def test_program_spawns_beside_a_script(launcher, slots, script_first):
     program = launcher.mpi.compile("dynamic.c")
-    ranks = [[WEFT, "exec", "--all-traffic", *command, "spawn"] for command in ([program], HIDDEN)]
+    ranks = [
+        [WEFT, "exec", "--all-traffic", *command, "spawn"]
+        for command in ([program], ["sh", "-c", '"$@"', "sh", program])
+    ]
     first, second = reversed(ranks) if script_first else ranks
     words = [*launcher.launch(slots, ranks=1), *first, ":", "-n", "1", *second]
-    result = run(words, nodes=len(slots), env={"PROGRAM": program})
+    result = run(words, nodes=len(slots))
     assert result.stdout == "spawn joined 4\n", result
     assert_on_weft(result, 4)
+
+
+def test_program_beside_a_script_on_one_node_keeps_mpichs_shared_memory():
+    second = [":", "-n", "1", WEFT, "exec", "sh", "-c", '"$0"', client("mpich5")]
+    assert_one_job(run([*HYDRA.launch((2,), ranks=1), WEFT, "exec", client("mpich5"), *second]), ["n1", "n1"])
 
 
 def test_groups_are_bridged_or_fail_in_every_member():

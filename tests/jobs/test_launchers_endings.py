@@ -118,6 +118,11 @@ def test_program_without_pmi_keeps_its_input_output_and_status(launcher):
     assert "weft:" not in result.stderr
 
 
+def test_signal_that_the_program_sends_to_its_group_arrives_once():
+    script = "trap 'echo caught' USR1; kill -USR1 0; sleep 0.3; :"
+    assert HYDRA.run("sh", "-c", script, slots=(1,)).stdout == "caught\n"
+
+
 COUNT_SIGNALS = """
 import os, pathlib, signal, sys
 signal.pthread_sigmask(signal.SIG_BLOCK, [signal.SIGUSR1])

@@ -91,9 +91,6 @@ class RunningBridge {
       configure_program();
       serve_program();
       finish(supervisor_.wait());
-    } catch (const pmi::MissingContribution& error) {
-      leave_to_hydra_if_others_are_direct();
-      give_up(error.what());
     } catch (const std::exception& error) {
       // A shell may have kept the variables of a job that has ended.
       give_up(fmt::format("{}{}", error.what(), job_ ? "" : "; to run without the launcher, give --pmi none"));
@@ -157,9 +154,8 @@ class RunningBridge {
       say(fmt::format("{} has not answered for {} s", launcher_.name(), start_limit(0).count()));
       _exit(EXIT_FAILURE);
     }
-    if (auto* const hydra = optional_hydra()) {
-      leave_mark(*hydra, pmi::RankKind::bridged);
-    }
+    leave_to_hydra_if_others_are_direct();
+    pmi::hide_launcher();
     if (bridge_.serves_pmix && !launcher_.is_on_one_node) {
       direct_modex_.emplace();
     }
@@ -170,18 +166,32 @@ class RunningBridge {
                       "or every rank with `weft exec --pmi none`",
                       limit.count()));
     }
-    pmi::hide_launcher();
   }
 
-  pmi::Connection* optional_hydra() const { return bridge_.is_optional && job_ ? job_->pmi1_server() : nullptr; }
-
   void leave_to_hydra_if_others_are_direct() {
-    if (auto* const hydra = optional_hydra(); hydra != nullptr && finds_mark(*hydra, pmi::RankKind::direct)) {
-      if (bridge_.configure) {
-        bridge_.configure(bridge_.hazards);
-      }
-      run_relayed(supervisor_, bridge_.command, bridge_.relay).ending.imitate();
+    pmi::Connection* const hydra = job_->pmi1_server();
+    if (!bridge_.is_optional || hydra == nullptr || job_->size() == 1) {
+      return;
     }
+    // A slow start looks the same. That costs a program of Hydra's own MPI nothing, but any other would run alone.
+    const auto is_direct = [&](const Program& program) { return runs_directly(program, launcher_); };
+    bool is_bridged = true;
+    auto asking = std::async(std::launch::async, [&] {
+      is_bridged = are_both_ends_bridged(*hydra, job_->place(), [&] {
+        const auto& programs = bridge_.programs.get();
+        return programs.empty()                                           ? start_limit(job_->size()) / 6
+               : std::all_of(programs.begin(), programs.end(), is_direct) ? 1s
+                                                                          : start_limit(job_->size());
+      });
+    });
+    completes(asking, std::nullopt);
+    if (is_bridged) {
+      return;
+    }
+    if (bridge_.configure) {
+      bridge_.configure(bridge_.hazards);
+    }
+    run_relayed(supervisor_, bridge_.command, bridge_.relay, true).ending.imitate();
   }
 
   void meet() {

@@ -84,6 +84,15 @@ void steer_runtime(const Selection& selection, const Program& program, const Haz
   apply_for(program, runtime_settings(selection, program, hazards));
 }
 
+bool has_provider_settings() {
+  for (char** variable = environ; *variable != nullptr; ++variable) {
+    if (const std::string_view text = *variable; text.starts_with("FI_WEFT_") && !text.starts_with("FI_WEFT_REPORT=")) {
+      return true;
+    }
+  }
+  return false;
+}
+
 bool is_slurm(const pmi::Launcher& launcher) {
   return launcher.kind == Kind::slurm_pmi2 || launcher.kind == Kind::slurm_pmix;
 }
@@ -132,7 +141,10 @@ std::string_view choose_service(const Options& options, const Program& program, 
   return program.protocol == Protocol::pmix ? "pmix" : "pmi1";
 }
 
-[[noreturn]] void run_unbridged(const Options& options, const Bridge& bridge, const pmi::Launcher& launcher) {
+[[noreturn]] void run_unbridged(const Options& options, const Bridge& bridge, const Program& program,
+                                const pmi::Launcher& launcher) {
+  // A wrong setting fails MPI_Init, for which Hydra does not end the other nodes' ranks. A relay has it do so.
+  const bool has_settings = has_provider_settings();
   if (bridge.configure) {
     bridge.configure(bridge.hazards);
   }
@@ -140,9 +152,10 @@ std::string_view choose_service(const Options& options, const Program& program, 
     run_with_watchdog(options.command, launcher, bridge.relay);
   }
   const bool has_wire_socket = launcher.offers(Protocol::pmi1) && std::getenv("PMI_FD") != nullptr;
-  if (options.pmi == "auto" && has_wire_socket && launcher.kind != Kind::weft) {
+  if (options.pmi == "auto" && !options.keep_provider && has_wire_socket && launcher.kind != Kind::weft &&
+      (has_settings || may_spawn(program))) {
     Supervisor supervisor(launcher);
-    run_relayed(supervisor, options.command, bridge.relay, launcher.kind == Kind::hydra).ending.imitate();
+    run_relayed(supervisor, options.command, bridge.relay).ending.imitate();
   }
   replace_with(options.command);
 }
@@ -197,7 +210,7 @@ int run(const Options& options) {
     run_bridged_on_demand(bridge, launcher);
   }
   if (service == "none" || launcher.kind == Kind::slurm_bare) {
-    run_unbridged(options, bridge, launcher);
+    run_unbridged(options, bridge, *program, launcher);
   }
   bridge.serves_wire = service != "pmix";
   bridge.serves_pmix = service == "pmix" || service == "all";

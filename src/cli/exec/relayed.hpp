@@ -15,9 +15,9 @@ struct RelayedEnding {
 };
 
 /// Runs a command whose PMI_FD passes through `relay`, until it ends. The other ranks need not do the same.
-/// Under Hydra, a failure between init and finalize then aborts the job. A rank that `may_meet_bridge` at its first
-/// barrier deals with that as pmi/mixed_job.hpp says.
+/// Under Hydra, a program that fails because weft could not start then aborts the job. If this process `has_joined`
+/// the job, it finalizes for a program that never did.
 RelayedEnding run_relayed(Supervisor& supervisor, const std::vector<std::string>& command, const pmi::Relay& relay,
-                          bool may_meet_bridge = false);
+                          bool has_joined = false);
 
 }  // namespace weft::cli::exec

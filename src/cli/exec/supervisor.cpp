@@ -116,8 +116,8 @@ Ending Supervisor::wait() {
       continue;
     }
     sigaddset(&received_, info.si_signo);
-    // A terminal, too, signals the whole group.
-    if (info.si_code != SI_KERNEL && info.si_pid != group_signaller_) {
+    // A terminal, too, signals the whole group, and so may the program.
+    if (info.si_code != SI_KERNEL && info.si_pid != pid_ && info.si_pid != group_signaller_) {
       kill(pid_, info.si_signo);
     } else if (info.si_code == SI_KERNEL && (info.si_signo == SIGTSTP || info.si_signo == SIGTTIN)) {
       // The shell waits for this process to stop before it takes the terminal back.

@@ -54,7 +54,7 @@ void Context::start(const std::shared_ptr<link::Port>& port, uint8_t index) {
     const std::lock_guard service_lock(port->service().mutex());
     const std::lock_guard lock(*lock_);
     auto sessions = std::make_unique<link::SessionTable>(static_cast<link::SessionTable::Owner&>(*this),
-                                                         worker_->scheduler(), *lock_, port, index);
+                                                         worker_->scheduler(), *lock_, rails_, port, index);
     receives_->contexts.reserve(std::bit_ceil(receives_->contexts.size() + 1));
     flow_timer_ = std::make_unique<FlowTimer>(port->service(), *this);
     // Nothing below can fail.

@@ -66,6 +66,7 @@ class Context : private link::SessionTable::Owner, protected Peer::Owner {
   Completions& completions() { return completions_; }
   MatchQueues& queues() const { return receives_->queues; }
   Routes& routes() { return routes_; }
+  const link::RailTable& rails() const { return rails_; }
   Worker* worker() const { return worker_.get(); }
   /// sessions() and flow_control() are valid only after start().
   link::SessionTable& sessions() const { return *sessions_; }
@@ -122,6 +123,7 @@ class Context : private link::SessionTable::Owner, protected Peer::Owner {
   Domain& domain_;
   uint64_t polls_at_last_look_ = 0;
   std::shared_ptr<Worker> worker_;
+  link::RailTable rails_;
   std::optional<Operations> operations_;
   std::optional<FlowControl> flow_control_;
   std::unique_ptr<FlowTimer> flow_timer_;

@@ -6,12 +6,14 @@ add_library(weft_link STATIC
   handshake/port.cpp
   kernel/binding.cpp
   kernel/kernel_network.cpp
+  kernel/rails.cpp
   link.cpp
   poll_scheduler.cpp
   progress/async_progress.cpp
   progress/service.cpp
   self/self_link.cpp
   session/connection_manager.cpp
+  session/lane_dialler.cpp
   session/loss_notices.cpp
   session/session.cpp
   session/session_table.cpp
@@ -19,6 +21,9 @@ add_library(weft_link STATIC
   shm/shared_segment.cpp
   shm/shm_link.cpp
   tcp/frame_reader.cpp
+  tcp/inbound_lanes.cpp
+  tcp/outbound_lanes.cpp
   tcp/send_queue.cpp
+  tcp/striper.cpp
   tcp/tcp_link.cpp)
 target_link_libraries(weft_link PUBLIC weft_os Boost::headers PkgConfig::libsodium)

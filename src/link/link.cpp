@@ -26,7 +26,7 @@ void Link::take_stream(std::unique_ptr<Stream> stream, uint64_t peer_received) {
 void Link::watch_stream() {
   try {
     if (stream_ && !watch_) {
-      watch_ = Watch(scheduler_.poller(), stream_->handle(), EPOLLIN, reinterpret_cast<uintptr_t>(this));
+      watch_ = Watch(scheduler_.poller(), stream_->handle(), EPOLLIN, key());
     }
   } catch (const std::exception& error) {
     end(Failure::of(os::code_of(error), error.what()));

@@ -48,7 +48,7 @@ class Receiver {
   /// False means "not now": the same frame is offered again later.
   virtual bool on_frame(Bytes frame, size_t body_bytes) = 0;
   virtual Sink& body() = 0;
-  /// The link has broken or ended. This comes between polls, so it may destroy the link.
+  /// The link has broken, has ended or wants lanes. This comes between polls, so it may destroy the link.
   virtual void on_trouble() = 0;
 
  protected:
@@ -81,6 +81,17 @@ enum class Farewell : uint8_t {
   exited,  ///< Its process ended with the endpoint open, and counts as dead.
 };
 
+/// What the scheduler's poller tells of a socket.
+class Watcher {
+ public:
+  /// True if anything happened.
+  virtual bool on_event(uint32_t /*events*/) { return false; }
+  uint64_t key() { return reinterpret_cast<uintptr_t>(this); }
+
+ protected:
+  ~Watcher() = default;
+};
+
 struct Known;
 struct Active;
 struct Held;
@@ -88,7 +99,12 @@ struct Warm;
 struct Troubled;
 
 /// An ordered, reliable stream of frames to and from one peer.
-class Link : public Hook<Known>, public Hook<Active>, public Hook<Held>, public Hook<Warm>, public Hook<Troubled> {
+class Link : public Watcher,
+             public Hook<Known>,
+             public Hook<Active>,
+             public Hook<Held>,
+             public Hook<Warm>,
+             public Hook<Troubled> {
  public:
   enum class State : uint8_t {
     open,
@@ -170,7 +186,6 @@ class Link : public Hook<Known>, public Hook<Active>, public Hook<Held>, public 
   virtual void on_stream(uint64_t /*peer_received*/) {}
   /// Delivers what has arrived. True if there was anything.
   virtual bool poll() = 0;
-  virtual bool on_event(uint32_t /*events*/) { return false; }
   virtual void flush() {}
   /// Runs every few milliseconds while it returns true, after PollScheduler::keep_warm.
   virtual bool tick(Time /*now*/) { return false; }

@@ -7,7 +7,9 @@
 #include <vector>
 
 #include "link/address.hpp"
+#include "link/lane_budget.hpp"
 #include "link/options.hpp"
+#include "link/rail.hpp"
 #include "os/socket.hpp"
 
 /// The seam between the protocol and the world: byte streams, their readiness and the clock. The provider plugs in the
@@ -26,7 +28,9 @@ class Stream {
   virtual void reset_on_close() = 0;
 
   virtual os::Health health() const = 0;
+  virtual size_t unacknowledged_bytes() const = 0;
   virtual os::Neighbour neighbour() const = 0;
+  virtual os::SocketAddress local_address() const = 0;
   virtual os::SocketAddress remote_address() const = 0;
   virtual int handle() const = 0;
 };
@@ -59,12 +63,18 @@ class Network {
   virtual ~Network() = default;
 
   virtual Time now() const = 0;
-  /// These throw os::Error.
-  virtual std::unique_ptr<Stream> connect(const os::SocketAddress& address, const Options& options) = 0;
+  /// These throw os::Error. ENODEV means that Options::sources rules the route out.
+  virtual std::unique_ptr<Stream> connect(const Route& route, const Options& options) = 0;
   virtual std::unique_ptr<Stream> connect_local(Identity identity) = 0;
   virtual std::unique_ptr<Poller> make_poller() = 0;
   /// The interfaces through which an IPv6 link-local address might be reached.
   virtual std::vector<uint32_t> link_scopes() const = 0;
+  /// The ways to a peer's addresses that there are just now, best first.
+  virtual std::vector<Rail> rails_to(std::span<const os::SocketAddress> places, const Options& options) const = 0;
+  /// For people. Empty if it is not known.
+  virtual std::string interface_with(const os::Ip& address) const = 0;
+
+  LaneBudget lane_budget;
 };
 
 /// A handle's membership of a poller. Closing would not end it while a half-born child holds a copy of the descriptor.

@@ -4,8 +4,10 @@
 #include <chrono>
 #include <cstddef>
 #include <cstdint>
+#include <vector>
 
 #include "os/clock.hpp"
+#include "os/socket_address.hpp"
 
 namespace weft::link {
 
@@ -23,11 +25,18 @@ struct Options {
   bool warns = false;
   bool shared_memory = true;
   bool cross_memory = true;
+  /// The most connections that carry data to one peer at once.
+  size_t streams_max = 16;
+  static constexpr size_t streams_limit = 64;
+  /// Unless this is empty, dials leave only by the interfaces that have these addresses.
+  std::vector<os::Ip> sources;
 
   uint32_t ring_slots = 256;  ///< A power of two, from 64 to 256.
   uint32_t pool_blocks = 32;
   size_t tcp_unsent_bytes = size_t{256} << 10;
   size_t tcp_copied_bytes = size_t{8} << 20;
+  size_t striped_bytes_min = size_t{32} << 10;  ///< Fewer bytes at a time stay on the main connection.
+  Duration lane_period = 40ms;                  ///< For how long a rate is measured.
 
   /// The silence after which a peer counts as dead. Linux gives up after 15 retransmissions, or after 6 of a SYN.
   Duration silence_max(bool was_reached) const { return !waits_like_kernel ? timeout : was_reached ? 15min : 2min; }

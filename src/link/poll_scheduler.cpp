@@ -68,11 +68,7 @@ bool PollScheduler::poll_sockets() {
   epoll_wanted_ = count == events.size();
   bool worked = false;
   for (const epoll_event& event : std::span(events).first(count)) {
-    Link& link = *reinterpret_cast<Link*>(event.data.u64);
-    if (&link != hot_ && link.path() == Path::tcp) {
-      quiet_polls_ = 0;
-    }
-    worked |= link.on_event(event.events);
+    worked |= reinterpret_cast<Watcher*>(event.data.u64)->on_event(event.events);
   }
   return worked;
 }

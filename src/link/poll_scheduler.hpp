@@ -121,6 +121,7 @@ class PollScheduler {
   /// Bytes are held, which only a tick may send.
   void hurry() { ticker_.want_ticks(); }
   void report(Link& link);
+  void on_socket_event(const Link& link) { quiet_polls_ = &link != hot_ ? 0 : quiet_polls_; }
   /// Socket readiness is about to matter.
   void expect_events() { quiet_polls_ = polls_until_rare_ = 0; }
 

@@ -1,8 +1,9 @@
 #include "os/socket.hpp"
 
 #include <linux/sockios.h>
+#include <linux/tcp.h>
+#include <net/if.h>
 #include <netinet/in.h>
-#include <netinet/tcp.h>
 #include <sys/ioctl.h>
 #include <sys/syscall.h>
 #include <sys/un.h>
@@ -99,10 +100,39 @@ Socket Socket::listen_local(std::string_view name) {
   return result;
 }
 
-Socket Socket::connect_tcp(const SocketAddress& address) {
+void Socket::bind_to(const SocketAddress& address, uint32_t device) const {
+  std::array<char, IF_NAMESIZE> name{};
+  sockaddr_storage storage{};
+  const socklen_t size = address.store(storage);
+  if (if_indextoname(device, name.data()) == nullptr ||
+      setsockopt(get(), SOL_SOCKET, SO_BINDTODEVICE, name.data(), name.size()) != 0 ||
+      bind(get(), reinterpret_cast<sockaddr*>(&storage), size) != 0) {
+    throw_errno("bind a socket to an interface");
+  }
+}
+
+// This one has its port already, and a socket that does not ask to share it is still refused.
+Socket Socket::listen_beside(uint32_t device) const {
+  const SocketAddress place = local_address();
+  Socket result = open(place.ip.v6 ? AF_INET6 : AF_INET);
+  result.set(IPPROTO_IPV6, IPV6_V6ONLY, 0);
+  result.set(SOL_SOCKET, SO_REUSEADDR, 1);
+  result.set(SOL_SOCKET, SO_REUSEPORT, 1);
+  set(SOL_SOCKET, SO_REUSEPORT, 1);
+  result.bind_to(place, device);
+  if (listen(result.get(), INT_MAX) != 0) {
+    throw_errno("listen on an interface");
+  }
+  return result;
+}
+
+Socket Socket::connect_tcp(const SocketAddress& address, const Ip& source, uint32_t device) {
   Socket result = open(address.ip.v6 ? AF_INET6 : AF_INET);
   // Otherwise the port that this borrows could keep a later server from listening there.
   result.set(SOL_SOCKET, SO_REUSEADDR, 1);
+  if (device != 0) {
+    result.bind_to({source}, device);
+  }
   sockaddr_storage storage{};
   const socklen_t size = address.store(storage);
   if (connect(result.get(), reinterpret_cast<sockaddr*>(&storage), size) != 0 && errno != EINPROGRESS) {
@@ -214,13 +244,22 @@ Health Socket::health() const {
   if (getsockopt(get(), IPPROTO_TCP, TCP_INFO, &info, &size) != 0) {
     return {};  // A Unix socket is never in doubt.
   }
-  int queued = 0;
-  ioctl(get(), SIOCOUTQ, &queued);
   return {
       .silence = std::chrono::milliseconds(std::min(info.tcpi_last_ack_recv, info.tcpi_last_data_recv)),
-      .unacknowledged_bytes = static_cast<size_t>(queued),
+      .unacknowledged_bytes = unacknowledged_bytes(),
       .unanswered = info.tcpi_unacked != 0 || info.tcpi_probes != 0,
+      .round_trip = std::chrono::microseconds(info.tcpi_rtt),
+      .unsent_bytes = info.tcpi_notsent_bytes,
+      .acknowledged_bytes = info.tcpi_bytes_acked,
+      .busy = std::chrono::microseconds(info.tcpi_busy_time),
+      .held_by_peer = std::chrono::microseconds(info.tcpi_rwnd_limited),
   };
+}
+
+size_t Socket::unacknowledged_bytes() const {
+  int queued = 0;
+  ioctl(get(), SIOCOUTQ, &queued);
+  return static_cast<size_t>(queued);
 }
 
 Neighbour Socket::neighbour() const {
@@ -233,6 +272,16 @@ Neighbour Socket::neighbour() const {
 SocketAddress Socket::local_address() const { return address_from(get(), getsockname); }
 
 SocketAddress Socket::remote_address() const { return address_from(get(), getpeername); }
+
+// Connecting a datagram socket sends nothing, and has the kernel choose the address to send from.
+std::optional<Ip> source_towards(const SocketAddress& address) {
+  const auto probe =
+      Descriptor::open([&] { return socket(address.ip.v6 ? AF_INET6 : AF_INET, SOCK_DGRAM | SOCK_CLOEXEC, 0); });
+  sockaddr_storage storage{};
+  const socklen_t size = address.store(storage);
+  const bool is_routed = connect(probe.get(), reinterpret_cast<sockaddr*>(&storage), size) == 0;
+  return is_routed ? std::optional(address_from(probe.get(), getsockname).ip) : std::nullopt;
+}
 
 Descriptor Socket::release_blocking() && {
   int is_nonblocking = 0;

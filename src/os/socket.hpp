@@ -35,6 +35,12 @@ struct Health {
   Duration silence{};               ///< Since the other kernel last sent anything.
   size_t unacknowledged_bytes = 0;  ///< Written here and not yet taken by the other kernel.
   bool unanswered = false;          ///< A segment or a probe is waiting for its answer.
+  Duration round_trip{};
+  size_t unsent_bytes = 0;  ///< Of the unacknowledged ones, those that have not even left.
+  // These three count from the start of the connection.
+  uint64_t acknowledged_bytes = 0;
+  Duration busy{};          ///< With bytes unacknowledged.
+  Duration held_by_peer{};  ///< Of that, with the peer's window full.
 };
 
 /// The process at the other end of a Unix socket. The pid is 0 if it is in a namespace that this one cannot see.
@@ -58,8 +64,12 @@ class Socket {
   /// Listens on a name in the abstract Unix namespace.
   static Socket listen_local(std::string_view name);
   /// Starts to connect. A refusal may be thrown here or come from the first read.
-  static Socket connect_tcp(const SocketAddress& address);
+  /// With a `device`, it leaves by that interface from `source`, whatever the routes say.
+  static Socket connect_tcp(const SocketAddress& address, const Ip& source = {}, uint32_t device = 0);
   static Socket connect_local(std::string_view name);
+  /// A second listener at this one's place, for the connections that come by one interface. They are answered by it
+  /// too.
+  Socket listen_beside(uint32_t device) const;
   /// Empty only if nobody is waiting.
   Socket accept() const;
 
@@ -77,6 +87,7 @@ class Socket {
   /// The errno that ended the connection, or the attempt to make it, or 0. Asking clears it.
   int take_error() const;
   Health health() const;
+  size_t unacknowledged_bytes() const;
   Neighbour neighbour() const;
   SocketAddress local_address() const;
   SocketAddress remote_address() const;
@@ -90,9 +101,13 @@ class Socket {
  private:
   explicit Socket(Descriptor descriptor) : descriptor_(std::move(descriptor)) {}
   static Socket open(int family);
+  void bind_to(const SocketAddress& address, uint32_t device) const;
   void set(int level, int option, int value) const;
 
   Descriptor descriptor_;
 };
+
+/// The address from which the kernel would send there, if it has a route.
+std::optional<Ip> source_towards(const SocketAddress& address);
 
 }  // namespace weft::os

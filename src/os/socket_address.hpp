@@ -45,6 +45,8 @@ struct SocketAddress {
   /// Writes a sockaddr and returns its size.
   socklen_t store(sockaddr_storage& storage) const;
   Text text() const;
+
+  bool operator==(const SocketAddress&) const = default;
 };
 
 /// Looks up what a user named. Either may be null; without a host the address is the wildcard.

@@ -102,8 +102,9 @@ link::Failure EndpointGroup::finish_closing() {
   }
   std::for_each(contexts_.begin(), contexts_.end(), std::mem_fn(&core::Context::stop));
   if (registry_) {
+    auto context = contexts_.begin();
     for (const core::TrafficReport& report : reports_) {
-      for (const os::Text& line : report.lines(os::process_name())) {
+      for (const os::Text& line : report.lines(os::process_name(), (*context++)->rails())) {
         std::fprintf(stderr, "%s\n", line.c_str());
       }
     }

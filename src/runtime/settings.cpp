@@ -6,6 +6,7 @@
 #include <cstdlib>
 
 #include "os/error.hpp"
+#include "os/parse.hpp"
 #include "runtime/alerts.hpp"
 #include "runtime/setting_values.hpp"
 
@@ -19,6 +20,14 @@ void set_timeout(Settings& all, std::string_view text) {
   if (!all.link.waits_like_kernel && (all.link.timeout = parse_duration(text)) < 100ms) {
     throw os::Error(FI_EINVAL, "is too short; the least is 0.1 seconds, and the default 30");
   }
+}
+
+void set_streams(Settings& all, std::string_view text) {
+  const int count = os::to_number(os::trim(text)).value_or(0);
+  if (count < 1 || static_cast<size_t>(count) > link::Options::streams_limit) {
+    throw os::Error(FI_EINVAL, "is not a whole number from 1 to ", link::Options::streams_limit);
+  }
+  all.link.streams_max = static_cast<size_t>(count);
 }
 
 constexpr std::array definitions{
@@ -60,12 +69,15 @@ constexpr std::array definitions{
     SettingDefinition{"unexpected_budget", "Bytes of unexpected payload that an endpoint holds at most (default: 64M)",
                       [](Settings& all, std::string_view text) { all.budget_bytes = parse_size(text); }},
     SettingDefinition{"iface",
-                      "Interfaces, addresses or subnets to listen on, best first: eth0,10.1.0.0/16; or all but some: "
+                      "Interfaces, addresses or subnets to use, best first: eth0,10.1.0.0/16; or all but some: "
                       "^docker0 (default: all)",
                       [](Settings& all, std::string_view text) {
                         all.interfaces = parse_list(text);
-                        link::kernel::choose_addresses(os::list_interfaces(), all.interfaces);
+                        all.link.sources = link::kernel::choose_addresses(os::list_interfaces(), all.interfaces);
                       }},
+    SettingDefinition{
+        "streams", "The most TCP connections that carry data to one peer at once; 1 turns striping off (default: 16)",
+        set_streams},
     SettingDefinition{"port_range", "TCP ports to listen on, one for each endpoint: 20000-20100 (default: any)",
                       [](Settings& all, std::string_view text) { all.ports = parse_port_range(text); }},
     SettingDefinition{"key",

@@ -9,12 +9,12 @@ namespace {
 
 TEST(TrafficReportAlone, AddsUpEachPathAndNamesAPeerOnce) {
   TrafficReport report;
-  EXPECT_EQ(report.lines(os::Text("me")).at(0).view(), "weft: me no traffic");
+  EXPECT_EQ(report.lines(os::Text("me"), {}).at(0).view(), "weft: me no traffic");
   report.add(os::Text("far"), link::Path::tcp, {.sent_messages = 1, .sent_bytes = 10});
   report.add(os::Text("far"), link::Path::tcp,
              {.sent_messages = 2, .sent_bytes = 5, .one_sided = 1, .one_sided_bytes = 8});
   report.add(os::Text("silent"), link::Path::shm, {});
-  const std::vector<os::Text> lines = report.lines(os::Text("me"));
+  const std::vector<os::Text> lines = report.lines(os::Text("me"), {});
   ASSERT_EQ(lines.size(), 1U);
   EXPECT_EQ(lines[0].view(),
             "weft: me tcp: sent 3 messages, 15 bytes; received 0 messages, 0 bytes; one-sided 1 operations, 8 bytes; "
@@ -26,7 +26,7 @@ TEST(TrafficReportAlone, CountsThePeersThatItHasNoRoomToName) {
   for (int peer = 0; peer < 20; ++peer) {
     report.add(os::Text("peer", peer), link::Path::shm, {.received_messages = 1});
   }
-  EXPECT_TRUE(report.lines(os::Text("me")).at(0).view().ends_with("peer15 and 4 more"));
+  EXPECT_TRUE(report.lines(os::Text("me"), {}).at(0).view().ends_with("peer15 and 4 more"));
 }
 
 TEST(Inspect, CountsEverythingThatWaitsAndListsTheFirstFew) {

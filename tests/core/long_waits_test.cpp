@@ -106,7 +106,7 @@ class LongWaits : public testing::Test {
 TEST_F(LongWaits, LikeTheKernelASessionOutlastsFourteenMinutesOfSilenceWithOneLine) {
   start({.link = like_kernel});
   connect();
-  world.dark_host = far.ip();
+  world.dark_host = far.number();
   ASSERT_EQ(send(1, FI_INJECT), 0);
   receive(1);
   run(29s);
@@ -122,7 +122,7 @@ TEST_F(LongWaits, LikeTheKernelASessionOutlastsFourteenMinutesOfSilenceWithOneLi
 TEST_F(LongWaits, LikeTheKernelSilenceEndsInAnErrorAfterTwoMinutesOrFifteen) {
   start({.link = like_kernel});
   for (const auto limit : {2min, 15min}) {
-    world.dark_host = far.ip();
+    world.dark_host = far.number();
     ASSERT_EQ(send(1, FI_DELIVERY_COMPLETE), 0);
     EXPECT_EQ(next_error(*sender, 20min), FI_ETIMEDOUT);
     EXPECT_NEAR(elapsed / 1s, limit / 1s, 3);
@@ -133,7 +133,7 @@ TEST_F(LongWaits, LikeTheKernelSilenceEndsInAnErrorAfterTwoMinutesOrFifteen) {
 
 TEST_F(LongWaits, AnInjectLostOnTheWayToAHostAndPortLetsNothingPassIt) {
   start({}, link::Address::Kind::open);
-  world.dark_host = far.ip();
+  world.dark_host = far.number();
   ASSERT_EQ(send(1, FI_INJECT), 0);
   EXPECT_EQ(next_error(*sender, 1min), FI_ETIMEDOUT);
   world.dark_host.reset();
@@ -233,7 +233,7 @@ TEST_F(LongWaits, PeekingForAMessageRaisesTheCapsToo) {
 TEST_F(LongWaits, DepartedPeersAreForgottenThoughTheirAddressesStay) {
   start({.directed_receives = true}, link::Address::Kind::open);
   const link::SessionTable& table = sender->context().sessions();
-  const link::Identity first_place = link::identity_of(far.ip(), 1000);
+  const link::Identity first_place = link::identity_of(far.ip(0), 1000);
   for (uint16_t port = 1000; port < 1600; ++port) {
     receiver.emplace(far, port, link::Address::Kind::open, Config());
     const fi_addr_t address = sender->addresses().insert(receiver->address());

@@ -18,7 +18,7 @@ struct Victim {
                  .sources = true,
                  .source_errors = true}) {
     link::Address address{.kind = kind, .port = peer_port};
-    address.add_candidate(host.ip());
+    address.add_candidate(host.ip(0));
     credentials = link::Credentials::draw(address, {}, "peer");
     process.addresses().insert(credentials.address);
   }
@@ -35,7 +35,7 @@ struct Victim {
   }
 
   std::unique_ptr<link::Stream> dial(link::Path path) {
-    auto stream = path == link::Path::tcp ? host.connect({host.ip(), process.address().port}, {})
+    auto stream = path == link::Path::tcp ? host.connect({{host.ip(0), process.address().port}}, {})
                                           : host.connect_local(process.identity());
     world.carry();
     return stream;

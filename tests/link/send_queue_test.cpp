@@ -35,7 +35,7 @@ TEST(SendQueue, OffersExactlyTheBytesThatAreDue) {
     } else if (choice < 12) {
       std::array<iovec, 3> parts{};
       size_t offered = 0;
-      const size_t count = queue.gather(parts);
+      const size_t count = queue.gather(queue.written(), queue.end(), parts);
       for (const iovec& part : std::span(parts).first(count)) {
         ASSERT_EQ(std::memcmp(part.iov_base, &stream[written + offered], part.iov_len), 0) << "at " << written;
         offered += part.iov_len;

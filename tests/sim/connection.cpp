@@ -69,7 +69,20 @@ os::Health Connection::health(size_t side, Time now) const {
   const bool is_window_shut = ends[1 - side].unread.size() >= window_bytes;
   return {.silence = now - end.last_heard,
           .unacknowledged_bytes = end.unsent.size(),
-          .unanswered = end.unsent.empty() ? now - end.last_heard > keepalive : is_cut || !is_window_shut};
+          .unanswered = end.unsent.empty() ? now - end.last_heard > keepalive : is_cut || !is_window_shut,
+          .unsent_bytes = end.unsent.size(),
+          .acknowledged_bytes = end.acknowledged_bytes,
+          .busy = end.busy,
+          .held_by_peer = end.held_by_peer};
+}
+
+void Connection::pass(Duration time) {
+  for (const size_t side : {0U, 1U}) {
+    if (End& end = ends[side]; !end.unsent.empty()) {
+      end.busy += time;
+      end.held_by_peer += ends[1 - side].unread.size() >= window_bytes ? time : Duration::zero();
+    }
+  }
 }
 
 void Connection::abort(size_t side, int error, bool tell) {
@@ -112,6 +125,7 @@ bool Connection::carry(size_t side, size_t bytes_max, Time now) {
   }
   to.unread.append(from.unsent, 0, bytes);
   from.unsent.erase(0, bytes);
+  from.acknowledged_bytes += bytes;
   to.finished = is_finishing;
   from.window_probe_interval = 200ms;
   for (End& end : ends) {

@@ -27,6 +27,10 @@ struct Connection {
     uint64_t changes = 0;   ///< For edge-triggered pollers.
     Time last_heard;
     Duration window_probe_interval{};
+    uint64_t acknowledged_bytes = 0;
+    Duration busy{};
+    Duration held_by_peer{};
+    Time next_arrival;  ///< Nothing that it sends gets there sooner.
   };
 
   /// These mean what a socket's calls do, for end 0 (the dialler's) or 1.
@@ -40,6 +44,9 @@ struct Connection {
   void abort(size_t side, int error, bool tell);
   /// Carries up to `bytes_max` from one end to the other, or whatever else that end has to say. True if it had.
   bool carry(size_t side, size_t bytes_max, Time now);
+
+  /// Counts the time for which each end has had bytes to send.
+  void pass(Duration time);
 
   bool is_local = false;
   bool is_established = false;

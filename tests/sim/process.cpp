@@ -9,7 +9,9 @@ Process::Process(Host& host, uint16_t port, link::Address::Kind kind, const core
   service_ = std::make_shared<link::Service>(host, std::move(poller), [this] { woken_ = true; });
 
   link::Address address{.kind = kind, .port = port};
-  address.add_candidate(host.ip());
+  for (size_t fabric = 0; fabric < host.world().fabrics.size(); ++fabric) {
+    address.add_candidate(host.ip(fabric));
+  }
   auto credentials = link::Credentials::draw(address, config.auth, "process" + std::to_string(port));
   link::Port::Listeners listeners{.local = config.link.shared_memory ? host.listen(credentials.identity) : nullptr};
   listeners.tcp.push_back(host.listen(port));

@@ -51,6 +51,7 @@ Simulation::Simulation(uint64_t seed, bool verbose, Tally& tally)
   for (size_t number = random_.between(1, 3); number != 0; --number) {
     hosts_.emplace_back(world_, static_cast<uint8_t>(number));
   }
+  world_.fabrics.resize(random_.pick({1U, 2U, 2U, 3U}));
   logged_world = &world_;
   if (verbose) {
     os::log_sink = [](os::Severity /*severity*/, const os::Text& line) {
@@ -75,6 +76,7 @@ void Simulation::run() {
     }
     finish_epoch();
   }
+  tally_.lanes += world_.lanes_dialled;
   for (Rank& rank : ranks_) {
     if (rank.is_open()) {
       rank.close(link::Farewell::closed);
@@ -102,6 +104,9 @@ void Simulation::spawn() {
   config.link.pool_blocks = random_.pick({0U, 1U, 3U, 32U});
   config.link.tcp_unsent_bytes = random_.pick({64U, 3000U, 262'144U});
   config.link.tcp_copied_bytes = random_.pick({2000U, 40'000U, 8'000'000U});
+  config.link.streams_max = random_.pick({1U, 2U, 6U, 16U});
+  config.link.striped_bytes_min = random_.pick({1U, 1U, 500U, 32'768U});
+  config.link.lane_period = random_.pick<Duration>({1ms, 10ms});
 
   const size_t number = ranks_.size();
   Host& host = hosts_[random_.below(hosts_.size())];
@@ -140,6 +145,7 @@ void Simulation::draw_odds() {
   odds_ = {.reset = draw(2, 20),
            .short_blackout = draw(4, 200),
            .long_blackout = draw(10, 200),
+           .dead_fabric = world_.fabrics.size() > 1 ? draw(2, 100) : 0,
            .stop = draw(4, 200),
            .computing = draw(2, 50),
            .shortage = draw(5, 20),
@@ -147,6 +153,11 @@ void Simulation::draw_odds() {
            .close = draw(5, 100)};
   world_.torn_handshake_odds = odds_.reset != 0 ? 50 : 0;
   world_.error_odds = draw(3, 30);
+  for (Fabric& fabric : world_.fabrics) {
+    fabric.bytes_a_round = random_.pick<size_t>({1500, 10'000, SIZE_MAX});
+    // Resets come by the round, and few slow handshakes would survive them.
+    fabric.delay = odds_.reset != 0 ? 0us : random_.pick<Duration>({0us, 50us, 500us});
+  }
 }
 
 Duration Simulation::draw_duration(Duration most) {
@@ -170,13 +181,20 @@ void Simulation::inject_faults() {
     ++tally_.resets;
   }
   // Blackouts that follow each other closely would add up to a long one.
-  if (world_.now > dark_until_ + timeout && random_.one_in(odds_.short_blackout)) {
+  if (world_.now > std::max(dark_until_, fabric_dead_until_) + timeout && random_.one_in(odds_.short_blackout)) {
     begin_blackout(draw_duration(timeout / 2));
   } else if (world_.now > dark_until_ && random_.one_in(odds_.long_blackout)) {
     begin_blackout(timeout + draw_duration(2 * timeout));
     for (Fate& fate : ledger_.fates) {
       fate.cut_off = true;
     }
+  }
+  // Any length is harmless, so long as the others work. With another fault, the time to fail over could add up.
+  if (world_.now > std::max(dark_until_, fabric_dead_until_) + timeout && random_.one_in(odds_.dead_fabric)) {
+    const size_t fabric = random_.below(world_.fabrics.size());
+    world_.fabrics[fabric].dead_until = fabric_dead_until_ = world_.now + draw_duration(3 * timeout);
+    narrate("network ", fabric, " is dead for ", os::milliseconds(fabric_dead_until_ - world_.now), " ms");
+    ++tally_.dead_fabrics;
   }
   Rank& rank = ranks_[logged_rank = random_.below(ranks_.size())];
   if (rank.process() == nullptr || world_.now < rank.stopped_until) {
@@ -205,9 +223,9 @@ void Simulation::inject_faults() {
 }
 
 void Simulation::begin_blackout(Duration length) {
-  world_.dark_host = hosts_[random_.below(hosts_.size())].ip();
+  world_.dark_host = hosts_[random_.below(hosts_.size())].number();
   dark_until_ = world_.now + length;
-  narrate(world_.dark_host->text(), " is dark for ", os::milliseconds(length), " ms");
+  narrate("host ", int{*world_.dark_host}, " is dark for ", os::milliseconds(length), " ms");
   ++tally_.blackouts;
 }
 

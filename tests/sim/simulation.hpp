@@ -5,7 +5,8 @@
 namespace weft::sim {
 
 struct Tally {
-  uint64_t runs, operations, errors, resets, blackouts, stops, shortages, kills, closes, last_firsts;
+  uint64_t runs, operations, errors, resets, blackouts, dead_fabrics, lanes, stops, shortages, kills, closes,
+      last_firsts;
 };
 
 /// One run: a few ranks on a few hosts. The seed decides their sizes, their habits and which faults there are.
@@ -22,7 +23,7 @@ class Simulation {
   enum class Phase { traffic, waiting, draining, settling, cancelling };
   /// One round in this many has the fault; none for 0.
   struct Odds {
-    size_t reset, short_blackout, long_blackout, stop, computing, shortage, kill, close;
+    size_t reset, short_blackout, long_blackout, dead_fabric, stop, computing, shortage, kill, close;
   };
 
   void spawn();
@@ -52,6 +53,7 @@ class Simulation {
   std::vector<link::Address> addresses_;
   std::deque<Rank> ranks_;
   Time dark_until_;
+  Time fabric_dead_until_;
   Time stops_matter_until_;
   Time last_without_stops_;
   int resets_during_stops_ = 0;

@@ -5,6 +5,7 @@
 
 #include <stdexcept>
 
+#include "link/handshake/handshake.hpp"
 #include "os/error.hpp"
 #include "sim/heap.hpp"
 
@@ -62,6 +63,9 @@ class FakeStream final : public link::Stream, public Pollable {
     const iovec part{const_cast<std::byte*>(bytes.data()), bytes.size()};
     const os::Io io =
         connection_->write(side_, {&part, 1}, is_torn ? world_.random.between(1, bytes.size()) : SIZE_MAX);
+    link::Hello hello;
+    std::memcpy(&hello, bytes.data(), bytes.size() == sizeof hello ? sizeof hello : 0);
+    world_.lanes_dialled += hello.purpose == link::Purpose::lane && io.error == 0 ? 1 : 0;
     for (const int descriptor : passed.first(io.error == 0 ? passed.size() : 0)) {
       connection_->ends[1 - side_].passed.emplace_back(dup(descriptor));
     }
@@ -70,6 +74,8 @@ class FakeStream final : public link::Stream, public Pollable {
 
   void reset_on_close() override { resets_ = true; }
   os::Health health() const override { return connection_->health(side_, world_.now); }
+  size_t unacknowledged_bytes() const override { return health().unacknowledged_bytes; }
+  os::SocketAddress local_address() const override { return connection_->ends[side_].place; }
   os::Neighbour neighbour() const override { return {world_.neighbours_pid, true}; }
   os::SocketAddress remote_address() const override { return connection_->ends[1 - side_].place; }
   int handle() const override { return handle_; }
@@ -139,13 +145,20 @@ bool World::carry() {
   for (const auto& connection : connections_) {
     const os::Ip& one = connection->ends[0].place.ip;
     const os::Ip& other = connection->ends[1].place.ip;
-    connection->is_cut = one != other && (one == dark_host || other == dark_host);
+    const Fabric& fabric = fabrics.at(other.bytes[2]);
+    connection->is_cut =
+        one != other && (one.bytes[3] == dark_host || other.bytes[3] == dark_host || now < fabric.dead_until);
+    connection->pass(now - last_round_);
     for (const size_t side : {0U, 1U}) {
-      if (!random.one_in(delay_odds)) {
-        moved |= connection->is_established ? connection->carry(side, portion(), now) : establish(connection);
+      Time& next_arrival = connection->ends[side].next_arrival;
+      if (now >= next_arrival && !random.one_in(delay_odds)) {
+        next_arrival = now + fabric.delay;
+        moved |= connection->is_established ? connection->carry(side, std::min(portion(), fabric.bytes_a_round), now)
+                                            : establish(connection);
       }
     }
   }
+  last_round_ = now;
   std::erase_if(connections_,
                 [](const auto& one) { return one->ends[0].closed && (one->ends[1].closed || !one->is_established); });
   return moved;
@@ -155,7 +168,8 @@ bool World::establish(const std::shared_ptr<Connection>& connection) {
   if (connection->is_cut || connection->ends[0].aborted) {
     return false;
   }
-  const os::SocketAddress& place = connection->ends[1].place;
+  os::SocketAddress place = connection->ends[1].place;
+  place.ip.bytes[2] = 0;  // A listener has all of its host's addresses.
   if (const auto listener = listeners_.find({place.ip, place.port}); listener != listeners_.end()) {
     listener->second->enqueue(connection);
   } else {
@@ -229,7 +243,7 @@ uint32_t FakePoller::readiness() const {
   return std::any_of(interests_.begin(), interests_.end(), is_due) ? uint32_t{EPOLLIN} : 0;
 }
 
-std::unique_ptr<link::Stream> Host::connect(const os::SocketAddress& address, const link::Options& options) {
+std::unique_ptr<link::Stream> Host::connect(const link::Route& route, const link::Options& options) {
   if (const int error = world_.draw_error({ENOMEM, ENOBUFS, EADDRNOTAVAIL, ENETUNREACH, EPERM})) {
     throw os::Error(error, "cannot connect");
   }
@@ -237,8 +251,8 @@ std::unique_ptr<link::Stream> Host::connect(const os::SocketAddress& address, co
   const HeapScope kernel(nullptr);
   connection->window_bytes = world_.window_bytes;
   connection->keepalive = options.keepalive();
-  connection->ends[0].place = {ip_};
-  connection->ends[1].place = address;
+  connection->ends[0].place = {ip(route.remote.ip.bytes[2])};
+  connection->ends[1].place = route.remote;
   world_.connections_.push_back(connection);
   return std::make_unique<FakeStream>(world_, connection, 0);
 }
@@ -257,6 +271,15 @@ std::unique_ptr<link::Stream> Host::connect_local(link::Identity identity) {
   connection->window_bytes = 4096;
   listener->second->enqueue(connection);
   return std::make_unique<FakeStream>(world_, connection, 0);
+}
+
+std::vector<link::Rail> Host::rails_to(std::span<const os::SocketAddress> places,
+                                       const link::Options& /*options*/) const {
+  std::vector<link::Rail> rails;
+  for (const os::SocketAddress& place : places) {
+    rails.push_back({{place}, true});
+  }
+  return rails;
 }
 
 std::unique_ptr<link::Listener> Host::listen(uint64_t name) {

@@ -11,6 +11,13 @@ namespace weft::sim {
 class Pollable;
 class FakeListener;
 
+/// One of the networks that join all hosts. Host H has the address 10.0.N.H on network N.
+struct Fabric {
+  size_t bytes_a_round = SIZE_MAX;  ///< For each connection and direction.
+  Duration delay{};                 ///< Between two deliveries of one connection.
+  Time dead_until;
+};
+
 /// The clock, the kernels of all hosts and the network between them. Nothing moves but by its calls.
 class World {
  public:
@@ -36,9 +43,11 @@ class World {
   size_t delay_odds = 0;
   size_t torn_handshake_odds = 0;
   size_t error_odds = 0;
-  int write_error = 0;              ///< Every write of a session's bytes fails with this.
-  pid_t neighbours_pid = 0;         ///< This process's own lets cross-memory copies run.
-  std::optional<os::Ip> dark_host;  ///< No packet gets to or from it.
+  int write_error = 0;               ///< Every write of a session's bytes fails with this.
+  pid_t neighbours_pid = 0;          ///< This process's own lets cross-memory copies run.
+  std::optional<uint8_t> dark_host;  ///< No packet gets to or from it.
+  std::vector<Fabric> fabrics{1};
+  size_t lanes_dialled = 0;
 
  private:
   friend class Pollable;
@@ -46,6 +55,7 @@ class World {
   friend class Host;
   bool establish(const std::shared_ptr<Connection>& connection);
 
+  Time last_round_ = now;
   std::vector<Pollable*> handles_;
   std::vector<std::shared_ptr<Connection>> connections_;
   /// By host, and by port or identity.
@@ -99,15 +109,19 @@ class Host final : public link::Network {
   Host(World& world, uint8_t number) : world_(world), ip_{false, {10, 0, 0, number}} {}
 
   Time now() const override { return world_.now; }
-  std::unique_ptr<link::Stream> connect(const os::SocketAddress& address, const link::Options& options) override;
+  std::unique_ptr<link::Stream> connect(const link::Route& route, const link::Options& options) override;
   std::unique_ptr<link::Stream> connect_local(link::Identity identity) override;
   std::unique_ptr<link::Poller> make_poller() override { return std::make_unique<FakePoller>(world_); }
   std::vector<uint32_t> link_scopes() const override { return {}; }
+  std::vector<link::Rail> rails_to(std::span<const os::SocketAddress> places,
+                                   const link::Options& options) const override;
+  std::string interface_with(const os::Ip& address) const override { return "eth" + std::to_string(address.bytes[2]); }
 
   /// On a TCP port, or on the local socket of an identity.
   std::unique_ptr<link::Listener> listen(uint64_t name);
   World& world() const { return world_; }
-  const os::Ip& ip() const { return ip_; }
+  uint8_t number() const { return ip_.bytes[3]; }
+  os::Ip ip(size_t fabric) const { return {false, {10, 0, static_cast<uint8_t>(fabric), number()}}; }
 
  private:
   World& world_;

@@ -28,6 +28,8 @@ Record parse_fields(std::string_view line) {
 void add_to_endpoint(Endpoint& endpoint, std::string_view kind, Record record) {
   if (kind == "peer") {
     endpoint.peers.push_back(std::move(record));
+  } else if (kind == "link") {
+    endpoint.links.push_back(std::move(record));
   } else if (kind == "operation") {
     endpoint.operations.push_back(std::move(record));
   } else if (kind == "posted") {

@@ -21,6 +21,7 @@ struct Record {
 struct Endpoint {
   Record own;
   std::vector<Record> peers;
+  std::vector<Record> links;
   // These three hold only the oldest few, oldest first. `own` has the full counts.
   std::vector<Record> operations;
   std::vector<Record> posted;

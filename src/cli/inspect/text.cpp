@@ -24,6 +24,12 @@ std::string describe_peer(const Record& peer) {
                      peer.number("received_bytes"), peer.number("one_sided"));
 }
 
+std::string describe_link(const Record& link) {
+  return fmt::format("{} {}; sent {} B, received {} B; connections {}, breaks {}, failovers {}", link.text("interface"),
+                     link.text("address"), link.number("sent_bytes"), link.number("received_bytes"),
+                     link.number("connections"), link.number("breaks"), link.number("failovers"));
+}
+
 std::string describe_operation(const Record& operation) {
   return fmt::format("{} to {}, {} B, {}", tag_of(operation), operation.text("peer"), operation.number("bytes"),
                      operation.text("state"));
@@ -57,6 +63,7 @@ std::string describe_endpoint(const Endpoint& endpoint) {
   auto peers = endpoint.peers;
   std::stable_partition(peers.begin(), peers.end(), [](const auto& peer) { return peer.text("state") != "connected"; });
   text += list("peer", std::span(peers).first(std::min(peers.size(), max_peers_shown)), peers.size(), describe_peer);
+  text += list("link", endpoint.links, endpoint.links.size(), describe_link);
   text += list("unfinished", endpoint.operations, own.number("operations"), describe_operation);
   text += list("posted", endpoint.posted, own.number("posted"), describe_incoming);
   text += list("unexpected", endpoint.unexpected, own.number("unexpected"), describe_incoming);

@@ -33,7 +33,7 @@ Text describe_peer(const Peer& peer) {
   Text line("peer name=", label_of(peer), " id=", link::abbreviate(peer.key().identity),
             " context=", peer.key().context, " path=", link != nullptr ? link::name_of(link->path()) : "none");
   if (peer.terms.route) {
-    line << " address=" << peer.terms.route->text();
+    line << " address=" << peer.terms.route->remote.text();
   }
   line << " state=" << link::name_of(peer.state()) << " sent_messages=" << traffic.sent_messages
        << " sent_bytes=" << traffic.sent_bytes << " received_messages=" << traffic.received_messages
@@ -66,6 +66,12 @@ void inspect(Context& context, const Text& heading, std::string& out) {
     peers.append(describe_peer(peer).view()).push_back('\n');
     peer.transmit_queue().for_each([&](const Operation& one) { by_age.emplace(one.serial, std::pair(&peer, &one)); });
   });
+  for (const link::RailCounts& rail : context.rails().rails()) {
+    const Text line("link interface=", rail.interface, " address=", rail.local.text(), " sent_bytes=", rail.sent_bytes,
+                    " received_bytes=", rail.received_bytes, " connections=", rail.connections, " breaks=", rail.breaks,
+                    " failovers=", rail.failovers);
+    peers.append(line.view()).push_back('\n');
+  }
   Records operations;
   for (const auto& entry : by_age) {
     operations.add([&] { return describe_operation(*entry.second.first, *entry.second.second); });

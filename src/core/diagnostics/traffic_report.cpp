@@ -20,7 +20,7 @@ void TrafficReport::add(const os::Text& peer, link::Path path, const Traffic& tr
   }
 }
 
-std::vector<os::Text> TrafficReport::lines(const os::Text& self) const {
+std::vector<os::Text> TrafficReport::lines(const os::Text& self, const link::RailTable& rails) const {
   std::vector<os::Text> lines;
   for (const link::Path path : {link::Path::shm, link::Path::tcp, link::Path::self}) {
     const Total& total = totals_[static_cast<size_t>(path)];
@@ -42,6 +42,11 @@ std::vector<os::Text> TrafficReport::lines(const os::Text& self) const {
   }
   if (lines.empty()) {
     lines.emplace_back("weft: ", self, " no traffic");
+  }
+  for (const link::RailCounts& rail : rails.rails()) {
+    lines.emplace_back("weft: ", self, " link ", rail.interface, " ", rail.local.text(), ": ", rail.sent_bytes,
+                       " bytes out, ", rail.received_bytes, " bytes in, ", rail.connections, " connections, ",
+                       rail.breaks, " breaks, ", rail.failovers, " failovers");
   }
   return lines;
 }

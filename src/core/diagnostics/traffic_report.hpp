@@ -13,7 +13,7 @@ class TrafficReport {
   /// A link has ended. This never throws.
   void add(const os::Text& peer, link::Path path, const Traffic& traffic);
   /// One for each path that carried anything. `self` names this process.
-  std::vector<os::Text> lines(const os::Text& self) const;
+  std::vector<os::Text> lines(const os::Text& self, const link::RailTable& rails) const;
 
  private:
   struct Total {

@@ -10,6 +10,7 @@ namespace {
 
 // The next address is tried when the one before has not connected for this long, or has connected and said nothing.
 constexpr Duration stagger = 250ms;
+constexpr Duration stagger_in_session = 100ms;
 constexpr Duration stagger_when_connected = 1s;
 // A refusal at one address outweighs silence at another once two repeated SYNs have gone unanswered.
 constexpr Duration refusal_beside_silence = 3500ms;
@@ -66,12 +67,12 @@ Dial::Dial(Service& service, Client& client, Credentials& own, const Options& op
     attempts_.emplace_back();
   }
   const std::vector<os::Ip> own_ips = own.address.candidates();
-  const auto is_own = [&](const os::SocketAddress& route) {
-    return std::count(own_ips.begin(), own_ips.end(), route.ip) != 0;
+  const auto is_own = [&](const Route& route) {
+    return std::count(own_ips.begin(), own_ips.end(), route.remote.ip) != 0;
   };
   const bool is_neighbour = std::all_of(plan.routes.begin(), plan.routes.end(), is_own);
-  for (const os::SocketAddress& route : plan.routes) {
-    if (is_own(route) && !is_neighbour) {
+  for (const Route& route : plan.routes) {
+    if (is_own(route) && !is_neighbour && !(has_session() && attempts_.empty())) {
       continue;  // An address that both nodes have, such as docker0's, leads back here.
     }
     // A probe gives the peer a head start: most breaks are mended before it is needed.
@@ -81,12 +82,20 @@ Dial::Dial(Service& service, Client& client, Credentials& own, const Options& op
   run_at(began_);
 }
 
-std::vector<os::SocketAddress> Dial::routes_to(const Address& address, const Network& network) {
-  std::vector<os::SocketAddress> routes;
+std::vector<os::SocketAddress> Dial::places_of(const Address& address, const Network& network) {
+  std::vector<os::SocketAddress> places;
   for (const os::Ip& ip : address.candidates()) {
     for (const uint32_t scope : ip.needs_scope() ? network.link_scopes() : std::vector<uint32_t>{0}) {
-      routes.push_back({ip, address.port, scope});
+      places.push_back({ip, address.port, scope});
     }
+  }
+  return places;
+}
+
+std::vector<Route> Dial::routes_to(const Address& address, const Network& network) {
+  std::vector<Route> routes;
+  for (const os::SocketAddress& place : places_of(address, network)) {
+    routes.push_back({place});
   }
   return routes;
 }
@@ -136,7 +145,9 @@ bool Dial::may_start(const Attempt& attempt, Time now) const {
     // The Unix socket is named after the peer, so if this user owns it, it is the peer, however long it takes.
     const bool is_certain = !earlier.route;
     const bool has_head_start =
-        earlier.tries == 1 && now - earlier.started < (earlier.is_connected() ? stagger_when_connected : stagger);
+        earlier.tries == 1 && now - earlier.started < (earlier.is_connected() ? stagger_when_connected
+                                                       : has_session()        ? stagger_in_session
+                                                                              : stagger);
     if (is_certain || has_head_start || earlier.stage != Attempt::Stage::greeting) {
       return false;
     }
@@ -190,7 +201,7 @@ void Dial::advance(Attempt& attempt, Time now) {
     attempt.stage = Attempt::Stage::challenged;
   } else {
     attempt.watch = {};
-    client_.connected(*this, handshake, attempt.route.value_or(os::SocketAddress{}));
+    client_.connected(*this, handshake, attempt.route.value_or(Route{}));
     over_ = true;
   }
 }
@@ -207,6 +218,7 @@ void Dial::state_on_best(Time now) {
   const std::optional<int> error = client_.identified(*this, *best->handshake);
   over_ = !error;
   best->stage = Attempt::Stage::stated;
+  best->stated = now;
   if (error.value_or(0) != 0) {
     on_error(*best, *error, now);
   }
@@ -220,6 +232,13 @@ void Dial::on_error(Attempt& attempt, int error, Time now) {
          true, now);
   } else if (error == EPROTO || (error == EACCES && attempt.handshake)) {
     rest(attempt, ECONNREFUSED, os::Text("what listens there is not this weft endpoint"), true, now);
+  } else if (error == ENODEV) {
+    // That is final only if it holds for every address.
+    const bool is_last = std::all_of(attempts_.begin(), attempts_.end(), [&](const Attempt& other) {
+      return &other == &attempt || !other.route || other.error == ENODEV;
+    });
+    rest(attempt, ENODEV, os::Text("FI_WEFT_IFACE rules out the interface that leads there"), is_last && !has_session(),
+         now);
   } else if (os::Io{.error = error}.is_hang_up()) {
     // Only a program can end a stream in good order. A reset may be the network's, while the peer is stopped.
     const bool is_deliberate = error == os::Io::end_of_stream || !is_known(attempt);
@@ -229,7 +248,7 @@ void Dial::on_error(Attempt& attempt, int error, Time now) {
     const bool passes = may_pass(attempt, error);
     rest(attempt, passes ? EHOSTUNREACH : error, os::describe_errno(error), !passes, now);
     // The peer may have a link already, and end the job for its loss before this dial has failed.
-    if (error == EMFILE && options_.warns) {
+    if (error == EMFILE && options_.warns && plan_.hello.purpose != Purpose::lane) {
       os::log(os::Severity::job_alert, "cannot connect to a peer: ", os::describe_errno(error));
     }
   }
@@ -245,7 +264,7 @@ bool Dial::may_pass(const Attempt& attempt, int error) const {
   const bool is_unrouted = error == ENETUNREACH || error == EHOSTUNREACH || error == ENETDOWN || error == EHOSTDOWN ||
                            error == ENONET || error == EADDRNOTAVAIL;
   return os::Io{.error = error}.is_transient() || error == EAGAIN || error == ETIMEDOUT || error == EPERM ||
-         (is_unrouted && attempt.route && !attempt.route->ip.is_loopback());
+         (is_unrouted && attempt.route && !attempt.route->remote.ip.is_loopback());
 }
 
 void Dial::on_refusal(Attempt& attempt, Status status, Time now) {
@@ -265,8 +284,31 @@ void Dial::rest(Attempt& attempt, int error, const os::Text& reason, bool refuse
   attempt.stage = Attempt::Stage::resting;
   attempt.error = error;
   attempt.reason = reason;
-  attempt.refused_since = refused ? std::min(attempt.refused_since, now) : os::never;
+  attempt.refused_since = refused && !is_detour(attempt) ? std::min(attempt.refused_since, now) : os::never;
   attempt.next_try = now + std::min<Duration>((attempt.tries - 1) * 10ms, plan_.pause_max);
+}
+
+void Dial::watch_over(Attempt& attempt, Time now) {
+  // A statement holds up the other routes, and its network may have died just after the challenge.
+  if (has_session() && attempts_.size() > 1 && attempt.stage == Attempt::Stage::stated &&
+      now - attempt.stated > attempt.tries * 1s) {
+    deadline_ = std::max(deadline_, attempt.stated + plan_.timeout);
+    rest(attempt, ETIMEDOUT, os::Text("it has fallen silent"), false, now);
+  }
+  if (attempt.is_connected() && now - attempt.started > 100ms) {
+    const Duration silence = attempt.handshake->stream()->health().silence;
+    // A kernel that answers is proof of life.
+    if (is_known(attempt) || attempt.stage != Attempt::Stage::greeting) {
+      deadline_ = std::max(deadline_, now - silence + options_.keepalive() + plan_.timeout);
+    }
+    attempt.reason = os::Text("it takes the connection but does not greet");
+    if (silence > options_.keepalive() + options_.doubt()) {
+      rest(attempt, ETIMEDOUT, os::Text("it has fallen silent"), false, now);
+    }
+  } else if (attempt.handshake && !attempt.is_connected() &&
+             now - attempt.started > std::min<Duration>(options_.doubt(), 2s)) {
+    rest(attempt, ETIMEDOUT, os::Text("no answer"), false, now);  // The kernel's own retries grow too far apart.
+  }
 }
 
 void Dial::judge(Time now) {
@@ -274,22 +316,10 @@ void Dial::judge(Time now) {
   bool any_connected = false;
   bool any_pending = false;
   for (Attempt& attempt : attempts_) {
-    if (attempt.is_connected() && now - attempt.started > 100ms) {
-      const Duration silence = attempt.handshake->stream()->health().silence;
-      // A kernel that answers is proof of life.
-      if (is_known(attempt) || attempt.stage != Attempt::Stage::greeting) {
-        deadline_ = std::max(deadline_, now - silence + options_.keepalive() + plan_.timeout);
-      }
-      attempt.reason = os::Text("it takes the connection but does not greet");
-      if (silence > options_.keepalive() + options_.doubt()) {
-        rest(attempt, ETIMEDOUT, os::Text("it has fallen silent"), false, now);
-      }
-    } else if (attempt.handshake && !attempt.is_connected() &&
-               now - attempt.started > std::min<Duration>(options_.doubt(), 2s)) {
-      rest(attempt, ETIMEDOUT, os::Text("no answer"), false, now);  // The kernel's own retries grow too far apart.
-    }
+    watch_over(attempt, now);
     any_connected |= attempt.is_connected();
-    any_pending |= attempt.refused_since == os::never && attempt.error != EHOSTUNREACH;
+    any_pending |= attempt.refused_since == os::never && attempt.error != EHOSTUNREACH && attempt.error != ENODEV &&
+                   !is_detour(attempt);
     // That the peer is not on this node says nothing about its health.
     if (attempt.route || plan_.routes.empty()) {
       refused_since = std::min(refused_since, attempt.refused_since);
@@ -298,7 +328,7 @@ void Dial::judge(Time now) {
   if (refused_since != os::never && !any_connected &&
       now - refused_since >= (any_pending ? refusal_beside_silence : plan_.patience)) {
     give_up(ECONNREFUSED);
-  } else if (now >= deadline_) {
+  } else if (now >= deadline_ || (plan_.hello.purpose == Purpose::lane && attempts_.front().error != 0)) {
     give_up(ETIMEDOUT);
   } else if (now >= deadline_ - plan_.timeout + overdue_after && !std::exchange(was_overdue_, true)) {
     const os::Text why = reasons();
@@ -317,8 +347,8 @@ os::Text Dial::reasons() const {
   os::Text text;
   for (const Attempt& attempt : attempts_) {
     if (is_worth_telling(attempt, attempts_.size())) {
-      text << (text.empty() ? "" : "; ") << (attempt.route ? attempt.route->text() : os::Text("this node")) << ": "
-           << attempt.reason;
+      text << (text.empty() ? "" : "; ") << (attempt.route ? attempt.route->remote.text() : os::Text("this node"))
+           << ": " << attempt.reason;
     }
   }
   return text;

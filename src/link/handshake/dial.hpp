@@ -17,8 +17,8 @@ class Dial final : public Task {
   struct Plan {
     Hello hello;
     std::optional<Secret> secret;
-    Identity local_name = 0;  ///< The Unix socket to try first, if any.
-    std::vector<os::SocketAddress> routes;
+    Identity local_name = 0;    ///< The Unix socket to try first, if any.
+    std::vector<Route> routes;  ///< For a session that exists, only the first is known to lead to the peer.
     Time last_heard;
     Duration timeout;            ///< For how long silence has to last.
     Duration patience;           ///< For how long refusals have to last.
@@ -36,7 +36,7 @@ class Dial final : public Task {
    public:
     /// The peer has answered. Sends the statement and returns the handshake's error, or nothing to end the dial.
     virtual std::optional<int> identified(Dial& dial, Handshake& handshake) = 0;
-    virtual void connected(Dial& dial, Handshake& handshake, const os::SocketAddress& route) = 0;
+    virtual void connected(Dial& dial, Handshake& handshake, const Route& route) = 0;
     virtual void failed(Dial& dial, const Verdict& verdict) = 0;
     /// The peer has been silent for long, and the dial goes on. This comes once at most.
     virtual void on_overdue(Dial& /*dial*/, const os::Text& /*why*/) {}
@@ -52,17 +52,19 @@ class Dial final : public Task {
   const Hello& hello() const { return plan_.hello; }
 
   /// Each place at which the endpoint with this address may be.
-  static std::vector<os::SocketAddress> routes_to(const Address& address, const Network& network);
+  static std::vector<os::SocketAddress> places_of(const Address& address, const Network& network);
+  static std::vector<Route> routes_to(const Address& address, const Network& network);
 
  private:
   struct Attempt {
     enum class Stage { resting, greeting, challenged, stated };
 
-    std::optional<os::SocketAddress> route;  ///< None for the Unix socket.
+    std::optional<Route> route;  ///< None for the Unix socket.
     Stage stage = Stage::resting;
     std::optional<Handshake> handshake;
     Watch watch;
     Time started = os::never;
+    Time stated = os::never;
     Time next_try{};
     Time refused_since = os::never;
     int tries = 0;
@@ -85,6 +87,9 @@ class Dial final : public Task {
   void rest(Attempt& attempt, int error, const os::Text& reason, bool refused, Time now);
   void judge(Time now);
   bool has_session() const { return plan_.hello.purpose >= Purpose::resume; }
+  /// Whether it tries another network for a session. What that refuses says nothing about the peer.
+  bool is_detour(const Attempt& attempt) const { return has_session() && &attempt != &attempts_.front(); }
+  void watch_over(Attempt& attempt, Time now);
   bool may_pass(const Attempt& attempt, int error) const;
   static bool is_worth_telling(const Attempt& attempt, size_t attempt_count);
   os::Text reasons() const;

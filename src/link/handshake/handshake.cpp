@@ -9,7 +9,7 @@ namespace weft::link {
 namespace {
 
 // Each use of the hash starts with its own domain, so that no proof can stand in for another.
-enum class HashDomain : uint8_t { keys, transcript, dialler, acceptor, dialler_statement, acceptor_statement };
+enum class HashDomain : uint8_t { keys, transcript, dialler, acceptor, dialler_statement, acceptor_statement, lanes };
 
 Digest hash(Bytes key, HashDomain domain, std::initializer_list<Bytes> parts) {
   const auto raw = [](Bytes bytes) { return reinterpret_cast<const uint8_t*>(bytes.data()); };
@@ -119,17 +119,17 @@ int Handshake::await_challenge() {
 
 int Handshake::await_hello() {
   const int error = read(hello_);
-  return error == 0 && (hello_.purpose > Purpose::probe || hello_.from == 0) ? EPROTO : error;
+  return error == 0 && (hello_.purpose > Purpose::lane || hello_.from == 0) ? EPROTO : error;
 }
 
-int Handshake::challenge(Status status) {
+int Handshake::challenge(Status status, const std::optional<Secret>& lane_key) {
   challenge_.preamble.status = status;
   if (status == Status::accepted) {
-    secret_ = hello_.by_place != 0 ? std::nullopt : std::optional(own_.secret);
+    secret_ = lane_key || hello_.by_place != 0 ? lane_key : std::optional(own_.secret);
     challenge_.identity = own_.identity;
     randombytes_buf(challenge_.nonce.data(), challenge_.nonce.size());
     fix_transcript();
-    challenge_.identity_proof = prove(own_.secret, transcript_, false);
+    challenge_.identity_proof = prove(lane_key.value_or(own_.secret), transcript_, false);
   }
   return write(bytes_of(challenge_));
 }
@@ -166,6 +166,13 @@ int Handshake::await_statement() {
   }
   theirs_.process.back() = '\0';
   return theirs_.name.is_well_formed() ? 0 : EPROTO;
+}
+
+Secret Handshake::lane_key() const {
+  Secret key = secret_.value_or(Secret{});
+  const Digest digest = hash(bytes_of(key), HashDomain::lanes, {bytes_of(own_.auth), bytes_of(transcript_)});
+  std::copy_n(digest.begin(), key.size(), key.begin());
+  return key;
 }
 
 IdentityProof Handshake::identity_proof() const {

@@ -30,7 +30,8 @@ enum class Purpose : uint8_t {
   session,     ///< A new session between connectionless endpoints.
   connection,  ///< A new session that the acceptor's application has to accept.
   resume,      ///< A new socket for a session.
-  probe,       ///< Only asks whether the session is still known; it ends with the Challenge.
+  probe,  ///< Says that the session's socket is lost, and asks whether it is still known. It ends with the Challenge.
+  lane,   ///< An extra connection for a session. The session's lane key stands in for the acceptor's secret.
 };
 
 enum class Status : uint8_t {
@@ -70,6 +71,7 @@ struct Hello {
   Path path = Path::tcp;
   uint32_t by_place = 0;  ///< Not 0 if the dialler knows only a host and port, and no secret.
   SessionId session{};
+  uint64_t epoch = 0;  ///< For a probe or a lane: which of the session's sockets it is about.
   std::array<uint8_t, 16> nonce{};
 };
 
@@ -98,7 +100,7 @@ struct Statement {
   Bytes application_data() const { return Bytes(data).first(std::min<size_t>(data_bytes, data.size())); }
   void set_application_data(Bytes bytes);
 };
-static_assert(sizeof(Hello) == 64 && sizeof(Challenge) == 64 && sizeof(Statement) == 472);
+static_assert(sizeof(Hello) == 72 && sizeof(Challenge) == 64 && sizeof(Statement) == 472);
 
 /// What an endpoint shows in a handshake.
 struct Credentials {
@@ -136,7 +138,7 @@ class Handshake {
 
   /// Acceptor.
   int await_hello();
-  int challenge(Status status);
+  int challenge(Status status, const std::optional<Secret>& lane_key = std::nullopt);
 
   /// Either side. A refusal needs no signature: a wrong key could not make one.
   int state(Statement statement, std::span<const int> descriptors = {});
@@ -147,6 +149,8 @@ class Handshake {
   const Statement& statement() const { return theirs_; }
   bool has_spoken() const { return !dialling_ || hello_sent_; }
   IdentityProof identity_proof() const;
+  /// Both sides have it after a handshake, and no other handshake gives the same.
+  Secret lane_key() const;
   std::unique_ptr<Stream>& stream() { return stream_; }
   const std::vector<os::Descriptor>& descriptors() const { return passed_; }
 

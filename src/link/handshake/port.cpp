@@ -56,8 +56,9 @@ class Port::Greeting final : public Task {
     if (error != 0) {
       return error;
     }
-    const Status status = port_.judge(*handshake_, path_);
-    challenged_ = handshake_->challenge(status) == 0 && status == Status::accepted &&
+    std::optional<Secret> lane_key;
+    const Status status = port_.judge(*handshake_, path_, lane_key);
+    challenged_ = handshake_->challenge(status, lane_key) == 0 && status == Status::accepted &&
                   handshake_->hello().purpose != Purpose::probe;
     return challenged_ ? EAGAIN : 0;
   }
@@ -168,15 +169,19 @@ Acceptor* Port::acceptor_for(const Hello& hello) const {
   return found != acceptors_.end() ? found->second : nullptr;
 }
 
-Status Port::judge(Handshake& handshake, Path path) {
+Status Port::judge(Handshake& handshake, Path path, std::optional<Secret>& lane_key) {
   const Hello& hello = handshake.hello();
   const bool is_other_user = path == Path::shm && !handshake.stream()->neighbour().same_user;
   if (hello.path != path || is_other_user || (hello.to != 0 && hello.to != credentials_.identity)) {
     return Status::wrong_endpoint;
   }
+  Acceptor* const acceptor = acceptor_for(hello);
   if (hello.purpose == Purpose::probe) {
-    Acceptor* const acceptor = acceptor_for(hello);
-    return acceptor != nullptr && acceptor->knows_session(hello) ? Status::accepted : Status::no_session;
+    return acceptor != nullptr && acceptor->on_probe(hello) ? Status::accepted : Status::no_session;
+  }
+  if (hello.purpose == Purpose::lane) {
+    lane_key = acceptor != nullptr && path == Path::tcp ? acceptor->lane_key(hello) : std::nullopt;
+    return lane_key ? Status::accepted : Status::no_session;
   }
   const bool is_open = credentials_.address.kind == Address::Kind::open;
   if ((hello.by_place != 0 || hello.to == 0) && !is_open) {
@@ -191,7 +196,7 @@ void Port::admit(std::unique_ptr<Handshake> handshake) {
   const Hello& hello = handshake->hello();
   if (Acceptor* const acceptor = acceptor_for(hello)) {
     acceptor->admit(*handshake);
-  } else if (hello.purpose == Purpose::resume) {
+  } else if (hello.purpose >= Purpose::resume) {
     handshake->state({.status = Status::no_session});
   } else if (hello.purpose == Purpose::session) {
     const bool exists = hello.to_context < credentials_.address.context_count;

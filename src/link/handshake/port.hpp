@@ -15,7 +15,10 @@ class Acceptor {
  public:
   /// Answers the handshake. True if the peer now has a link.
   virtual bool admit(Handshake& handshake) = 0;
-  virtual bool knows_session(const Hello& hello) = 0;
+  /// Whether the session is still known.
+  virtual bool on_probe(const Hello& hello) = 0;
+  /// None unless the session works, and is in the epoch that the hello names.
+  virtual std::optional<Secret> lane_key(const Hello& hello) = 0;
 
  protected:
   ~Acceptor() = default;
@@ -63,7 +66,7 @@ class Port final : public Task {
   void run(Time now) override;
   bool drop_slow_greeting(Time now);
   void accept_from(Listener& listener, Path path, Time now);
-  Status judge(Handshake& handshake, Path path);
+  Status judge(Handshake& handshake, Path path, std::optional<Secret>& lane_key);
   void admit(std::unique_ptr<Handshake> handshake);
   Acceptor* acceptor_for(const Hello& hello) const;
 

@@ -1,57 +1,23 @@
 #include "link/kernel/binding.hpp"
 
 #include <sodium.h>
-#include <strings.h>
 
-#include <charconv>
 #include <map>
+#include <set>
 #include <tuple>
 
 #include "link/kernel/kernel_network.hpp"
+#include "link/kernel/rails.hpp"
 #include "os/error.hpp"
+#include "os/log.hpp"
 #include "os/process.hpp"
 
 namespace weft::link::kernel {
 namespace {
 
-// These lead to a machine's own guests, and often have the same address on every node.
-bool is_guest_bridge(std::string_view name) {
-  constexpr std::array prefixes{"docker", "virbr", "br-", "cni", "lxcbr", "lxdbr", "podman", "vboxnet", "vmnet"};
-  return std::any_of(prefixes.begin(), prefixes.end(), [&](const char* prefix) { return name.starts_with(prefix); });
-}
-
 auto rank_of(const os::Interface& one) {
-  return std::tuple(one.ip.is_loopback(), one.ip.is_link_local(), !one.running,
-                    is_guest_bridge(one.name) || one.point_to_point, -int64_t{one.megabits_per_second}, -one.mtu_bytes,
-                    one.ip.v6, std::string_view(one.name), one.ip);
-}
-
-bool matches(const os::Interface& interface, const std::string& wanted) {
-  const size_t slash = wanted.find('/');
-  const std::optional<os::Ip> network = os::Ip::parse(wanted.substr(0, slash));
-  if (!network) {
-    return strcasecmp(interface.name.c_str(), wanted.c_str()) == 0;
-  }
-  const auto bits_max = static_cast<unsigned>(8 * network->used().size());
-  unsigned bits = bits_max;
-  if (slash != std::string::npos) {
-    const char* const end = wanted.data() + wanted.size();
-    if (const auto parsed = std::from_chars(wanted.data() + slash + 1, end, bits);
-        parsed.ec != std::errc() || parsed.ptr != end || bits > bits_max) {
-      return false;
-    }
-  }
-  return interface.ip.is_within(*network, bits);
-}
-
-// As Open MPI and NCCL have it, a ^ at the front rules out the whole list. NCCL's names are prefixes.
-bool is_ruled_out(const os::Interface& interface, const std::vector<std::string>& wanted) {
-  return std::any_of(wanted.begin(), wanted.end(), [&](const std::string& word) {
-    const std::string bare = word.substr(word.starts_with('^') ? 1 : 0);
-    const bool is_prefix = !bare.empty() && std::isalpha(static_cast<unsigned char>(bare.back())) != 0 &&
-                           strncasecmp(interface.name.c_str(), bare.c_str(), bare.size()) == 0;
-    return is_prefix || matches(interface, bare);
-  });
+  return std::tuple(one.ip.is_loopback(), one.ip.is_link_local(), !one.running, one.is_guest_bridge() || one.is_tunnel,
+                    -int64_t{one.megabits_per_second}, -one.mtu_bytes, one.ip.v6, std::string_view(one.name), one.ip);
 }
 
 // Sockets at one port of each place; a port of 0 has the kernel choose. None if it is taken at any of them.
@@ -91,6 +57,22 @@ std::vector<os::Socket> listen_in_range(const std::vector<os::SocketAddress>& pl
                   " are in use; each endpoint needs one, so widen the range");
 }
 
+// Of two interfaces on one subnet the kernel answers by the first, unless the socket is bound to the second.
+void listen_on_twin_interfaces(std::vector<os::Socket>& sockets, const std::vector<os::Interface>& interfaces) try {
+  std::set<std::pair<size_t, uint32_t>> done;
+  for (size_t index = 0, count = sockets.size(); index < count; ++index) {
+    const os::Ip place = sockets[index].local_address().ip;
+    for (const os::Interface& one : interfaces) {
+      if ((place.is_any() || place == one.ip) && shares_subnet(one, interfaces) &&
+          done.emplace(index, one.index).second) {
+        sockets.push_back(sockets[index].listen_beside(one.index));
+      }
+    }
+  }
+} catch (const os::Error& error) {
+  os::warn(error.what(), ", so of two interfaces on one subnet only the first is used");
+}
+
 // The addresses of an endpoint that FI_WEFT_IFACE keeps to some interfaces.
 std::vector<os::SocketAddress> places_within(const Binding& binding, const Address& address) {
   const std::vector<os::Interface> interfaces = os::list_interfaces();
@@ -124,7 +106,7 @@ std::vector<os::Ip> choose_addresses(std::vector<os::Interface> interfaces, cons
       best = best != nullptr ? best : &interface;
       const bool is_peer_of_best =
           interface.ip.is_loopback() == best->ip.is_loopback() &&
-          (!interface.ip.is_link_local() || best->ip.is_link_local() || is_guest_bridge(best->name));
+          (!interface.ip.is_link_local() || best->ip.is_link_local() || best->is_guest_bridge());
       if (is_peer_of_best && std::count(chosen.begin(), chosen.end(), interface.ip) == 0) {
         chosen.push_back(interface.ip);
       }
@@ -132,7 +114,7 @@ std::vector<os::Ip> choose_addresses(std::vector<os::Interface> interfaces, cons
     return best != nullptr;
   };
   if (!wanted.empty() && wanted.front().starts_with('^')) {
-    if (!choose([&](const os::Interface& interface) { return !is_ruled_out(interface, wanted); })) {
+    if (!choose([&](const os::Interface& interface) { return !interface.is_ruled_out_by(wanted); })) {
       throw os::Error(ENODEV, "rules out every interface that is up");
     }
     return chosen;
@@ -141,7 +123,7 @@ std::vector<os::Ip> choose_addresses(std::vector<os::Interface> interfaces, cons
     chosen.push_back(os::Ip::loopback());
   }
   for (const std::string& one : wanted) {
-    if (!choose([&](const os::Interface& interface) { return matches(interface, one); })) {
+    if (!choose([&](const os::Interface& interface) { return interface.matches(one); })) {
       os::Text choices;
       for (const os::Interface& interface : interfaces) {
         choices << (choices.empty() ? "" : ", ") << interface.name << " (" << interface.ip.text() << ")";
@@ -214,7 +196,9 @@ std::shared_ptr<Port> open_port(const Binding& binding, Port::Role role, const D
     places = places_within(binding, address);
   }
   Port::Listeners listeners;
-  for (os::Socket& socket : listen_in_range(places, binding.ports, is_bounded)) {
+  std::vector<os::Socket> sockets = listen_in_range(places, binding.ports, is_bounded);
+  listen_on_twin_interfaces(sockets, os::list_interfaces());
+  for (os::Socket& socket : sockets) {
     address.port = socket.local_address().port;
     listeners.tcp.push_back(listen_on(std::move(socket), options));
   }

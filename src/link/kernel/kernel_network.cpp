@@ -4,6 +4,7 @@
 
 #include <optional>
 
+#include "link/kernel/rails.hpp"
 #include "os/biased_lock.hpp"
 #include "os/error.hpp"
 #include "os/exit_status.hpp"
@@ -28,6 +29,8 @@ class KernelStream final : public Stream {
   os::Io write(Bytes bytes, std::span<const int> passed) override { return socket_.write(bytes, passed); }
   void reset_on_close() override { socket_.reset_on_close(); }
   os::Health health() const override { return socket_.health(); }
+  size_t unacknowledged_bytes() const override { return socket_.unacknowledged_bytes(); }
+  os::SocketAddress local_address() const override { return socket_.local_address(); }
   os::Neighbour neighbour() const override { return socket_.neighbour(); }
   os::SocketAddress remote_address() const override { return socket_.remote_address(); }
   int handle() const override { return socket_.get(); }
@@ -47,12 +50,32 @@ class KernelPoller final : public Poller {
   os::Epoll epoll;
 };
 
+// Traffic to this node's own addresses crosses no interface.
+Route within_sources(const os::SocketAddress& remote, const std::vector<os::Ip>& sources) {
+  const std::optional<os::Ip> usual = os::source_towards(remote);
+  if (usual == remote.ip || remote.ip.is_loopback() || std::count(sources.begin(), sources.end(), usual) != 0) {
+    return {remote};
+  }
+  const std::vector<os::Interface> interfaces = os::list_interfaces();
+  if (const auto rails = find_rails({&remote, 1}, interfaces, sources, os::source_towards); !rails.empty()) {
+    return rails.front().route;
+  }
+  // While an allowed interface is down, the default route stands in for it.
+  const bool are_all_up = std::all_of(sources.begin(), sources.end(), [&](const os::Ip& source) {
+    return std::any_of(interfaces.begin(), interfaces.end(),
+                       [&](const auto& one) { return one.ip == source && one.running; });
+  });
+  throw os::Error(usual && are_all_up ? ENODEV : ENETUNREACH, "no allowed interface leads there");
+}
+
 class KernelNetwork final : public Network {
  public:
   Time now() const override { return os::Clock::now(); }
 
-  std::unique_ptr<Stream> connect(const os::SocketAddress& address, const Options& options) override {
-    os::Socket socket = os::Socket::connect_tcp(address);
+  std::unique_ptr<Stream> connect(const Route& wish, const Options& options) override {
+    const Route route =
+        wish.device != 0 || options.sources.empty() ? wish : within_sources(wish.remote, options.sources);
+    os::Socket socket = os::Socket::connect_tcp(route.remote, route.source, route.device);
     socket.tune_tcp(options.keepalive());
     return std::make_unique<KernelStream>(std::move(socket));
   }
@@ -71,6 +94,21 @@ class KernelNetwork final : public Network {
       }
     }
     return scopes;
+  }
+
+  std::string interface_with(const os::Ip& address) const override try {
+    const std::vector<os::Interface> interfaces = os::list_interfaces();
+    const auto owner =
+        std::find_if(interfaces.begin(), interfaces.end(), [&](const auto& one) { return one.ip == address; });
+    return owner != interfaces.end() ? owner->name : "";
+  } catch (const os::Error&) {
+    return {};
+  }
+
+  std::vector<Rail> rails_to(std::span<const os::SocketAddress> places, const Options& options) const override try {
+    return find_rails(places, os::list_interfaces(), options.sources, os::source_towards);
+  } catch (const os::Error&) {
+    return {};  // It takes a descriptor to ask.
   }
 };
 

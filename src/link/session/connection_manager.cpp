@@ -16,25 +16,39 @@ namespace {
 // Connections refused for this long mean that the peer's process is gone, and not that a filter was reloading.
 constexpr Duration patience = 500ms;
 
-tcp::TcpLink* as_tcp(Link* link) {
-  return link != nullptr && link->path() == Path::tcp ? static_cast<tcp::TcpLink*>(link) : nullptr;
+tcp::TcpLink* as_tcp(Link* link) { return tcp::TcpLink::of(link); }
+
+// Behind NAT, the addresses that a peer knows for itself may be anybody's.
+bool is_told_by(const Address& name, const os::SocketAddress& place) {
+  const auto candidates = name.candidates();
+  return place.port == name.port && std::count(candidates.begin(), candidates.end(), place.ip) != 0;
+}
+
+bool has_other_addresses(const Address& name, const os::SocketAddress& place) {
+  return name.candidate_count > 1 && is_told_by(name, place);
+}
+
+bool is_in_epoch(const Session* session, const Hello& hello) {
+  const Link* const link = session != nullptr ? as_tcp(session->link()) : nullptr;
+  return link != nullptr && link->state() == Link::State::open && session->terms.id == hello.session &&
+         session->terms.epoch() == hello.epoch;
 }
 
 // A dialler that appears under an address which is not its own is behind NAT, where it cannot be probed.
-std::optional<os::SocketAddress> route_back(Handshake& handshake) {
+std::optional<Route> route_back(Handshake& handshake) {
   const Address& name = handshake.statement().name;
-  os::SocketAddress route = handshake.stream()->remote_address();
-  route.port = name.port;
-  const auto candidates = name.candidates();
-  if (std::count(candidates.begin(), candidates.end(), route.ip) != 0) {
-    return route;
+  os::SocketAddress place = handshake.stream()->remote_address();
+  place.port = name.port;
+  if (is_told_by(name, place)) {
+    return Route{place};
   }
-  if (!route.ip.is_loopback()) {
+  if (!place.ip.is_loopback()) {
     return std::nullopt;
   }
   // It is on this node, but may listen on its own addresses alone.
-  route.ip = candidates.empty() || candidates.front().needs_scope() ? route.ip : candidates.front();
-  return route;
+  const auto candidates = name.candidates();
+  place.ip = candidates.empty() || candidates.front().needs_scope() ? place.ip : candidates.front();
+  return Route{place};
 }
 
 }  // namespace
@@ -79,7 +93,8 @@ Dial::Plan ConnectionManager::plan_for(Session& session, Time now) {
   if (const tcp::TcpLink* link = as_tcp(session.link())) {
     plan.hello.purpose = terms.dialled ? Purpose::resume : Purpose::probe;
     plan.last_heard = now - link->silence();
-    plan.routes.assign(terms.route ? 1 : 0, terms.route.value_or(os::SocketAddress{}));
+    plan.hello.epoch = terms.epoch();
+    plan.routes = routes_to_resume(session);
   } else {
     terms = {.dialled = true, .by_place = !session.has_secret()};
     randombytes_buf(terms.id.data(), terms.id.size());
@@ -95,6 +110,61 @@ Dial::Plan ConnectionManager::plan_for(Session& session, Time now) {
   plan.hello.session = terms.id;
   plan.secret = terms.dialled && !terms.by_place ? std::optional(address.secret) : std::nullopt;
   return plan;
+}
+
+std::vector<os::SocketAddress> ConnectionManager::places_of(const Session& session) const {
+  const std::optional<Route>& route = session.terms.route;
+  if (!route || !has_other_addresses(session.listens_at(), route->remote)) {
+    return route ? std::vector{route->remote} : std::vector<os::SocketAddress>();
+  }
+  std::vector<os::SocketAddress> places = Dial::places_of(session.listens_at(), service().network());
+  // An address that both nodes have, such as docker0's, leads back here.
+  const std::vector<os::Ip> own = port_->credentials().address.candidates();
+  std::erase_if(places, [&](const os::SocketAddress& place) {
+    return place.ip != route->remote.ip && std::count(own.begin(), own.end(), place.ip) != 0;
+  });
+  return places;
+}
+
+// A rail that is down now may be the first to come back, so its address is tried too.
+std::vector<Route> ConnectionManager::routes_to_resume(const Session& session) const {
+  const std::optional<Route>& last = session.terms.route;
+  std::vector<Route> routes(last ? 1 : 0, last.value_or(Route{}));
+  const auto add = [&](const Route& route) {
+    if (std::count(routes.begin(), routes.end(), route) == 0) {
+      routes.push_back(route);
+    }
+  };
+  if (const auto places = places_of(session); places.size() > 1) {
+    for (const Rail& rail : service().network().rails_to(places, table_.scheduler().options())) {
+      add(rail.route);
+    }
+    std::for_each(places.begin(), places.end(), [&](const os::SocketAddress& place) { add({place}); });
+  }
+  return routes;
+}
+
+void ConnectionManager::note_route(Session& session, const Route& route) {
+  Terms& terms = session.terms;
+  const Route last = std::exchange(terms.route, route).value_or(route);
+  if (last != route) {
+    os::inform("the connection with ", session.name(), " has failed over to ", route.remote.text());
+    terms.home =
+        terms.home ? std::move(terms.home) : std::unique_ptr<Terms::Home>(new (std::nothrow) Terms::Home{last});
+  }
+  if (terms.home && terms.home->route == route) {
+    terms.home.reset();
+  } else if (terms.home) {
+    terms.home->next_scout = service().network().now() + terms.scout_pause;
+    table_.lanes().attend(session);
+  }
+}
+
+std::unique_ptr<Link> ConnectionManager::make_tcp_link(Session& session, const std::optional<Route>& route,
+                                                       const Address& name) const {
+  using enum tcp::TcpLink::Reach;
+  const auto reach = !route ? never : has_other_addresses(name, route->remote) ? several_addresses : one_address;
+  return std::make_unique<tcp::TcpLink>(table_.scheduler(), session, table_.rails(), reach);
 }
 
 Session* ConnectionManager::session_of(const Dial& dial) {
@@ -150,7 +220,7 @@ std::optional<int> ConnectionManager::identified(Dial& dial, Handshake& handshak
   return handshake.state(mine, descriptors);
 }
 
-void ConnectionManager::connected(Dial& dial, Handshake& handshake, const os::SocketAddress& route) {
+void ConnectionManager::connected(Dial& dial, Handshake& handshake, const Route& route) {
   const std::lock_guard lock(table_.lock());
   Session* const session = session_of(dial);
   if (session == nullptr) {
@@ -161,9 +231,10 @@ void ConnectionManager::connected(Dial& dial, Handshake& handshake, const os::So
     if (session->link() != nullptr) {
       session->link_up(nullptr);
       give_stream(*session, handshake);
+      note_route(*session, route);
     } else if (handshake.hello().path == Path::tcp) {
       session->terms.route = route;
-      attach(*session, std::make_unique<tcp::TcpLink>(table_.scheduler(), *session, true), handshake);
+      attach(*session, make_tcp_link(*session, route, handshake.statement().name), handshake);
     } else {
       const shm::ShmLink::Memory memory{passed.at(0), passed.at(1), true};
       attach(*session, std::make_unique<shm::ShmLink>(table_.scheduler(), *session, *handshake.stream(), memory),
@@ -195,11 +266,23 @@ void ConnectionManager::on_overdue(Dial& dial, const os::Text& why) {
   }
 }
 
-bool ConnectionManager::knows_session(const Hello& hello) {
+// Only the dialler resumes, and if it has nothing to send it would be slow to notice that its socket is lost.
+bool ConnectionManager::on_probe(const Hello& hello) {
   const std::lock_guard lock(table_.lock());
   const Session* const session = table_.find({hello.from, hello.from_context});
-  return session != nullptr && session->terms.id == hello.session &&
-         (session->link() != nullptr || session->is_dialling());
+  const bool is_known = session != nullptr && session->terms.id == hello.session &&
+                        (session->link() != nullptr || session->is_dialling());
+  if (is_in_epoch(session, hello)) {
+    as_tcp(session->link())->break_off();
+    table_.scheduler().settle();
+  }
+  return is_known;
+}
+
+std::optional<Secret> ConnectionManager::lane_key(const Hello& hello) {
+  const std::lock_guard lock(table_.lock());
+  const Session* const session = table_.find({hello.from, hello.from_context});
+  return is_in_epoch(session, hello) ? std::optional(session->terms.lane_key) : std::nullopt;
 }
 
 bool ConnectionManager::admit(Handshake& handshake) {
@@ -223,6 +306,9 @@ bool ConnectionManager::admit(Handshake& handshake) {
 std::optional<Status> ConnectionManager::answer(Session* known, Handshake& handshake) {
   const Hello& hello = handshake.hello();
   const PeerKey key{hello.from, hello.from_context};
+  if (hello.purpose == Purpose::lane) {
+    return accept_lane(known, handshake);
+  }
   if (known != nullptr && known->has_secret() && !handshake.identity_proof().is_from(known->address().secret)) {
     return Status::wrong_key;
   }
@@ -282,7 +368,7 @@ std::optional<Status> ConnectionManager::accept_new(Session& session, Handshake&
   std::unique_ptr<Link> link;
   if (handshake.hello().path == Path::tcp) {
     terms.route = route_back(handshake);
-    link = std::make_unique<tcp::TcpLink>(scheduler, session, terms.route.has_value());
+    link = make_tcp_link(session, terms.route, handshake.statement().name);
     if (handshake.state(statement()) != 0) {
       return std::nullopt;
     }
@@ -295,13 +381,16 @@ std::optional<Status> ConnectionManager::accept_new(Session& session, Handshake&
     }
   }
   drop_dials(session);
-  session.terms = terms;
+  session.terms = std::move(terms);
   attach(session, std::move(link), handshake);
   return Status::accepted;
 }
 
 std::optional<Status> ConnectionManager::accept_resumed(Session& session, Handshake& handshake) {
   Statement mine = statement();
+  if (const std::optional<Route> route = route_back(handshake)) {
+    session.terms.route = route;
+  }
   mine.received = as_tcp(session.link())->suspend();
   if (handshake.state(mine) != 0) {
     as_tcp(session.link())->break_off();
@@ -313,7 +402,24 @@ std::optional<Status> ConnectionManager::accept_resumed(Session& session, Handsh
   return Status::accepted;
 }
 
+std::optional<Status> ConnectionManager::accept_lane(Session* session, Handshake& handshake) {
+  if (!is_in_epoch(session, handshake.hello())) {
+    return Status::no_session;
+  }
+  tcp::TcpLink& link = *as_tcp(session->link());
+  LaneBudget::Permit permit = service().network().lane_budget.take(service().network().now());
+  if (!permit || !link.takes_inbound_lane() || table_.scheduler().options().streams_max == 1) {
+    return Status::no_resources;
+  }
+  if (handshake.state({}) != 0) {
+    return std::nullopt;
+  }
+  link.add_inbound_lane(std::move(handshake.stream()), std::move(permit));
+  return Status::accepted;
+}
+
 void ConnectionManager::give_stream(Session& session, Handshake& handshake) {
+  session.terms.lane_key = handshake.lane_key();
   session.terms.peer_serial = handshake.statement().serial;
   session.link()->take_stream(std::move(handshake.stream()), handshake.statement().received);
 }

@@ -24,9 +24,13 @@ class ConnectionManager final : public Task, public Acceptor, private Dial::Clie
 
   // Under the service's mutex, and without the worker's lock.
   bool admit(Handshake& handshake) override;
-  bool knows_session(const Hello& hello) override;
+  bool on_probe(const Hello& hello) override;
+  std::optional<Secret> lane_key(const Hello& hello) override;
   /// What goes with a connection request or its acceptance.
   void set_application_data(Bytes data) { application_data_.assign(data.begin(), data.end()); }
+
+  /// Where a peer that has a TCP link can be dialled.
+  std::vector<os::SocketAddress> places_of(const Session& session) const;
 
   const std::shared_ptr<Port>& port() const { return port_; }
   PeerKey own_key() const { return {port_->credentials().identity, context_}; }
@@ -40,11 +44,14 @@ class ConnectionManager final : public Task, public Acceptor, private Dial::Clie
 
   void run(Time now) override;
   Dial::Plan plan_for(Session& session, Time now);
+  std::vector<Route> routes_to_resume(const Session& session) const;
+  void note_route(Session& session, const Route& route);
+  std::unique_ptr<Link> make_tcp_link(Session& session, const std::optional<Route>& route, const Address& name) const;
   Session* session_of(const Dial& dial);
   void drop_dials(const Session& session);
 
   std::optional<int> identified(Dial& dial, Handshake& handshake) override;
-  void connected(Dial& dial, Handshake& handshake, const os::SocketAddress& route) override;
+  void connected(Dial& dial, Handshake& handshake, const Route& route) override;
   void failed(Dial& dial, const Dial::Verdict& verdict) override;
   void on_overdue(Dial& dial, const os::Text& why) override;
   void finish(Dial& dial) override { dials_.erase(&dial); }
@@ -54,6 +61,7 @@ class ConnectionManager final : public Task, public Acceptor, private Dial::Clie
   std::optional<Status> answer(Session* known, Handshake& handshake);
   std::optional<Status> accept_new(Session& session, Handshake& handshake);
   std::optional<Status> accept_resumed(Session& session, Handshake& handshake);
+  std::optional<Status> accept_lane(Session* session, Handshake& handshake);
   void attach(Session& session, std::unique_ptr<Link> link, Handshake& handshake);
   static void give_stream(Session& session, Handshake& handshake);
   Statement statement() const;

@@ -24,7 +24,7 @@ class LossNotices final : public Task, private Dial::Client {
   static PeerKey peer_of(const Dial& dial) { return {dial.hello().to, dial.hello().to_context}; }
 
   std::optional<int> identified(Dial& dial, Handshake& handshake) override;
-  void connected(Dial& /*dial*/, Handshake& /*handshake*/, const os::SocketAddress& /*route*/) override {}
+  void connected(Dial& /*dial*/, Handshake& /*handshake*/, const Route& /*route*/) override {}
   void failed(Dial& dial, const Dial::Verdict& verdict) override;
   void finish(Dial& dial) override { dials_.erase(peer_of(dial)); }
 

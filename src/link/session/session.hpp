@@ -28,7 +28,20 @@ struct Terms {
   bool stated = false;  ///< This side's dial has gone far enough for the peer to have acted on it.
   uint64_t peer_serial = 0;
   IdentityProof peer_proof;
-  std::optional<os::SocketAddress> route;  ///< Where the peer's listener is known to be reachable.
+  std::optional<Route> route;  ///< How the peer's listener was last known to be reachable.
+  Secret lane_key{};           ///< From the handshake of the present socket.
+
+  /// The route that a dialler has failed over from.
+  struct Home {
+    Route route;
+    Time next_scout;
+    uint64_t mark = 0;  ///< The link's, at the last scout.
+  };
+  std::unique_ptr<Home> home;
+  Duration scout_pause = 500ms;
+
+  /// A public name for the present socket.
+  uint64_t epoch() const { return identity_of(lane_key); }
 };
 
 /// How a link or a dial has ended.
@@ -52,15 +65,16 @@ struct LossHistory {
 
 struct ToDial;
 struct ToNotify;
+struct ToWiden;
 struct Unused;
 
 /// One context's dealings with one peer: the state, and the link while there is one. The protocol derives from this.
 /// Only the calls under "Events" change the state, and they do so by the table in session_state.hpp.
-class Session : public Receiver, public Hook<ToDial>, public Hook<ToNotify>, public Hook<Unused> {
+class Session : public Receiver, public Hook<ToDial>, public Hook<ToNotify>, public Hook<ToWiden>, public Hook<Unused> {
  public:
   class Supervisor {
    public:
-    /// The session's link has broken or ended.
+    /// The session's link has broken, has ended or wants lanes.
     virtual void on_trouble(Session& session) = 0;
 
    protected:
@@ -113,6 +127,7 @@ class Session : public Receiver, public Hook<ToDial>, public Hook<ToNotify>, pub
   void add_alias(Identity alias);
   /// Records the peer's process name and the address at which it listens, from its statement in the handshake.
   void introduce(std::string_view process, const Address& listens_at);
+  const Address& listens_at() const { return listens_at_; }
   bool is_named() const { return !process_.empty(); }
   /// "host[pid]" once a handshake has told it.
   os::Text name() const;

@@ -7,12 +7,14 @@
 
 namespace weft::link {
 
-SessionTable::SessionTable(Owner& owner, PollScheduler& scheduler, os::BiasedLock& lock,
+SessionTable::SessionTable(Owner& owner, PollScheduler& scheduler, os::BiasedLock& lock, RailTable& rails,
                            const std::shared_ptr<Port>& port, uint8_t context)
     : owner_(owner),
       scheduler_(scheduler),
       lock_(lock),
+      rails_(rails),
       connections_(*this, port, context),
+      lanes_(port->service(), *this),
       notices_(port->service(), *this) {
   const Credentials& own = port->credentials();
   if (own.address.kind == Address::Kind::open && port->role() == Port::Role::connectionless) {
@@ -116,6 +118,8 @@ void SessionTable::on_trouble(Session& session) {
     os::inform("the connection with ", session.name(), " broke, and will be resumed");
     session.link_broke();
     session.issue(connections_.request(session));
+  } else if (link.state() == Link::State::open) {
+    lanes_.attend(session);
   }
 }
 

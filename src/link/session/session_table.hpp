@@ -8,6 +8,7 @@
 #include "link/poll_scheduler.hpp"
 #include "link/session/connection_manager.hpp"
 #include "link/session/departed_peers.hpp"
+#include "link/session/lane_dialler.hpp"
 #include "link/session/loss_notices.hpp"
 #include "os/biased_lock.hpp"
 
@@ -31,8 +32,8 @@ class SessionTable final : private Session::Supervisor, private Chore {
   };
   using Sessions = std::map<PeerKey, std::unique_ptr<Session>>;
 
-  SessionTable(Owner& owner, PollScheduler& scheduler, os::BiasedLock& lock, const std::shared_ptr<Port>& port,
-               uint8_t context);
+  SessionTable(Owner& owner, PollScheduler& scheduler, os::BiasedLock& lock, RailTable& rails,
+               const std::shared_ptr<Port>& port, uint8_t context);
 
   /// The session for an address that the application has given. Nothing is dialled yet.
   Session& session(const Address& address, uint8_t context);
@@ -57,6 +58,8 @@ class SessionTable final : private Session::Supervisor, private Chore {
   void abort_all();
 
   ConnectionManager& connections() { return connections_; }
+  LaneDialler& lanes() { return lanes_; }
+  RailTable& rails() const { return rails_; }
   PollScheduler& scheduler() const { return scheduler_; }
   os::BiasedLock& lock() const { return lock_; }
 
@@ -83,12 +86,14 @@ class SessionTable final : private Session::Supervisor, private Chore {
   Owner& owner_;
   PollScheduler& scheduler_;
   os::BiasedLock& lock_;
+  RailTable& rails_;
   Sessions sessions_;
   std::unordered_map<Identity, Identity> aliases_;  ///< From a host and port to the endpoint last found there.
   size_t aliases_kept_ = 0;                         ///< By the last forget_aliases().
   DepartedPeers departed_;
   List<Session, Unused> unused_;
   ConnectionManager connections_;
+  LaneDialler lanes_;
   LossNotices notices_;
   std::optional<Farewell> farewell_;
 };

@@ -11,7 +11,7 @@ constexpr int frames_expecting_body = 4;
 
 }  // namespace
 
-os::Io FrameReader::read(Stream& stream, Receiver& receiver) {
+FrameReader::Plan FrameReader::plan_read(Receiver& receiver) const {
   assert(unread_.empty() && (kept_.empty() || !is_in_body()));
   const Room direct = is_in_body() ? receiver.body().room() : Room();
   const size_t direct_bytes = std::min(direct.size(), body_left_);
@@ -19,20 +19,18 @@ os::Io FrameReader::read(Stream& stream, Receiver& receiver) {
   const bool expects_body =
       direct_bytes != 0 || (!is_in_body() && kept == 0 && frames_since_body_ < frames_expecting_body);
   const size_t ahead = expects_body ? short_read_bytes : staging_.size() - kept;
-  const std::array<iovec, 2> parts{{{direct.data(), direct_bytes}, {staging_.data() + kept, ahead}}};
-  const os::Io io = stream.read(std::span(parts).last(direct_bytes != 0 ? 2 : 1));
-  if (io.error != 0) {
-    return io;
-  }
-  const size_t landed = std::min(io.bytes, direct_bytes);
+  return {{{direct.data(), direct_bytes}, {staging_.data() + kept, ahead}}};
+}
+
+void FrameReader::on_read(const Plan& plan, size_t bytes, Receiver& receiver) {
+  const size_t landed = std::min(bytes, plan[0].iov_len);
   if (landed != 0) {
     taken_ += landed;
     body_left_ -= landed;
     receiver.body().advance(landed);
   }
   replay();
-  unread_ = staging_.first(kept + io.bytes - landed);
-  return io;
+  unread_ = staging_.first(kept_.size() + bytes - landed);
 }
 
 void FrameReader::replay() {

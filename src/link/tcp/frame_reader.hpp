@@ -14,8 +14,11 @@ class FrameReader {
  public:
   explicit FrameReader(Room staging) : staging_(staging) {}
 
-  /// Reads the socket once. Bytes of a body go straight to their place.
-  os::Io read(Stream& stream, Receiver& receiver);
+  /// Where the next read goes: the bytes of a body straight to their place, which may be empty, and the rest after
+  /// that.
+  using Plan = std::array<iovec, 2>;
+  Plan plan_read(Receiver& receiver) const;
+  void on_read(const Plan& plan, size_t bytes, Receiver& receiver);
   /// Offers again what was kept, without reading.
   void replay();
 

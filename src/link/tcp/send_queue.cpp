@@ -76,13 +76,13 @@ bool SendQueue::copy_loans() {
   return true;
 }
 
-size_t SendQueue::gather(std::span<iovec> parts) const {
+size_t SendQueue::gather(uint64_t from, uint64_t to, std::span<iovec> parts) const {
   size_t count = 0;
   uint64_t position = acknowledged_;
   const auto offer = [&](Bytes run) {
-    if (position + run.size() > written_ && !run.empty() && count < parts.size()) {
-      const Bytes unsent = run.subspan(written_ - std::min(written_, position));
-      parts[count++] = {const_cast<std::byte*>(unsent.data()), unsent.size()};
+    const uint64_t first = std::max(position, from);
+    if (const uint64_t last = std::min(position + run.size(), to); first < last && count < parts.size()) {
+      parts[count++] = {const_cast<std::byte*>(run.data()) + (first - position), last - first};
     }
     position += run.size();
   };

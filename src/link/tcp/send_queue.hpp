@@ -21,8 +21,8 @@ class SendQueue {
   /// A completed send ends here.
   void mark(Stake stake) { marks_.push_back(Mark{end_, stake}); }
 
-  /// Describes the next bytes to write, and returns how many parts that took.
-  size_t gather(std::span<iovec> parts) const;
+  /// Describes the unacknowledged bytes between two positions, or the first of them. Returns how many parts that took.
+  size_t gather(uint64_t from, uint64_t to, std::span<iovec> parts) const;
   void wrote(size_t bytes) { written_ += bytes; }
   /// Forgets the bytes before `position`. False if that is not a position between acknowledged() and written().
   bool acknowledge(uint64_t position);
@@ -34,6 +34,7 @@ class SendQueue {
   uint64_t acknowledged() const { return acknowledged_; }
   uint64_t written() const { return written_; }
   uint64_t end() const { return end_; }
+  uint64_t unsent_bytes() const { return end_ - written_; }
   size_t copied_bytes() const { return tail_ - head_; }
   Unconfirmed marks_past(uint64_t position) const;
 

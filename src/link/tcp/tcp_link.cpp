@@ -1,5 +1,7 @@
 #include "link/tcp/tcp_link.hpp"
 
+#include <sodium.h>
+
 #include <cassert>
 #include <cerrno>
 
@@ -24,10 +26,12 @@ constexpr int reads_a_poll = 16;
 
 }  // namespace
 
-TcpLink::TcpLink(PollScheduler& scheduler, Receiver& receiver, bool can_probe)
+TcpLink::TcpLink(PollScheduler& scheduler, Receiver& receiver, RailTable& rails, Reach reach)
     : Link(scheduler, receiver, Path::tcp, borrow_bytes),
       reader_(scheduler.staging()),
-      silence_watch_(scheduler.network().now(), can_probe) {
+      rails_(rails),
+      reach_(reach),
+      silence_watch_(scheduler.network().now(), reach != Reach::never) {
   state_ = State::broken;
 }
 
@@ -40,8 +44,7 @@ TcpLink::~TcpLink() {
 
 Room TcpLink::reserve(size_t bytes, uintptr_t /*origin*/) {
   const Options& options = scheduler_.options();
-  if (queue_.end() - queue_.written() >= options.tcp_unsent_bytes ||
-      queue_.copied_bytes() >= options.tcp_copied_bytes ||
+  if (queue_.unsent_bytes() >= options.tcp_unsent_bytes || queue_.copied_bytes() >= options.tcp_copied_bytes ||
       queue_.end() - queue_.acknowledged() >= unacknowledged_bytes_max) [[unlikely]] {
     return {};
   }
@@ -80,7 +83,7 @@ size_t TcpLink::commit_lending(size_t bytes, Bytes body) {
 // The first frame since the last poll leaves at once. The others wait for each other until the next poll or tick.
 void TcpLink::dispatch(bool more) {
   last_frame_end_ = queue_.end();
-  if ((!in_burst_ && !more) || queue_.end() - queue_.written() >= held_bytes_max) {
+  if ((!in_burst_ && !more) || queue_.unsent_bytes() >= held_bytes_max) {
     write();
   } else {
     scheduler_.hurry();
@@ -108,14 +111,19 @@ void TcpLink::flush() {
 }
 
 void TcpLink::write() {
-  while (queue_.written() != queue_.end() && stream_ && !blocked_ && !write_failed_) {
+  if (striper_ && state_ == State::open && striper_->takes_unsent()) [[unlikely]] {
+    write_stripes();
+    return;
+  }
+  while (queue_.unsent_bytes() != 0 && stream_ && rail_ != nullptr && !blocked_ && !write_failed_) {
     std::array<iovec, 32> parts;
-    const os::Io io = stream_->write(std::span(parts).first(queue_.gather(parts)));
+    const os::Io io = stream_->write(std::span(parts).first(queue_.gather(queue_.written(), queue_.end(), parts)));
     if (io.error != 0) [[unlikely]] {
       on_write_error(io);
       return;
     }
     queue_.wrote(io.bytes);
+    rail_->sent_bytes += io.bytes;
     write_errors_.on_success();
   }
 }
@@ -163,6 +171,7 @@ void TcpLink::say_farewell() {
 }
 
 bool TcpLink::on_event(uint32_t events) {
+  scheduler_.on_socket_event(*this);
   const bool unblocked = (events & EPOLLOUT) != 0 && std::exchange(blocked_, false);
   if (unblocked) {
     watch_.change(EPOLLIN) ? write() : break_off();
@@ -182,6 +191,8 @@ bool TcpLink::poll() {
   for (int reads = 1; reader_.is_in_body() && state_ == State::open && reads < reads_a_poll && read_once() != 0;
        ++reads) {
   }
+  while (holds_stripes() && state_ == State::open && !stalled_ && read_once() != 0) {
+  }
   if (reader_.taken() - acknowledged_to_peer_ >= scheduler_.options().tcp_copied_bytes / 32 && ticks_owing_ != 0 &&
       !reader_.is_in_body()) {
     send_control(Prefix::Kind::acknowledgement);
@@ -189,9 +200,17 @@ bool TcpLink::poll() {
   return true;
 }
 
+os::Io TcpLink::read_main(std::span<const iovec> parts) {
+  const os::Io io = stream_->read(parts);
+  rail_->received_bytes += io.bytes;
+  return io;
+}
+
 size_t TcpLink::read_once() {
   const bool was_in_body = reader_.is_in_body();
-  const os::Io io = reader_.read(*stream_, receiver_);
+  const FrameReader::Plan plan = reader_.plan_read(receiver_);
+  const auto parts = std::span(plan).last(plan[0].iov_len != 0 ? 2 : 1);
+  const os::Io io = inbound_ ? read_next(parts) : read_main(parts);
   if (io.error != 0 && io.error != EAGAIN) [[unlikely]] {
     on_read_error(io);
     return 0;
@@ -200,6 +219,8 @@ size_t TcpLink::read_once() {
   if (io.bytes == 0) {
     return 0;
   }
+  read_bytes_ += io.bytes;
+  reader_.on_read(plan, io.bytes, receiver_);
   if (was_in_body && reader_.taken() != acknowledged_to_peer_) {
     owe_acknowledgement();
   }
@@ -272,8 +293,8 @@ void TcpLink::on_control(Prefix::Kind kind) {
 
 void TcpLink::on_read_error(os::Io io) {
   // A process that dies with bytes unread sends a reset. After a plain end of stream, it had read all that reached it.
-  if (io.error == os::Io::end_of_stream && !write_failed_) {
-    read_by_peer_ = queue_.written() - std::min<uint64_t>(queue_.written(), stream_->health().unacknowledged_bytes);
+  if (io.error == os::Io::end_of_stream && !write_failed_ && !has_stripes_under_way()) {
+    read_by_peer_ = queue_.written() - std::min<uint64_t>(queue_.written(), stream_->unacknowledged_bytes());
   }
   if (!io.is_hang_up()) {
     note_error(read_errors_, "read", io.error);
@@ -281,6 +302,8 @@ void TcpLink::on_read_error(os::Io io) {
   if (io.error == EFAULT) {
     suspend();
     end(Failure::of(EFAULT, "a buffer that was receiving from it cannot be written"));
+  } else if (io.error == EPROTO) {
+    end(Failure::of(EPROTO, "it sent stripes that do not fit together"));
   } else if (farewell_end_ != UINT64_MAX && io.is_hang_up()) {
     end({});
   } else if (io.broken()) {
@@ -294,16 +317,36 @@ void TcpLink::break_off(Duration silence) {
   scheduler_.report(*this);
 }
 
+void TcpLink::leave_socket() {
+  is_leaving_socket_ = true;
+  break_off();
+}
+
 uint64_t TcpLink::suspend() {
   if (stream_) {
     stream_->reset_on_close();
   }
+  if (state_ == State::open && !is_leaving_socket_) {
+    ++rail_->breaks;
+  }
+  if (striper_) {
+    striper_->on_break();
+  }
+  if (inbound_) {
+    inbound_->close_all();
+  }
   watch_ = {};
   stream_.reset();
   reader_.drop_rest();
+  read_bytes_ = reader_.taken();
   stalled_ = false;
   state_ = state_ == State::ended ? State::ended : State::broken;
   return reader_.taken();
+}
+
+RailCounts& TcpLink::count_connection(const Stream& stream) {
+  return rails_.on_connection(stream.local_address().ip,
+                              [&](const os::Ip& ip) { return scheduler_.network().interface_with(ip); });
 }
 
 void TcpLink::on_stream(uint64_t peer_received) {
@@ -311,7 +354,20 @@ void TcpLink::on_stream(uint64_t peer_received) {
     end(Failure::of(EPROTO, "it resumed the session at a byte that was never sent"));
     return;
   }
+  try {
+    RailCounts& rail = count_connection(*stream_);
+    if (rail_ != nullptr && rail_ != &rail && !is_leaving_socket_) {
+      ++rail_->failovers;
+    }
+    rail_ = &rail;
+  } catch (const std::exception&) {
+    break_off();
+    return;
+  }
   queue_.rewind();
+  written_at_tick_ = queue_.written();
+  stall_watch_ = {};
+  is_leaving_socket_ = false;
   state_ = State::open;
   blocked_ = write_failed_ = false;
   read_by_peer_ = 0;
@@ -326,6 +382,9 @@ bool TcpLink::tick(Time now) {
   if (std::exchange(stalled_, false)) {
     reader_.replay();
     deliver();
+    if (holds_stripes()) {
+      poll();
+    }
   }
   // What arrived before a write failed is read first, since it may hold a farewell.
   if (write_failed_ && state_ == State::open && !poll() && !stalled_ && state_ == State::open) {
@@ -341,9 +400,26 @@ bool TcpLink::tick(Time now) {
   if (delivered() < last_frame_end_) {
     silence_watch_.on_unacknowledged(now, queue_.acknowledged(), last_frame_end_);
   }
+  const bool has_lanes = tend_lanes(now);
+  const bool may_stall = watch_for_stall(now);
   const bool must_retry =
       write_put_off_ || (write_failed_ && state_ == State::open) || (farewell_ != Farewell::none && !owes());
-  return state_ != State::ended && (stalled_ || ticks_owing_ != 0 || in_burst_ || must_retry);
+  return state_ != State::ended && (stalled_ || ticks_owing_ != 0 || in_burst_ || must_retry || has_lanes || may_stall);
+}
+
+// With no other address to try, the kernel's own retries do as well as a new socket would.
+bool TcpLink::watch_for_stall(Time now) {
+  if (reach_ != Reach::several_addresses || state_ != State::open || delivered() >= last_frame_end_) {
+    return false;
+  }
+  if (stall_watch_.is_due(now)) {
+    const os::Health health = stream_->health();
+    if (const Duration stall = stall_watch_.look(now, health, scheduler_.options()); stall != Duration::zero()) {
+      break_off(stall);
+    }
+    return health.unacknowledged_bytes != 0;
+  }
+  return true;
 }
 
 // A socket in doubt is dropped rather than judged: the kernel's retries are too far apart to keep to the timeout. The
@@ -357,9 +433,131 @@ void TcpLink::check_health(Time now) {
   if (state_ != State::open) {
     return;
   }
+  if (inbound_) {
+    inbound_->close_silent(options.keepalive() + options.doubt());
+  }
   if (const Duration silence = silence_watch_.measure(now, stream_->health(), options); silence > options.doubt()) {
     break_off(silence);
   }
+}
+
+os::Io TcpLink::read_next(std::span<const iovec> parts) {
+  os::Io io = inbound_->read(read_bytes_, parts);
+  if (io.error != EAGAIN) {
+    return io;
+  }
+  io = read_main(parts);
+  if (io.error == EAGAIN) {
+    const int error = inbound_->read_ahead(read_bytes_);
+    return error != 0 ? os::Io{.error = error} : io;
+  }
+  // What has arrived on the lanes is still good. The main connection gives its error only once.
+  if (io.is_hang_up()) {
+    inbound_->suspect_all();
+    if (const os::Io rest = inbound_->read(read_bytes_, parts); rest.bytes != 0) {
+      write_failed_ = true;
+      return rest;
+    }
+  }
+  return io;
+}
+
+bool TcpLink::on_lane_readable() {
+  scheduler_.expect_events();
+  return poll();
+}
+
+bool TcpLink::on_lane_writable() {
+  close_spent_lanes();
+  write();
+  return true;
+}
+
+void TcpLink::write_stripes() {
+  if (const int error = striper_->outbound.write(); error != 0) {
+    on_write_error({.error = error});
+  } else {
+    write_errors_.on_success();
+  }
+  scheduler_.expect_events();
+  scheduler_.keep_warm(*this);
+}
+
+void TcpLink::close_spent_lanes() {
+  if (OutboundLane* const failed = striper_->outbound.close_spent()) {
+    // The acknowledgement of its stripes, or a farewell, may have come before the lane's end.
+    while (poll() && striper_->outbound.close_spent() == failed) {
+    }
+    if (failed->is_open() && farewell_end_ != UINT64_MAX && !failed->has_stalled) {
+      end({});  // As on the main connection, a hang-up answers the farewell.
+    } else if (state_ == State::open && failed->is_open()) {
+      const bool is_elsewhere = &failed->rail != rail_;
+      failed->rail.breaks += is_elsewhere ? 1 : 0;
+      failed->rail.failovers += is_elsewhere ? 1 : 0;
+      is_elsewhere ? leave_socket() : break_off();
+    }
+  }
+}
+
+// If both sides asked in step, each answer would be one more stripe to ask about.
+void TcpLink::ask_for_acknowledgement(Time now) {
+  if (now >= next_query_) {
+    next_query_ = now + 50ms + 1ms * randombytes_uniform(200);
+    send_control(Prefix::Kind::query);
+  }
+}
+
+bool TcpLink::tend_lanes(Time now) {
+  if (state_ != State::open) {
+    return false;
+  }
+  LaneBudget& budget = scheduler_.network().lane_budget;
+  if (inbound_) {
+    inbound_->prune();
+    if (inbound_->is_idle()) {
+      inbound_.reset();
+    } else if (inbound_->size() != 0 && budget.is_short(now)) {
+      leave_socket();  // Only a break takes lanes from their sender with nothing lost.
+      return false;
+    }
+  }
+  const Options& options = scheduler_.options();
+  const bool has_bulk =
+      queue_.written() - std::exchange(written_at_tick_, queue_.written()) >= options.striped_bytes_min;
+  if (!striper_ && has_bulk && options.streams_max > 1 && reach_ != Reach::never) {
+    striper_.reset(new (std::nothrow) Striper(queue_, options, budget));
+  }
+  if (!striper_ || (striper_->is_idle() && !has_bulk && !blocked_)) {
+    return inbound_ != nullptr;
+  }
+  striper_->tick(now, *stream_);
+  close_spent_lanes();
+  if (state_ == State::open) {
+    striper_->is_winding_down() && queue_.unsent_bytes() == 0 && !has_bulk ? ask_for_acknowledgement(now) : write();
+  }
+  if (striper_->wants_lanes()) {
+    scheduler_.report(*this);
+  }
+  return true;
+}
+
+void TcpLink::add_outbound_lane(std::unique_ptr<Stream> stream, Striper::Order order) try {
+  RailCounts& rail = count_connection(*stream);
+  striper_->on_lane(order.rail_index, *this, {std::move(stream), std::move(order.permit), &rail}, scheduler_.poller());
+  scheduler_.keep_warm(*this);
+  write();
+} catch (const std::exception&) {
+  striper_->on_no_lane(order.rail_index, scheduler_.network().now());
+}
+
+void TcpLink::add_inbound_lane(std::unique_ptr<Stream> stream, LaneBudget::Permit permit) {
+  RailCounts& rail = count_connection(*stream);
+  if (!inbound_) {
+    inbound_ = std::make_unique<InboundLanes>();
+  }
+  inbound_->add(*this, {std::move(stream), std::move(permit), &rail}, scheduler_.poller());
+  scheduler_.keep_warm(*this);
+  scheduler_.expect_events();
 }
 
 }  // namespace weft::link::tcp

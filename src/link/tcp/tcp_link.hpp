@@ -2,16 +2,25 @@
 
 #include "link/link.hpp"
 #include "link/tcp/frame_reader.hpp"
+#include "link/tcp/inbound_lanes.hpp"
 #include "link/tcp/send_queue.hpp"
 #include "link/tcp/silence_watch.hpp"
+#include "link/tcp/striper.hpp"
 
 namespace weft::link::tcp {
 
 /// A link to a context on another node. It counts bytes in both directions, and so outlives its socket.
-class TcpLink final : public Link {
+class TcpLink final : public Link, private Lane::Owner {
  public:
+  /// How the peer can be dialled from here.
+  enum class Reach : uint8_t { never, one_address, several_addresses };
+
   /// The link starts out broken, until it has a stream.
-  TcpLink(PollScheduler& scheduler, Receiver& receiver, bool can_probe);
+  TcpLink(PollScheduler& scheduler, Receiver& receiver, RailTable& rails, Reach reach);
+  /// Null for any other kind of link.
+  static TcpLink* of(Link* link) {
+    return link != nullptr && link->path() == Path::tcp ? static_cast<TcpLink*>(link) : nullptr;
+  }
   ~TcpLink() override;
 
   Room reserve(size_t bytes, uintptr_t origin) override;
@@ -30,8 +39,17 @@ class TcpLink final : public Link {
   uint64_t suspend();
   /// Suspends, and asks for a new socket.
   void break_off(Duration silence = {});
+  /// The same for a socket that works.
+  void leave_socket();
   /// While broken: for how long the peer's host had been silent at the break.
   Duration silence() const { return silence_; }
+
+  /// Null until the link has had much to send.
+  Striper* striper() const { return striper_.get(); }
+  void add_outbound_lane(std::unique_ptr<Stream> stream, Striper::Order order);
+  bool takes_inbound_lane() const { return !inbound_ || inbound_->size() < InboundLanes::lanes_max; }
+  /// Throws if there is no memory.
+  void add_inbound_lane(std::unique_ptr<Stream> stream, LaneBudget::Permit permit);
 
  private:
   void on_stream(uint64_t peer_received) override;
@@ -42,6 +60,7 @@ class TcpLink final : public Link {
   bool tick(Time now) override;
   void check_health(Time now) override;
 
+  RailCounts& count_connection(const Stream& stream);
   void append(Prefix::Kind kind, size_t frame_bytes, size_t body_bytes);
   /// False if there is no memory.
   bool send_control(Prefix::Kind kind);
@@ -55,7 +74,21 @@ class TcpLink final : public Link {
   bool deliver_frame();
   void on_control(Prefix::Kind kind);
   void on_read_error(os::Io io);
+  os::Io read_next(std::span<const iovec> parts);
+  os::Io read_main(std::span<const iovec> parts);
+  bool holds_stripes() const { return inbound_ && inbound_->holds(read_bytes_); }
   void owe_acknowledgement() { ticks_owing_ = std::max(ticks_owing_, 1); }
+
+  // Lanes.
+  bool on_lane_readable() override;
+  bool on_lane_writable() override;
+  bool has_stripes_under_way() const { return striper_ && striper_->outbound.is_under_way(); }
+  void write_stripes();
+  void close_spent_lanes();
+  void ask_for_acknowledgement(Time now);
+  /// These return true if ticks must go on.
+  bool tend_lanes(Time now);
+  bool watch_for_stall(Time now);
 
   // Sending. Positions are those of the queue.
   SendQueue queue_;
@@ -73,11 +106,22 @@ class TcpLink final : public Link {
 
   // Receiving.
   FrameReader reader_;
+  uint64_t read_bytes_ = 0;  ///< Of the session's, whether or not they have been taken.
   uint64_t acknowledged_to_peer_ = 0;
   int ticks_owing_ = 0;   ///< For how long a frame has gone unacknowledged; 0 if none has.
   bool stalled_ = false;  ///< The receiver has put off a frame.
   ErrorRun read_errors_;
 
+  std::unique_ptr<Striper> striper_;
+  std::unique_ptr<InboundLanes> inbound_;
+  uint64_t written_at_tick_ = 0;
+  Time next_query_{};
+  RailTable& rails_;
+  RailCounts* rail_ = nullptr;  ///< Of the main connection, or of the last one.
+  Reach reach_;
+  bool is_leaving_socket_ = false;
+
+  StallWatch stall_watch_;
   SilenceWatch silence_watch_;
   Duration silence_{};
   uint64_t end_at_last_check_ = 0;

@@ -9,6 +9,8 @@ weft_add_test(units_test
     matcher_test.cpp
     rendezvous_test.cpp
     ../link/address_test.cpp
+    ../link/lanes_test.cpp
+    ../link/rails_test.cpp
     ../link/ring_test.cpp
     ../link/send_queue_test.cpp
     ../link/session_state_test.cpp

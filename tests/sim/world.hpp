@@ -29,6 +29,7 @@ class World {
   bool carry();
   /// Resets one TCP connection, in one of the ways in which that happens. False if there is none.
   bool reset_one();
+  size_t connection_count() const { return connections_.size(); }
   /// How much of a read, a write or a delivery goes through.
   size_t portion() {
     return random.one_in(fragment_odds) ? random.between(1, random.pick({4U, 40U, 4000U})) : SIZE_MAX;

@@ -305,10 +305,15 @@ void Dial::watch_over(Attempt& attempt, Time now) {
     if (silence > options_.keepalive() + options_.doubt()) {
       rest(attempt, ETIMEDOUT, os::Text("it has fallen silent"), false, now);
     }
-  } else if (attempt.handshake && !attempt.is_connected() &&
-             now - attempt.started > std::min<Duration>(options_.doubt(), 2s)) {
-    rest(attempt, ETIMEDOUT, os::Text("no answer"), false, now);  // The kernel's own retries grow too far apart.
+  } else if (attempt.handshake && !attempt.is_connected() && now - attempt.started > connect_time_max(attempt)) {
+    rest(attempt, ETIMEDOUT, os::Text("no answer"), false, now);
   }
+}
+
+// The kernel's own retries grow too far apart. Even its first, after a second, is too late for a failover.
+Duration Dial::connect_time_max(const Attempt& attempt) const {
+  const Duration most = std::min<Duration>(options_.doubt(), 2s);
+  return has_session() && attempts_.size() > 1 ? std::min<Duration>(most, 200ms + attempt.tries * 50ms) : most;
 }
 
 void Dial::judge(Time now) {

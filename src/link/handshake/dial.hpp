@@ -90,6 +90,7 @@ class Dial final : public Task {
   /// Whether it tries another network for a session. What that refuses says nothing about the peer.
   bool is_detour(const Attempt& attempt) const { return has_session() && &attempt != &attempts_.front(); }
   void watch_over(Attempt& attempt, Time now);
+  Duration connect_time_max(const Attempt& attempt) const;
   bool may_pass(const Attempt& attempt, int error) const;
   static bool is_worth_telling(const Attempt& attempt, size_t attempt_count);
   os::Text reasons() const;

@@ -170,14 +170,15 @@ class RunningBridge {
 
   void leave_to_hydra_if_others_are_direct() {
     pmi::Connection* const hydra = job_->pmi1_server();
-    if (!bridge_.is_optional || hydra == nullptr || job_->size() == 1) {
+    if (launcher_.kind != pmi::Launcher::Kind::hydra || hydra == nullptr || job_->size() == 1) {
       return;
     }
     // A slow start looks the same. That costs a program of Hydra's own MPI nothing, but any other would run alone.
     const auto is_direct = [&](const Program& program) { return runs_directly(program, launcher_); };
     bool is_bridged = true;
     auto asking = std::async(std::launch::async, [&] {
-      is_bridged = are_both_ends_bridged(*hydra, job_->place(), [&] {
+      announce_bridge(*hydra, job_->place());
+      is_bridged = !bridge_.is_optional || are_both_ends_bridged(*hydra, job_->place(), [&] {
         const auto& programs = bridge_.programs.get();
         return programs.empty()                                           ? start_limit(job_->size()) / 6
                : std::all_of(programs.begin(), programs.end(), is_direct) ? 1s

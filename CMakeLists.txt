@@ -21,6 +21,7 @@ find_package(PkgConfig REQUIRED)
 find_package(Threads REQUIRED)
 pkg_check_modules(libfabric REQUIRED IMPORTED_TARGET libfabric>=1.17)
 pkg_check_modules(libsodium REQUIRED IMPORTED_TARGET libsodium)
+pkg_check_modules(libgcrypt REQUIRED IMPORTED_TARGET libgcrypt)
 find_package(Boost 1.66 REQUIRED)
 include(cmake/layout.cmake)
 

@@ -10,7 +10,7 @@ else()
   endforeach()
   target_compile_options(checked_core PUBLIC -UNDEBUG PRIVATE -O1)
   target_include_directories(checked_core SYSTEM PUBLIC ${libfabric_INCLUDE_DIRS})
-  target_link_libraries(checked_core PUBLIC weft_os Boost::headers PkgConfig::libsodium)
+  target_link_libraries(checked_core PUBLIC weft_os Boost::headers PkgConfig::libsodium PkgConfig::libgcrypt)
 endif()
 
 # The simulation's kernel and clock, for whatever needs real contexts in a world that it controls.

@@ -18,7 +18,7 @@ namespace weft::cli {
 class Channel {
  public:
   /// The first spells "weft", so that a stranger's bytes do not pass for a greeting.
-  enum class Kind : uint32_t { greeting = 0x77656674, order, share, result, failure };
+  enum class Kind : uint32_t { greeting = 0x77656674, order, share, result, failure, proof };
 
   struct Message {
     Kind kind;

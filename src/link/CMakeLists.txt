@@ -1,8 +1,10 @@
 add_library(weft_link STATIC
   address.cpp
+  cipher.cpp
   failure.cpp
   handshake/dial.cpp
   handshake/handshake.cpp
+  handshake/noise.cpp
   handshake/port.cpp
   kernel/binding.cpp
   kernel/kernel_network.cpp
@@ -23,7 +25,9 @@ add_library(weft_link STATIC
   tcp/frame_reader.cpp
   tcp/inbound_lanes.cpp
   tcp/outbound_lanes.cpp
+  tcp/record.cpp
+  tcp/record_stream.cpp
   tcp/send_queue.cpp
   tcp/striper.cpp
   tcp/tcp_link.cpp)
-target_link_libraries(weft_link PUBLIC weft_os Boost::headers PkgConfig::libsodium)
+target_link_libraries(weft_link PUBLIC weft_os Boost::headers PkgConfig::libsodium PkgConfig::libgcrypt)

@@ -19,6 +19,15 @@ Bytes bytes_of(const T& object) {
   return std::as_bytes(std::span(&object, 1));
 }
 
+template <typename T>
+Room room_of(T& object) {
+  return std::as_writable_bytes(std::span(&object, 1));
+}
+
+/// As C libraries take them.
+inline const uint8_t* octets(Bytes bytes) { return reinterpret_cast<const uint8_t*>(bytes.data()); }
+inline uint8_t* octets(Room room) { return reinterpret_cast<uint8_t*>(room.data()); }
+
 /// memcpy, but a word is stored once and without a call. The library's stores overlap, so a flag that its watcher has
 /// seen and cleared could be set again.
 inline void copy_bytes(std::byte* to, const std::byte* from, size_t size) {

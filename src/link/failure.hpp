@@ -4,6 +4,8 @@
 
 namespace weft::link {
 
+inline constexpr const char* damage_reason = "the network between the two damages the bytes that it carries";
+
 /// Why something failed: a positive errno, and a sentence that explain() finds again from one int.
 struct Failure {
   int code = 0;

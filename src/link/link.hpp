@@ -139,6 +139,8 @@ class Link : public Watcher,
   virtual uint64_t mark() const { return 0; }
   /// Stops using the lent bytes, by copying or delivering them, so that their buffers are free. False without memory.
   virtual bool return_loans() { return true; }
+  /// Whether its present connection, or its last one, is encrypted.
+  virtual bool is_encrypted() const { return false; }
   /// Null where the peers cannot copy each other's memory.
   virtual Bulk* bulk() { return nullptr; }
 
@@ -154,7 +156,9 @@ class Link : public Watcher,
   /// says whether any of the peer's completed sends has yet to be read here.
   virtual Unconfirmed unconfirmed() const { return {}; }
   virtual bool has_unread() const { return false; }
-  /// Comes before those two when the link ends, and shows the peer that nothing more is read. So if both sides give up
+  /// Whether the peer has left completed sends unacknowledged, though there may be other signs that it has them.
+  virtual bool has_unproven() const { return false; }
+  /// Comes before those three when the link ends, and shows the peer that nothing more is read. So if both sides give up
   /// at once, at least one of them sees a frame that was on its way.
   virtual void seal() {}
   /// Has the peer look at the frames so far, even if its application is computing.

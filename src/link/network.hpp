@@ -27,6 +27,14 @@ class Stream {
   virtual os::Io write(Bytes bytes, std::span<const int> passed) = 0;
   virtual void reset_on_close() = 0;
 
+  // A plain socket has no use for these three.
+  /// Whether read() has something that no event will tell of.
+  virtual bool holds_input() const { return false; }
+  /// Bytes that write() has begun on and not counted. The next write has to start with the same ones.
+  virtual size_t committed_bytes() const { return 0; }
+  /// If the end of what was written has been cut off on the way, makes the other side notice.
+  virtual void expose_loss() {}
+
   virtual os::Health health() const = 0;
   virtual size_t unacknowledged_bytes() const = 0;
   virtual os::Neighbour neighbour() const = 0;

@@ -25,6 +25,8 @@ struct Options {
   bool warns = false;
   bool shared_memory = true;
   bool cross_memory = true;
+  /// A TCP connection goes unencrypted only if both ends have this false.
+  bool encrypts = true;
   /// The most connections that carry data to one peer at once.
   size_t streams_max = 16;
   static constexpr size_t streams_limit = 64;
@@ -36,6 +38,9 @@ struct Options {
   size_t tcp_unsent_bytes = size_t{256} << 10;
   size_t tcp_copied_bytes = size_t{8} << 20;
   size_t striped_bytes_min = size_t{32} << 10;  ///< Fewer bytes at a time stay on the main connection.
+  size_t record_bytes = SIZE_MAX;
+  /// That is at most 2^31 blocks, where RFC 7253 allows 2^48. Both ends need the same number.
+  uint64_t records_per_key = uint64_t{1} << 20;
   Duration lane_period = 40ms;                  ///< For how long a rate is measured.
 
   /// The silence after which a peer counts as dead. Linux gives up after 15 retransmissions, or after 6 of a SYN.

@@ -200,4 +200,11 @@ Room PollScheduler::staging() {
   return *staging_;
 }
 
+RecordWorkspace& PollScheduler::record_workspace() {
+  if (!record_workspace_) {
+    record_workspace_ = std::make_unique<RecordWorkspace>(staging());
+  }
+  return *record_workspace_;
+}
+
 }  // namespace weft::link

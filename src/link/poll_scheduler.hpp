@@ -3,6 +3,7 @@
 #include <atomic>
 #include <memory>
 
+#include "link/cipher.hpp"
 #include "link/link.hpp"
 #include "link/network.hpp"
 
@@ -133,6 +134,7 @@ class PollScheduler {
   /// These are made on first use, and throw if they cannot be.
   Poller& poller();
   Room staging();
+  RecordWorkspace& record_workspace();
 
  private:
   /// Some processors copy ten times slower to a place just past the source's offset in a page. The kernel's packets
@@ -174,6 +176,7 @@ class PollScheduler {
   std::unique_ptr<Doorbells> doorbells_;
   std::unique_ptr<Poller> poller_;
   std::unique_ptr<Staging> staging_;
+  std::unique_ptr<RecordWorkspace> record_workspace_;
 };
 
 }  // namespace weft::link

@@ -35,6 +35,7 @@ struct RailCounts {
   uint32_t connections = 0;  ///< That were ever made.
   uint32_t breaks = 0;
   uint32_t failovers = 0;  ///< How often traffic had to leave it for another.
+  uint32_t damaged = 0;    ///< Records that arrived and were not authentic.
 };
 
 class RailTable {

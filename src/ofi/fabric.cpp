@@ -1,7 +1,6 @@
 #include "ofi/fabric.hpp"
 
-#include <sodium.h>
-
+#include "link/cipher.hpp"
 #include "ofi/domain.hpp"
 #include "ofi/endpoint/passive_endpoint.hpp"
 #include "ofi/event_queue.hpp"
@@ -47,9 +46,7 @@ Fabric::Fabric(const Persona& persona, const fi_fabric_attr& attributes, void* c
     : Object(FI_CLASS_FABRIC, context), persona(persona), version(attributes.api_version) {
   ops = &fabric_operations;
   runtime::read_settings(settings);
-  if (sodium_init() < 0) {
-    throw Error(FI_EIO, "libsodium cannot start, so there are no random numbers");
-  }
+  link::start_cryptography();
 }
 
 link::kernel::Binding Fabric::binding(const fi_info& info) const {

@@ -1,7 +1,6 @@
 #include "ompi/transport.hpp"
 
-#include <sodium.h>
-
+#include "link/cipher.hpp"
 #include "link/kernel/kernel_network.hpp"
 #include "os/error.hpp"
 #include "os/log.hpp"
@@ -51,9 +50,7 @@ Transport::Transport() : queue_(std::make_shared<core::CompletionQueue>(std::mak
   os::log_sink = write_log;
   runtime::Settings settings;
   runtime::read_settings(settings);
-  if (sodium_init() < 0) {
-    throw os::Error(FI_EIO, "libsodium cannot start, so there are no random numbers");
-  }
+  link::start_cryptography();
   core::Config config = settings.context_config(1, {});
   config.directed_receives = true;
   config.is_only_target = true;

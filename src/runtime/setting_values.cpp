@@ -1,9 +1,14 @@
 #include "runtime/setting_values.hpp"
 
+#include <fcntl.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
 #include <algorithm>
 #include <cerrno>
 #include <cstdint>
 
+#include "os/descriptor.hpp"
 #include "os/error.hpp"
 #include "os/parse.hpp"
 #include "os/quantity.hpp"
@@ -66,6 +71,42 @@ std::vector<std::string> parse_list(std::string_view text) {
     text.remove_prefix(std::min(end + 1, text.size()));
   }
   return words;
+}
+
+std::string parse_key(std::string_view text) {
+  constexpr std::string_view byte_order_mark = "\xef\xbb\xbf";
+  text = os::trim(text.substr(text.starts_with(byte_order_mark) ? byte_order_mark.size() : 0));
+  if (text.empty()) {
+    throw os::Error(EINVAL, "holds no key; make one with: head -c 32 /dev/urandom | base64");
+  }
+  return std::string(text);
+}
+
+std::string read_key_file(std::string_view path, std::string_view given) {
+  constexpr size_t bytes_max = size_t{64} << 10;
+  const os::Descriptor file(open(std::string(os::trim(path)).c_str(), O_RDONLY | O_CLOEXEC | O_NONBLOCK));
+  struct stat status {};
+  if (!file || fstat(file.get(), &status) != 0) {
+    throw os::Error(EINVAL, "cannot be read: ", os::describe_errno(errno));
+  }
+  // A pipe would give its key only to the first of several readers.
+  if (!S_ISREG(status.st_mode) || static_cast<size_t>(status.st_size) > bytes_max) {
+    throw os::Error(EINVAL, "is not a regular file of up to 64 KiB");
+  }
+  std::string text(bytes_max, '\0');
+  const ssize_t size = read(file.get(), text.data(), text.size());
+  if (size < 0) {
+    throw os::Error(EINVAL, "cannot be read: ", os::describe_errno(errno));
+  }
+  text.resize(static_cast<size_t>(size));
+  if (text.starts_with("\xff\xfe") && text.find('\0') == 3) {
+    throw os::Error(EINVAL, "is saved as UTF-16; save it as UTF-8");
+  }
+  std::string key = parse_key(text);
+  if (!given.empty() && given != key) {
+    throw os::Error(EINVAL, "holds another key than FI_WEFT_KEY; unset one of the two");
+  }
+  return key;
 }
 
 }  // namespace weft::runtime

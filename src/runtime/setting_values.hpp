@@ -21,5 +21,9 @@ os::Duration parse_duration(std::string_view text);
 link::kernel::PortRange parse_port_range(std::string_view text);
 /// Words between commas or blanks.
 std::vector<std::string> parse_list(std::string_view text);
+/// Leaves out the blanks around it. No error shows the key.
+std::string parse_key(std::string_view text);
+/// The key in a file, as an editor or a Kubernetes secret saves it. Unless `given` is empty, the two must be the same.
+std::string read_key_file(std::string_view path, std::string_view given);
 
 }  // namespace weft::runtime

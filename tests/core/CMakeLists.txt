@@ -9,12 +9,14 @@ weft_add_test(units_test
     matcher_test.cpp
     rendezvous_test.cpp
     ../link/address_test.cpp
+    ../link/damage_test.cpp
     ../link/lanes_test.cpp
     ../link/rails_test.cpp
     ../link/ring_test.cpp
     ../link/send_queue_test.cpp
     ../link/session_state_test.cpp
     ../link/shared_segment_test.cpp
+    ../link/vectors_test.cpp
     ../os/alarm_test.cpp
     ../os/biased_lock_test.cpp
     ../os/quantity_test.cpp

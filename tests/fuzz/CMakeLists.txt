@@ -13,4 +13,5 @@ add_fuzzer(handshake)
 # An input that once found a fault: a peer that claims the victim's identity, and another peer's port.
 add_test(NAME fuzz_handshake.finding COMMAND fuzz_handshake ${CMAKE_CURRENT_SOURCE_DIR}/findings/handshake)
 add_fuzzer(pmi_wire ${PROJECT_SOURCE_DIR}/src/pmi/wire.cpp)
+add_fuzzer(records)
 add_fuzzer(settings ${PROJECT_SOURCE_DIR}/src/runtime/setting_values.cpp)

@@ -36,7 +36,7 @@ class Session {
     const os::Descriptor segment =
         path == Path::shm ? os::create_memory("peer", sizeof(SegmentMemory)) : os::Descriptor();
     const int passed = segment.get();
-    handshake_.state({}, std::span(&passed, segment ? 1 : 0));
+    handshake_.state({.allows_plaintext = 1}, std::span(&passed, segment ? 1 : 0));
     victim_.turn();
     require(handshake_.await_statement() == 0 && victim_.has_link());
     if (path == Path::shm) {

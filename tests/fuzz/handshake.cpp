@@ -17,6 +17,16 @@ void babble(FuzzedDataProvider& input, Victim& victim, link::Stream& stream) {
   if (input.ConsumeBool()) {
     stream.write(link::bytes_of(link::Preamble{}).first(7), {});
   }
+  // Random bytes would never get past the checksum.
+  if (input.ConsumeBool()) {
+    auto challenge = consume<link::Challenge>(input);
+    auto statement = consume<link::SealedStatement>(input);
+    challenge.preamble = statement.preamble = {.status = consume<link::Status>(input)};
+    challenge.identity = victim.credentials.identity;
+    victim.turn();
+    input.ConsumeBool() ? stream.write(link::bytes_of(link::with_checksum(challenge)), {})
+                        : stream.write(link::bytes_of(link::with_checksum(statement)), {});
+  }
   for (int piece = 0; piece < 8 && input.remaining_bytes() != 0; ++piece) {
     stream.write(input.ConsumeBytes<std::byte>(input.ConsumeIntegralInRange<size_t>(1, 600)), {});
     victim.turn();
@@ -28,7 +38,7 @@ void stranger_dials(FuzzedDataProvider& input) {
   Victim victim(Address::Kind::closed);
   const auto stream = victim.dial(draw_path(input));
   if (input.ConsumeBool()) {
-    stream->write(link::bytes_of(link::Hello{.from = 1, .to = victim.process.identity(), .path = draw_path(input)}),
+    stream->write(link::bytes_of(link::with_checksum(link::Hello{.from = 1, .to = victim.process.identity(), .path = draw_path(input)})),
                   {});
   }
   babble(input, victim, *stream);

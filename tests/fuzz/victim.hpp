@@ -12,7 +12,7 @@ struct Victim {
 
   explicit Victim(link::Address::Kind kind)
       : process(host, 1, kind,
-                {.link = {.timeout = std::chrono::seconds(1), .ring_slots = 64, .pool_blocks = 1},
+                {.link = {.timeout = std::chrono::seconds(1), .encrypts = false, .ring_slots = 64, .pool_blocks = 1},
                  .limits = {.budget_bytes = 4000, .envelopes = 8, .envelopes_of_innocent = 2},
                  .directed_receives = true,
                  .sources = true,

@@ -134,12 +134,25 @@ def test_a_failure_of_wefts_sets_the_exit_status():
 
 
 def test_two_hosts():
-    script = f'{NSH} n2 "$0" bench --listen n2:4000 & "$0" "$@" && wait $!'
+    script = f'{NSH} n2 FI_WEFT_KEY=k "$0" bench --listen n2:4000 & FI_WEFT_KEY=k "$0" "$@" && wait $!'
     options = ["--connect", "n2:4000", "--provider", "weft", "--path", "network", "--workload", "latency,rate,get"]
     result, report = bench(*BRIEF, *options, before=["sh", "-c", script], nodes=2)
     assert report["link"] == "hosts"
     assert [statuses(cell) for cell in report["cells"]] == [{"weft": "ok", "socket": "ok"}] * 3
     assert {(one.process[:2], one.peers[0][:2]) for one in result.reports} == {("n1", "n2"), ("n2", "n1")}
+
+
+def test_a_listener_works_only_for_who_has_its_token(tmp_path):
+    script = f"""
+        {NSH} n2 "$0" bench --listen n2:4000 2>{tmp_path}/said &
+        "$0" "$@" || FI_WEFT_KEY=guess "$0" "$@" ||
+          env "$(grep -o 'FI_WEFT_KEY=.*' {tmp_path}/said)" "$0" "$@" && wait $!
+    """
+    options = ["--connect", "n2:4000", "--provider", "weft", "--path", "network", "--workload", "latency"]
+    result, report = bench(*BRIEF, *options, before=["sh", "-c", script], nodes=2)
+    assert "asks for a key" in result.stderr and "asks for another key" in result.stderr, result
+    assert (tmp_path / "said").read_text().count("does not have this FI_WEFT_KEY") == 2
+    assert statuses(report["cells"][0]) == {"weft": "ok", "socket": "ok"}
 
 
 @pytest.mark.parametrize(
@@ -157,7 +170,7 @@ def test_a_host_that_will_not_do_is_named_with_the_cause(options, complaint):
 @pytest.mark.parametrize(("own", "other"), [("0.0.0.0", "127.0.0.1"), ("[::1]", "[::1]")])
 def test_a_listener_keeps_to_the_family_that_it_is_given(own, other):
     require_namespaces()
-    script = f'"$0" bench --listen "{own}:4000" & "$0" "$@" && wait $!'
+    script = f'export FI_WEFT_KEY=k; "$0" bench --listen "{own}:4000" & "$0" "$@" && wait $!'
     options = ["--connect", f"{other}:4000", "--provider", "weft", "--path", "network", "--workload", "latency"]
     result, report = bench(*BRIEF, *options, before=["sh", "-c", script])
     assert f"on {own}:4000" in result.stderr, result

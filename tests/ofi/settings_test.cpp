@@ -37,7 +37,9 @@ std::vector<Values> settings() {
       {"FI_WEFT_IFACE", {"lo", "LO", " lo ,lo", "127.0.0.0/8"}, {"wlan99", "127.0.0.0/33", "203.0.113.0/24"}},
       {"FI_WEFT_PORT_RANGE", {"27000-27100", "27000 - 27100", "27000"}, {"27100-27000", "1-70000", "27000-", "high"}},
       {"FI_WEFT_STREAMS", {"1", "64", " 8\r"}, {"0", "65", "-1", "1.5", "many"}},
-      {"FI_WEFT_KEY", {"a phrase; with $(anything)"}, {}},
+      {"FI_WEFT_KEY", {"a phrase; with $(anything)"}, {" "}},
+      {"FI_WEFT_KEY_FILE", {"/etc/passwd", " /etc/passwd\r"}, {"/no/such/file", "/etc", "/dev/zero", "/dev/null"}},
+      {"FI_WEFT_ENCRYPT", yes_or_no, {"maybe"}},
   };
 }
 

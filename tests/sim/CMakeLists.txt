@@ -1,5 +1,8 @@
-add_executable(weft_sim heap.cpp ledger.cpp main.cpp rank.cpp simulation.cpp)
+add_executable(weft_sim heap.cpp ledger.cpp main.cpp nonces.cpp rank.cpp simulation.cpp)
 target_link_libraries(weft_sim PRIVATE sim_world)
+foreach(call gcry_cipher_setkey gcry_cipher_setiv gcry_cipher_encrypt crypto_aead_chacha20poly1305_ietf_encrypt_detached)
+  target_link_options(weft_sim PRIVATE LINKER:--wrap=${call})
+endforeach()
 set_source_files_properties(heap.cpp PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON)
 
 # It opens no socket, and so needs no namespace.

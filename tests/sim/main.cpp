@@ -3,7 +3,6 @@
 
 #include <fcntl.h>
 #include <getopt.h>
-#include <sodium.h>
 #include <sys/mman.h>
 #include <sys/wait.h>
 #include <unistd.h>
@@ -14,6 +13,7 @@
 #include <filesystem>
 #include <iostream>
 
+#include "sim/nonces.hpp"
 #include "sim/simulation.hpp"
 #include "support/exit.hpp"
 
@@ -75,6 +75,7 @@ bool passes(uint64_t seed, bool verbose, Tally& tally) {
     const ptrdiff_t descriptors = open_descriptors();
     const size_t allocations = live_allocations();
     Simulation(seed, verbose, tally).run();
+    tally.nonces += forget_nonces();
     if (live_allocations() != allocations || open_descriptors() != descriptors) {
       fail(os::Text("leaked ", live_allocations() - allocations, " allocations and ", open_descriptors() - descriptors,
                     " descriptors"));
@@ -93,7 +94,7 @@ int run(const Arguments& arguments, const char* program) {
   // The registry of descriptors is never freed, so it gets its full size before allocations are counted.
   os::Descriptor(fcntl(STDERR_FILENO, F_DUPFD, 1000)).close();
   void* const shared = mmap(nullptr, sizeof(Tally), PROT_READ | PROT_WRITE, MAP_SHARED | MAP_ANONYMOUS, -1, 0);
-  if (shared == MAP_FAILED || sodium_init() < 0) {
+  if (shared == MAP_FAILED) {
     fail(os::Text("cannot set up the simulation"));
   }
   Tally& tally = *static_cast<Tally*>(shared);
@@ -111,10 +112,10 @@ int run(const Arguments& arguments, const char* program) {
            (os::Clock::now() < deadline || tally.operations < arguments.operations));
   std::cout << tally.runs << " seeds passed and " << failures << " failed. Those that passed had " << tally.operations
             << " operations, of which " << tally.errors << " ended in an excused error. Faults: " << tally.resets
-            << " resets, " << tally.blackouts << " blackouts, " << tally.dead_fabrics << " dead networks, "
+            << " resets, " << tally.damages << " damaged streams, " << tally.blackouts << " blackouts, " << tally.dead_fabrics << " dead networks, "
             << tally.stops << " stops, " << tally.shortages << " memory shortages, " << tally.kills << " kills, "
             << tally.closes << " closes. " << tally.last_firsts << " times a rank wanted the last message first. "
-            << tally.lanes << " lanes were dialled.\n";
+            << tally.lanes << " lanes were dialled, and " << tally.nonces << " pairs of key and nonce were each used once.\n";
   return failures == 0 ? 0 : 1;
 }
 

@@ -40,8 +40,9 @@ Simulation::Simulation(uint64_t seed, bool verbose, Tally& tally)
               .receive_percent = random_.pick({10U, 40U, 60U}),
               .cancel_odds = random_.pick({0U, 10U, 100U})},
       ledger_(random_, habits_.bytes_max),
-      options_{.timeout = timeout, .ring_slots = random_.pick({64U, 64U, 256U})},
-      address_kind_(random_.one_in(5) ? link::Address::Kind::open : link::Address::Kind::closed) {
+      options_{.timeout = timeout, .ring_slots = random_.pick({64U, 64U, 256U}), .records_per_key = random_.pick({1U, 7U, 1U << 20})},
+      address_kind_(random_.one_in(5) ? link::Address::Kind::open : link::Address::Kind::closed),
+      has_plaintext_(random_.one_in(4)) {
   ledger_.sends_are_cancelled = habits_.cancel_odds != 0 && random_.one_in(2);
   ledger_.has_open_addresses = address_kind_ == link::Address::Kind::open;
   world_.window_bytes = random_.pick({512U, 4096U, 65'536U});
@@ -106,6 +107,8 @@ void Simulation::spawn() {
   config.link.tcp_copied_bytes = random_.pick({2000U, 40'000U, 8'000'000U});
   config.link.streams_max = random_.pick({1U, 2U, 6U, 16U});
   config.link.striped_bytes_min = random_.pick({1U, 1U, 500U, 32'768U});
+  config.link.encrypts = !has_plaintext_ || random_.one_in(4);
+  config.link.record_bytes = random_.pick<size_t>({50, 700, SIZE_MAX});
   config.link.lane_period = random_.pick<Duration>({1ms, 10ms});
 
   const size_t number = ranks_.size();
@@ -143,6 +146,7 @@ void Simulation::draw_odds() {
     return random_.one_in(share) ? odds * random_.pick({1U, 10U}) : 0;
   };
   odds_ = {.reset = draw(2, 20),
+           .damage = has_plaintext_ ? 0 : draw(2, 50),
            .short_blackout = draw(4, 200),
            .long_blackout = draw(10, 200),
            .dead_fabric = world_.fabrics.size() > 1 ? draw(2, 100) : 0,
@@ -156,7 +160,7 @@ void Simulation::draw_odds() {
   for (Fabric& fabric : world_.fabrics) {
     fabric.bytes_a_round = random_.pick<size_t>({1500, 10'000, SIZE_MAX});
     // Resets come by the round, and few slow handshakes would survive them.
-    fabric.delay = odds_.reset != 0 ? 0us : random_.pick<Duration>({0us, 50us, 500us});
+    fabric.delay = odds_.reset != 0 || odds_.damage != 0 ? 0us : random_.pick<Duration>({0us, 50us, 500us});
   }
 }
 
@@ -179,6 +183,10 @@ void Simulation::inject_faults() {
   if (may_reset && random_.one_in(odds_.reset) && world_.reset_one()) {
     ++resets_during_stops_;
     ++tally_.resets;
+  }
+  if (may_reset && random_.one_in(odds_.damage) && world_.damage_one()) {
+    ++resets_during_stops_;
+    ++tally_.damages;
   }
   // Blackouts that follow each other closely would add up to a long one.
   if (world_.now > std::max(dark_until_, fabric_dead_until_) + timeout && random_.one_in(odds_.short_blackout)) {

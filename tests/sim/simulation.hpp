@@ -5,7 +5,7 @@
 namespace weft::sim {
 
 struct Tally {
-  uint64_t runs, operations, errors, resets, blackouts, dead_fabrics, lanes, stops, shortages, kills, closes,
+  uint64_t runs, operations, errors, resets, damages, nonces, blackouts, dead_fabrics, lanes, stops, shortages, kills, closes,
       last_firsts;
 };
 
@@ -23,7 +23,7 @@ class Simulation {
   enum class Phase { traffic, waiting, draining, settling, cancelling };
   /// One round in this many has the fault; none for 0.
   struct Odds {
-    size_t reset, short_blackout, long_blackout, dead_fabric, stop, computing, shortage, kill, close;
+    size_t reset, damage, short_blackout, long_blackout, dead_fabric, stop, computing, shortage, kill, close;
   };
 
   void spawn();
@@ -48,6 +48,7 @@ class Simulation {
   Ledger ledger_;
   link::Options options_;
   link::Address::Kind address_kind_;
+  bool has_plaintext_;  ///< Some ranks allow it, so damage would go unseen.
   Odds odds_{};
   std::deque<Host> hosts_;
   std::vector<link::Address> addresses_;

@@ -39,7 +39,11 @@ class FakeStream final : public link::Stream, public Pollable {
     const HeapScope kernel(nullptr);
     const int error = world_.write_error != 0 ? world_.write_error
                                               : world_.draw_error({EINTR, ENOMEM, ENOBUFS, EPERM, ENETUNREACH, EIO});
-    return error != 0 ? os::Io{.error = error} : connection_->write(side_, parts, portion());
+    const os::Io io = error != 0 ? os::Io{.error = error} : connection_->write(side_, parts, portion());
+    if (world_.middlebox && io.bytes != 0) {
+      world_.middlebox(*connection_, side_, io.bytes);
+    }
+    return io;
   }
 
   os::Io read(link::Room bytes, std::vector<os::Descriptor>& passed) override {
@@ -136,6 +140,7 @@ class FakeListener final : public link::Listener, public Pollable {
 };
 
 World::World(uint64_t seed) : random(seed) {
+  link::start_cryptography();
   secrets() = Random(~seed);
   randombytes_set_implementation(&seeded_bytes);
 }
@@ -170,7 +175,7 @@ bool World::establish(const std::shared_ptr<Connection>& connection) {
   }
   os::SocketAddress place = connection->ends[1].place;
   place.ip.bytes[2] = 0;  // A listener has all of its host's addresses.
-  if (const auto listener = listeners_.find({place.ip, place.port}); listener != listeners_.end()) {
+  if (const auto listener = listeners_.find({place.ip, place.port}); listener != listeners_.end() && !refuses) {
     listener->second->enqueue(connection);
   } else {
     connection->abort(0, ECONNREFUSED, false);
@@ -191,6 +196,36 @@ bool World::reset_one() {
   const size_t side = random.below(2);
   const int error = random.pick({ECONNRESET, ECONNABORTED});
   victim->abort(side, error, !random.one_in(4));
+  return true;
+}
+
+bool World::damage_one() {
+  if (connections_.empty()) {
+    return false;
+  }
+  Connection::End& end = connections_[random.below(connections_.size())]->ends[random.below(2)];
+  std::string& bytes = end.unsent;
+  if (bytes.empty()) {
+    return false;
+  }
+  const size_t first = random.below(bytes.size());
+  const size_t count = random.one_in(4) ? bytes.size() - first : random.between(1, bytes.size() - first);
+  const auto run = bytes.begin() + static_cast<ptrdiff_t>(first);
+  // A handshake that is cut short takes longer to give up than these runs wait for a silent host.
+  const bool is_handshake = end.acknowledged_bytes < sizeof(link::Challenge) + sizeof(link::SealedStatement);
+  switch (is_handshake ? 0 : random.below(5)) {
+    case 1:
+      bytes.erase(first, count);
+      break;
+    case 2:
+      bytes.insert(first, bytes.substr(first, count));
+      break;
+    case 3:
+      std::rotate(run, run + static_cast<ptrdiff_t>(count), bytes.end());
+      break;
+    default:
+      *run = static_cast<char>(*run ^ static_cast<int>(random.between(1, 255)));
+  }
   return true;
 }
 

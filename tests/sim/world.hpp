@@ -1,6 +1,7 @@
 #pragma once
 
 #include <deque>
+#include <functional>
 #include <map>
 #include <memory>
 
@@ -29,6 +30,8 @@ class World {
   bool carry();
   /// Resets one TCP connection, in one of the ways in which that happens. False if there is none.
   bool reset_one();
+  /// Changes, cuts, repeats or reorders bytes that are on their way in one TCP connection. False if it finds none.
+  bool damage_one();
   size_t connection_count() const { return connections_.size(); }
   /// How much of a read, a write or a delivery goes through.
   size_t portion() {
@@ -46,7 +49,10 @@ class World {
   size_t error_odds = 0;
   int write_error = 0;               ///< Every write of a session's bytes fails with this.
   pid_t neighbours_pid = 0;          ///< This process's own lets cross-memory copies run.
+  bool refuses = false;              ///< A filter rejects every new connection.
   std::optional<uint8_t> dark_host;  ///< No packet gets to or from it.
+  /// Sees every write of a session's bytes from one end, and may change them in that end's `unsent`.
+  std::function<void(Connection& connection, size_t side, size_t bytes)> middlebox;
   std::vector<Fabric> fabrics{1};
   size_t lanes_dialled = 0;
 

@@ -1,4 +1,5 @@
 add_library(weft_bench STATIC
+  access.cpp
   bare_memory.cpp
   bare_socket.cpp
   bench.cpp
@@ -20,3 +21,4 @@ add_library(weft_bench STATIC
   team.cpp
   testbed.cpp
   veth.cpp)
+target_link_libraries(weft_bench PRIVATE weft_setting_values PkgConfig::libsodium)

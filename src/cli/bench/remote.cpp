@@ -7,12 +7,14 @@
 #include <system_error>
 #include <thread>
 
+#include "cli/bench/access.hpp"
 #include "cli/bench/rank.hpp"
 #include "cli/bench/team.hpp"
 #include "cli/child.hpp"
 #include "cli/libfabric.hpp"
 #include "cli/message.hpp"
 #include "cli/system_call.hpp"
+#include "link/address.hpp"
 
 namespace weft::cli::bench {
 namespace {
@@ -35,7 +37,7 @@ struct Order {
 
 /// Orders cross as plain structures and providers speak their own protocols, so both sides need the same versions.
 std::string greeting() {
-  return fmt::format("weft {} with libfabric {}", WEFT_VERSION, version_text(libfabric().version()));
+  return fmt::format("weft {} (wire version {}) with libfabric {}", WEFT_VERSION, link::wire_version, version_text(libfabric().version()));
 }
 
 /// Lets the listener be started a moment after the dialling side.
@@ -55,23 +57,28 @@ struct Session {
   Channel channel;
   std::string peer;
   std::string source;
+  std::string key;
 };
 
-Session await_session(const os::Socket& listener) {
+Session await_session(const os::Socket& listener, const std::string& key) {
   while (true) {
     auto socket = await_caller(listener);
     try {
       auto peer = HostPort::of(socket.remote_address()).host;
       auto source = HostPort::of(socket.local_address()).host;
-      Session session{Channel(std::move(socket)), std::move(peer), std::move(source)};
+      Session session{Channel(std::move(socket)), std::move(peer), std::move(source), key};
       const auto message = session.channel.receive();
-      if (message && message->kind == Channel::Kind::greeting) {
+      const bool greets = message && message->kind == Channel::Kind::greeting;
+      if (greets) {
         session.channel.send(Channel::Kind::greeting, greeting());
-        if (message->body == greeting()) {
-          return session;
-        }
       }
-      say(fmt::format("turned {} away: it is not {}", session.peer, greeting()));
+      if (!greets || message->body != greeting()) {
+        say(fmt::format("turned {} away: it is not {}", session.peer, greeting()));
+      } else if (!demand_proof(session.channel, key)) {
+        say(fmt::format("turned {} away: it does not have this FI_WEFT_KEY", session.peer));
+      } else {
+        return session;
+      }
     } catch (const std::system_error& error) {
       say(error.what());
     }
@@ -96,7 +103,7 @@ void admit(std::list<Guest>& guests, os::Socket socket, const Session& session, 
       return;
     }
     Channel channel(std::move(socket));
-    const auto message = channel.receive();
+    const auto message = demand_proof(channel, session.key) ? channel.receive() : std::nullopt;
     if (message && message->kind == Channel::Kind::order) {
       const auto order = unpack<Order>(message->body);
       if (order.within_limits()) {
@@ -112,8 +119,12 @@ void admit(std::list<Guest>& guests, os::Socket socket, const Session& session, 
 
 void serve(const std::string& address, std::span<const int> cpus) {
   const auto listener = HostPort::parse(address, default_port).listen();
-  say(fmt::format("waiting for `weft bench --connect` on {}", HostPort::of(listener.local_address()).text()));
-  const auto session = await_session(listener);
+  std::string key = key_from_environment();
+  const bool has_key = !key.empty();
+  key = has_key ? key : adopt_token();
+  say(fmt::format("waiting for `weft bench --connect` on {}, with {}", HostPort::of(listener.local_address()).text(),
+                  has_key ? "the same FI_WEFT_KEY as here" : "FI_WEFT_KEY=" + key));
+  const auto session = await_session(listener, key);
   say(fmt::format("measuring with {}", session.peer));
 
   std::list<Guest> guests;
@@ -147,6 +158,7 @@ RemoteHost::RemoteHost(const std::string& address)
 RemoteHost::RemoteHost(os::Socket session)
     : listener_(HostPort::of(session.remote_address())),
       source_(HostPort::of(session.local_address()).host),
+      key_(key_from_environment()),
       session_(std::move(session)) {
   session_.send(Channel::Kind::greeting, greeting());
   const auto reply = session_.receive();
@@ -156,10 +168,17 @@ RemoteHost::RemoteHost(os::Socket session)
   if (reply->body != greeting()) {
     throw std::runtime_error(fmt::format("{} runs {}, and this host {}", listener_.text(), reply->body, greeting()));
   }
+  if (!give_proof(session_, key_)) {
+    throw std::runtime_error(fmt::format("{} asks for {}; set FI_WEFT_KEY to the listener's, or to the one that it has printed",
+                                         listener_.text(), key_.empty() ? "a key" : "another key"));
+  }
 }
 
 Channel RemoteHost::start(const Trial& trial, uint32_t rank) const {
   Channel channel(listener_.dial());
+  if (!give_proof(channel, key_)) {
+    throw std::runtime_error(fmt::format("{} no longer takes work", listener_.text()));
+  }
   channel.send(Channel::Kind::order, pack(Order{trial, rank}));
   return channel;
 }

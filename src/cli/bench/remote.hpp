@@ -9,7 +9,7 @@
 
 namespace weft::cli::bench {
 
-/// The listening side: plays the far ranks for the first host that dials, until that host is done.
+/// The listening side: plays the far ranks for the first host that dials and proves the key, until that host is done.
 void serve(const std::string& address, std::span<const int> cpus);
 
 /// The dialling side's hold on a listener, which ends when this does.
@@ -27,6 +27,7 @@ class RemoteHost {
 
   HostPort listener_;
   std::string source_;
+  std::string key_;
   Channel session_;
 };
 

@@ -38,7 +38,8 @@ Text describe_peer(const Peer& peer) {
   line << " state=" << link::name_of(peer.state()) << " sent_messages=" << traffic.sent_messages
        << " sent_bytes=" << traffic.sent_bytes << " received_messages=" << traffic.received_messages
        << " received_bytes=" << traffic.received_bytes << " one_sided=" << traffic.one_sided
-       << " cross_memory=" << (link != nullptr && link->bulk() != nullptr && link->bulk()->works() ? "yes" : "no");
+       << " cross_memory=" << (link != nullptr && link->bulk() != nullptr && link->bulk()->works() ? "yes" : "no")
+       << " encrypted=" << (link != nullptr && link->is_encrypted() ? "yes" : "no");
   return line;
 }
 
@@ -69,7 +70,7 @@ void inspect(Context& context, const Text& heading, std::string& out) {
   for (const link::RailCounts& rail : context.rails().rails()) {
     const Text line("link interface=", rail.interface, " address=", rail.local.text(), " sent_bytes=", rail.sent_bytes,
                     " received_bytes=", rail.received_bytes, " connections=", rail.connections, " breaks=", rail.breaks,
-                    " failovers=", rail.failovers);
+                    " failovers=", rail.failovers, " damaged=", rail.damaged);
     peers.append(line.view()).push_back('\n');
   }
   Records operations;

@@ -46,7 +46,7 @@ std::vector<os::Text> TrafficReport::lines(const os::Text& self, const link::Rai
   for (const link::RailCounts& rail : rails.rails()) {
     lines.emplace_back("weft: ", self, " link ", rail.interface, " ", rail.local.text(), ": ", rail.sent_bytes,
                        " bytes out, ", rail.received_bytes, " bytes in, ", rail.connections, " connections, ",
-                       rail.breaks, " breaks, ", rail.failovers, " failovers");
+                       rail.breaks, " breaks, ", rail.failovers, " failovers, ", rail.damaged, " damaged");
   }
   return lines;
 }

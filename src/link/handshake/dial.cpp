@@ -16,6 +16,9 @@ constexpr Duration stagger_when_connected = 1s;
 constexpr Duration refusal_beside_silence = 3500ms;
 constexpr Duration overdue_after = 30s;
 constexpr int hang_ups_until_refusal = 8;
+// These take about 6 s.
+constexpr int damaged_handshakes_max = 64;
+constexpr Duration pause_after_damage = 20ms;
 
 struct Refusal {
   int code;
@@ -78,6 +81,12 @@ Dial::Dial(Service& service, Client& client, Credentials& own, const Options& op
     // A probe gives the peer a head start: most breaks are mended before it is needed.
     attempts_.emplace_back().route = route;
     attempts_.back().next_try = plan.hello.purpose == Purpose::probe ? began_ + 20ms : began_;
+  }
+  if (plan.follows_damage && !attempts_.empty()) {
+    for (Attempt& attempt : attempts_) {
+      attempt.next_try += is_detour(attempt) ? pause_after_damage : 2 * pause_after_damage;
+    }
+    attempts_.front().error = EBADMSG;  // So that the others do not wait for it.
   }
   run_at(began_);
 }
@@ -195,6 +204,8 @@ void Dial::advance(Attempt& attempt, Time now) {
     deadline_ = std::max(deadline_, now + plan_.timeout);
     rest(attempt, 0, os::Text("it answers, but cannot connect in return"), false, now);
     attempt.next_try = now + 200ms;
+  } else if (status == Status::damaged) {
+    on_error(attempt, EBADMSG, now);
   } else if (status != Status::accepted) {
     on_refusal(attempt, status, now);
   } else if (greeting) {
@@ -232,6 +243,11 @@ void Dial::on_error(Attempt& attempt, int error, Time now) {
          true, now);
   } else if (error == EPROTO || (error == EACCES && attempt.handshake)) {
     rest(attempt, ECONNREFUSED, os::Text("what listens there is not this weft endpoint"), true, now);
+  } else if (error == EBADMSG) {
+    ++attempt.damaged_count;
+    os::warn("a handshake with ", attempt.route ? attempt.route->remote.text() : os::Text("this node"),
+             " was damaged on its way");
+    rest(attempt, EBADMSG, os::Text(damage_reason), false, now);
   } else if (error == ENODEV) {
     // That is final only if it holds for every address.
     const bool is_last = std::all_of(attempts_.begin(), attempts_.end(), [&](const Attempt& other) {
@@ -320,11 +336,13 @@ void Dial::judge(Time now) {
   Time refused_since = os::never;
   bool any_connected = false;
   bool any_pending = false;
+  bool are_all_damaged = !plan_.routes.empty();
   for (Attempt& attempt : attempts_) {
     watch_over(attempt, now);
     any_connected |= attempt.is_connected();
     any_pending |= attempt.refused_since == os::never && attempt.error != EHOSTUNREACH && attempt.error != ENODEV &&
                    !is_detour(attempt);
+    are_all_damaged &= !attempt.route || attempt.damaged_count >= damaged_handshakes_max;
     // That the peer is not on this node says nothing about its health.
     if (attempt.route || plan_.routes.empty()) {
       refused_since = std::min(refused_since, attempt.refused_since);
@@ -333,6 +351,8 @@ void Dial::judge(Time now) {
   if (refused_since != os::never && !any_connected &&
       now - refused_since >= (any_pending ? refusal_beside_silence : plan_.patience)) {
     give_up(ECONNREFUSED);
+  } else if (are_all_damaged) {
+    give_up(EBADMSG);
   } else if (now >= deadline_ || (plan_.hello.purpose == Purpose::lane && attempts_.front().error != 0)) {
     give_up(ETIMEDOUT);
   } else if (now >= deadline_ - plan_.timeout + overdue_after && !std::exchange(was_overdue_, true)) {

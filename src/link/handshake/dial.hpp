@@ -23,6 +23,7 @@ class Dial final : public Task {
     Duration timeout;            ///< For how long silence has to last.
     Duration patience;           ///< For how long refusals have to last.
     Duration pause_max = 100ms;  ///< Between two tries at one address.
+    bool follows_damage = false;  ///< The first route keeps damaging records, so the others go before it.
   };
   /// Why a dial failed.
   struct Verdict {
@@ -69,6 +70,7 @@ class Dial final : public Task {
     Time refused_since = os::never;
     int tries = 0;
     int hang_ups = 0;
+    int damaged_count = 0;
     int error = 0;
     os::Text reason{"no answer"};
 

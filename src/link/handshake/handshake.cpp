@@ -9,18 +9,17 @@ namespace weft::link {
 namespace {
 
 // Each use of the hash starts with its own domain, so that no proof can stand in for another.
-enum class HashDomain : uint8_t { keys, transcript, dialler, acceptor, dialler_statement, acceptor_statement, lanes };
+enum class HashDomain : uint8_t { keys, psk, transcript, dialler, acceptor, lanes };
 
 Digest hash(Bytes key, HashDomain domain, std::initializer_list<Bytes> parts) {
-  const auto raw = [](Bytes bytes) { return reinterpret_cast<const uint8_t*>(bytes.data()); };
   Digest digest{};
   crypto_generichash_state state;
-  crypto_generichash_init(&state, raw(key), key.size(), digest.size());
-  crypto_generichash_update(&state, raw(bytes_of(domain)), sizeof domain);
+  crypto_generichash_init(&state, octets(key), key.size(), digest.size());
+  crypto_generichash_update(&state, octets(bytes_of(domain)), sizeof domain);
   for (const Bytes part : parts) {
     const uint64_t size = part.size();
-    crypto_generichash_update(&state, raw(bytes_of(size)), sizeof size);
-    crypto_generichash_update(&state, raw(part), part.size());
+    crypto_generichash_update(&state, octets(bytes_of(size)), sizeof size);
+    crypto_generichash_update(&state, octets(part), part.size());
   }
   crypto_generichash_final(&state, digest.data(), digest.size());
   return digest;
@@ -30,7 +29,27 @@ Digest prove(const Secret& secret, const Digest& transcript, bool of_dialler) {
   return hash(bytes_of(secret), of_dialler ? HashDomain::dialler : HashDomain::acceptor, {bytes_of(transcript)});
 }
 
-bool are_equal(const Digest& one, const Digest& other) { return crypto_verify_32(one.data(), other.data()) == 0; }
+Digest transcript_of(const noise::HandshakeState& noise) {
+  return hash({}, HashDomain::transcript, {bytes_of(noise.hash())});
+}
+
+noise::Key write_ephemeral(noise::HandshakeState& noise) {
+  noise::Key secret{};
+  randombytes_buf(secret.data(), secret.size());
+  const noise::Key public_key = noise.write_e(secret);
+  sodium_memzero(secret.data(), secret.size());
+  return public_key;
+}
+
+/// 0 for this version's.
+int error_of(const Preamble& preamble) {
+  return preamble.magic != Preamble().magic ? EPROTO : preamble.version != wire_version ? EPROTONOSUPPORT : 0;
+}
+
+// Anyone on the path can send these, so none may say that a peer has closed, or has lost or rejected anything.
+bool may_be_unsealed(Status status) {
+  return status == Status::damaged || (status >= Status::wrong_endpoint && status <= Status::no_descriptors);
+}
 
 }  // namespace
 
@@ -38,6 +57,14 @@ Digest digest_of_keys(Bytes auth_key, std::string_view site_key) {
   return auth_key.empty() && site_key.empty()
              ? Digest{}
              : hash({}, HashDomain::keys, {auth_key, std::as_bytes(std::span(site_key))});
+}
+
+Checksum checksum_of(Bytes message) {
+  const std::array<uint8_t, crypto_shorthash_KEYBYTES> key{wire_version};
+  const Bytes covered = message.first(message.size() - sizeof(Checksum)).subspan(offsetof(Preamble, status));
+  Checksum checksum{};
+  crypto_shorthash(checksum.data(), octets(covered), covered.size(), key.data());
+  return checksum;
 }
 
 void Statement::set_application_data(Bytes bytes) {
@@ -54,29 +81,28 @@ Credentials Credentials::draw(const Address& address, const Digest& auth, std::s
 }
 
 bool IdentityProof::is_from(const Secret& secret) const {
-  return are_equal(proof, prove(secret, transcript, of_dialler));
+  return crypto_verify_32(proof.data(), prove(secret, transcript, of_dialler).data()) == 0;
 }
 
 template <typename Message>
 int Handshake::read(Message& message) {
-  const Room all = std::as_writable_bytes(std::span(&message, 1));
-  while (bytes_read_ < all.size()) {
+  const Room all = room_of(message);
+  int error = 0;
+  while (bytes_read_ < all.size() && error == 0) {
     const os::Io io = stream_->read(all.subspan(bytes_read_), passed_);
     bytes_read_ += io.bytes;
-    if constexpr (requires { message.preamble; }) {
-      if (bytes_read_ >= sizeof(Preamble) && message.preamble.magic != Preamble().magic) {
-        return EPROTO;
-      }
-      if (bytes_read_ >= sizeof(Preamble) && message.preamble.version != wire_version) {
-        return EPROTONOSUPPORT;
-      }
-    }
-    if (io.error != 0 || passed_.size() > 2) {
-      return io.error != 0 ? io.error : EPROTO;
-    }
+    error = passed_.size() > 2 ? EPROTO : io.error;
+  }
+  const int foreign = bytes_read_ >= sizeof(Preamble) ? error_of(message.preamble) : 0;
+  if (error != 0) {
+    return foreign != 0 ? foreign : error;
   }
   bytes_read_ = 0;
-  return 0;
+  // A strange preamble before a checksum that fits was this version's when it left.
+  if (message.checksum == checksum_of(all)) {
+    return foreign != 0 ? EBADMSG : 0;
+  }
+  return foreign != 0 ? foreign : EBADMSG;
 }
 
 // A fresh socket always has room for a whole message; anything else counts as a broken connection.
@@ -85,9 +111,17 @@ int Handshake::write(Bytes bytes, std::span<const int> descriptors) {
   return io.error != 0 || io.bytes == bytes.size() ? io.error : ECONNRESET;
 }
 
-void Handshake::fix_transcript() {
-  transcript_ =
-      hash({}, HashDomain::transcript, {bytes_of(hello_), bytes_of(challenge_.identity), bytes_of(challenge_.nonce)});
+noise::HandshakeState& Handshake::start_noise() {
+  const struct {
+    Hello hello;
+    Identity acceptor;
+  } prologue{hello_, challenge_.identity};
+  return noise_.emplace(bytes_of(prologue), secret_ ? hash(bytes_of(*secret_), HashDomain::psk, {}) : Digest{});
+}
+
+void Handshake::split() {
+  transport_ = noise_->split();
+  noise_.reset();
 }
 
 void Handshake::prepare(const Hello& hello, const std::optional<Secret>& secret) {
@@ -97,6 +131,7 @@ void Handshake::prepare(const Hello& hello, const std::optional<Secret>& secret)
   hello_.from = own_.identity;
   hello_.by_place = secret ? 0 : 1;
   randombytes_buf(hello_.nonce.data(), hello_.nonce.size());
+  hello_ = with_checksum(hello_);
 }
 
 int Handshake::await_challenge() {
@@ -109,12 +144,16 @@ int Handshake::await_challenge() {
   if (const int error = read(challenge_); error != 0) {
     return write_error != 0 ? write_error : error;
   }
-  fix_transcript();
-  const bool is_offer = challenge_.preamble.status == Status::accepted;
-  if (is_offer && (challenge_.identity == 0 || (hello_.to != 0 && challenge_.identity != hello_.to))) {
+  if (const Status status = challenge_.preamble.status; status != Status::accepted) {
+    return may_be_unsealed(status) || (status == Status::no_session && hello_.purpose >= Purpose::probe) ? 0 : EPROTO;
+  }
+  if (challenge_.identity == 0 || (hello_.to != 0 && challenge_.identity != hello_.to)) {
     return EPROTO;
   }
-  return is_offer && secret_ && !identity_proof().is_from(*secret_) ? EACCES : 0;
+  noise::HandshakeState& noise = start_noise();
+  noise.read_e(challenge_.ephemeral);
+  identity_proof_ = {transcript_of(noise), challenge_.identity_proof, false};
+  return noise.decrypt_and_hash(room_of(identity_proof_.proof), challenge_.tag) ? 0 : EACCES;
 }
 
 int Handshake::await_hello() {
@@ -127,56 +166,86 @@ int Handshake::challenge(Status status, const std::optional<Secret>& lane_key) {
   if (status == Status::accepted) {
     secret_ = lane_key || hello_.by_place != 0 ? lane_key : std::optional(own_.secret);
     challenge_.identity = own_.identity;
-    randombytes_buf(challenge_.nonce.data(), challenge_.nonce.size());
-    fix_transcript();
-    challenge_.identity_proof = prove(lane_key.value_or(own_.secret), transcript_, false);
+    noise::HandshakeState& noise = start_noise();
+    challenge_.ephemeral = write_ephemeral(noise);
+    challenge_.identity_proof = prove(own_.secret, transcript_of(noise), false);
+    challenge_.tag = noise.encrypt_and_hash(room_of(challenge_.identity_proof));
   }
-  return write(bytes_of(challenge_));
+  return write(bytes_of(with_checksum(challenge_)));
 }
 
-Digest Handshake::signature_of(Statement statement, bool of_dialler) const {
-  statement.signature = {};
-  const Secret secret = secret_.value_or(Secret{});
-  return hash(bytes_of(secret), of_dialler ? HashDomain::dialler_statement : HashDomain::acceptor_statement,
-              {bytes_of(own_.auth), bytes_of(transcript_), bytes_of(statement)});
-}
+void Handshake::refuse(Status status) { write(bytes_of(with_checksum(SealedStatement{{.status = status}}))); }
 
 int Handshake::state(Statement statement, std::span<const int> descriptors) {
-  // Nothing derived from the key, and nothing about this process, goes to a dialler that has not proved it.
-  if (statement.status != Status::wrong_key) {
-    statement.serial = ++own_.last_serial;
-    statement.name = own_.address.without_secret();
-    own_.process.copy(statement.process.data(), statement.process.size() - 1);
-    statement.identity_proof = prove(own_.secret, transcript_, dialling_);
-    statement.signature = signature_of(statement, dialling_);
+  allows_plaintext_ = statement.allows_plaintext != 0;
+  statement.serial = ++own_.last_serial;
+  statement.name = own_.address.without_secret();
+  own_.process.copy(statement.process.data(), statement.process.size() - 1);
+  SealedStatement sealed{.statement = statement};
+  if (dialling_) {
+    sealed.ephemeral = write_ephemeral(*noise_);
+    if (!noise_->mix_ee()) {
+      return EPROTO;
+    }
+    noise_->mix_psk(own_.auth);
+    sealed.statement.identity_proof = prove(own_.secret, transcript_of(*noise_), true);
+    sealed.tag = noise_->encrypt_and_hash(room_of(sealed.statement));
+    split();
+  } else {
+    sealed.tag = transport_->from_initiator.encrypt({}, room_of(sealed.statement));
   }
-  const int error = write(bytes_of(statement), descriptors);
+  const int error = write(bytes_of(with_checksum(sealed)), descriptors);
   return error == EAGAIN ? ECONNRESET : error;
+}
+
+int Handshake::open_dialler_statement() {
+  noise_->read_e(theirs_.ephemeral);
+  if (!noise_->mix_ee()) {
+    return EPROTO;
+  }
+  noise_->mix_psk(own_.auth);
+  const Digest transcript = transcript_of(*noise_);
+  if (!noise_->decrypt_and_hash(room_of(theirs_.statement), theirs_.tag)) {
+    return EACCES;
+  }
+  identity_proof_ = {transcript, theirs_.statement.identity_proof, true};
+  split();
+  return 0;
+}
+
+int Handshake::open_verdict() {
+  return transport_->from_initiator.decrypt({}, room_of(theirs_.statement), theirs_.tag) ? 0 : EACCES;
 }
 
 int Handshake::await_statement() {
   if (const int error = read(theirs_); error != 0) {
+    return error == EPROTONOSUPPORT ? EBADMSG : error;
+  }
+  if (const Status status = theirs_.preamble.status; status != Status::accepted) {
+    theirs_.statement = {.status = status};
+    return dialling_ && (may_be_unsealed(status) || status == Status::wrong_key) ? 0 : EPROTO;
+  }
+  if (const int error = dialling_ ? open_verdict() : open_dialler_statement(); error != 0) {
     return error;
   }
-  if (dialling_ && theirs_.status == Status::wrong_key) {
-    return 0;
-  }
-  if (!are_equal(theirs_.signature, signature_of(theirs_, !dialling_))) {
-    return EACCES;
-  }
-  theirs_.process.back() = '\0';
-  return theirs_.name.is_well_formed() ? 0 : EPROTO;
+  theirs_.statement.process.back() = '\0';
+  return theirs_.statement.name.is_well_formed() ? 0 : EPROTO;
 }
 
 Secret Handshake::lane_key() const {
-  Secret key = secret_.value_or(Secret{});
-  const Digest digest = hash(bytes_of(key), HashDomain::lanes, {bytes_of(own_.auth), bytes_of(transcript_)});
+  const Digest digest = hash(bytes_of(transport_->from_initiator.next_key()), HashDomain::lanes, {});
+  Secret key{};
   std::copy_n(digest.begin(), key.size(), key.begin());
   return key;
 }
 
-IdentityProof Handshake::identity_proof() const {
-  return {transcript_, dialling_ ? challenge_.identity_proof : theirs_.identity_proof, !dialling_};
+std::optional<TrafficSecrets> Handshake::traffic_secrets() const {
+  if (allows_plaintext_ && theirs_.statement.allows_plaintext != 0) {
+    return std::nullopt;
+  }
+  const noise::Key of_acceptor = transport_->from_initiator.next_key();
+  const noise::Key of_dialler = transport_->from_responder.next_key();
+  return dialling_ ? TrafficSecrets{of_dialler, of_acceptor} : TrafficSecrets{of_acceptor, of_dialler};
 }
 
 }  // namespace weft::link

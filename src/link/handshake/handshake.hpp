@@ -7,17 +7,21 @@
 #include <vector>
 
 #include "link/address.hpp"
+#include "link/cipher.hpp"
+#include "link/handshake/noise.hpp"
 #include "link/link.hpp"
 #include "link/network.hpp"
 
-/// How two contexts prove who they are and agree on a session, in four messages:
+/// How two contexts prove who they are and agree on a session and its keys. The last three messages are those of
+/// noise.hpp, with the acceptor as the initiator and the Hello in the prologue:
 ///
 ///     dialler   Hello      ->
-///                          <-   Challenge   proves the acceptor's secret
-///               Statement  ->               proves the acceptor's secret, the auth key and its own secret
-///                          <-   Statement   the verdict; proves the auth key
+///                          <-   Challenge   psk, e       proves the acceptor's secret
+///               Statement  ->               e, ee, psk   proves the acceptor's secret, the keys and its own secret
+///                          <-   Statement   transport    the verdict; proves the keys
 ///
-/// Every proof covers the Hello and the Challenge, and so both nonces, both identities, the purpose and the path.
+/// The first psk comes from the acceptor's secret, and is zero for a dialler that has none. The second is the digest of
+/// the keys. So nothing that depends on the keys goes to a dialler that has not proved them.
 namespace weft::link {
 
 using Digest = std::array<uint8_t, 32>;
@@ -49,6 +53,7 @@ enum class Status : uint8_t {
   rejected,
   closing,  ///< The endpoint is closing in good order.
   severed,  ///< Completed sends between the two endpoints were lost. A dialler says this too, in a notice of loss.
+  damaged,  ///< The dialler's message did not arrive as it was sent.
 };
 
 inline constexpr const char* severed_reason =
@@ -60,6 +65,9 @@ struct Preamble {
   uint8_t version = wire_version;
   Status status = Status::accepted;
 };
+
+/// Ends each message, so that damage by the network is not taken for a refusal or a wrong key. Anyone can make one.
+using Checksum = std::array<uint8_t, 8>;
 
 struct Hello {
   Preamble preamble;
@@ -73,34 +81,54 @@ struct Hello {
   SessionId session{};
   uint64_t epoch = 0;  ///< For a probe or a lane: which of the session's sockets it is about.
   std::array<uint8_t, 16> nonce{};
+  Checksum checksum{};
 };
 
 struct Challenge {
   Preamble preamble;
   Identity identity = 0;
-  std::array<uint8_t, 16> nonce{};
-  Digest identity_proof{};
+  noise::Key ephemeral{};
+  Digest identity_proof{};  ///< Encrypted.
+  noise::Tag tag{};
+  Checksum checksum{};
 };
 
 struct Statement {
   static constexpr size_t data_bytes_max = 256;
 
   Status status = Status::accepted;
-  uint8_t reserved = 0;
+  uint8_t allows_plaintext = 0;
   uint16_t data_bytes = 0;
-  uint32_t more_reserved = 0;
+  uint32_t damage_run = 0;  ///< See tcp::DamageWatch.
   uint64_t serial = 0;    ///< Rises with each statement of an endpoint, so that a late one is known for stale.
   uint64_t received = 0;  ///< Where to resume.
   Address name;           ///< Where the endpoint listens, without its secret.
   std::array<char, 64> process{};
   std::array<std::byte, data_bytes_max> data{};  ///< The application's, for fi_connect, fi_accept and fi_reject.
   Digest identity_proof{};
-  Digest signature{};
 
   Bytes application_data() const { return Bytes(data).first(std::min<size_t>(data_bytes, data.size())); }
   void set_application_data(Bytes bytes);
 };
-static_assert(sizeof(Hello) == 72 && sizeof(Challenge) == 64 && sizeof(Statement) == 472);
+
+struct SealedStatement {
+  Preamble preamble;  ///< Its status is a refusal by an acceptor that could not open the dialler's. The rest is then zero.
+  noise::Key ephemeral{};  ///< Only the dialler's has one.
+  Statement statement;     ///< Encrypted.
+  noise::Tag tag{};
+  Checksum checksum{};
+};
+static_assert(sizeof(Hello) == 80 && sizeof(Challenge) == 104 && sizeof(SealedStatement) == 504);
+
+/// Of a message's bytes, apart from the magic, the version and the checksum itself.
+Checksum checksum_of(Bytes message);
+
+template <typename Message>
+Message with_checksum(Message message) {
+  static_assert(std::has_unique_object_representations_v<Message>);
+  message.checksum = checksum_of(bytes_of(message));
+  return message;
+}
 
 /// What an endpoint shows in a handshake.
 struct Credentials {
@@ -130,7 +158,7 @@ class Handshake {
   Handshake(std::unique_ptr<Stream> stream, Credentials& own) : stream_(std::move(stream)), own_(own) {}
 
   // Each step returns 0, EAGAIN to be called again, or why the handshake is over: EPROTO for bytes that are not weft's,
-  // EPROTONOSUPPORT for another wire version, EACCES for a false proof, or the stream's error.
+  // EPROTONOSUPPORT for another wire version, EBADMSG for damage, EACCES for a false proof, or the stream's error.
 
   /// Dialler. Without a secret the peer has to be open.
   void prepare(const Hello& hello, const std::optional<Secret>& secret);
@@ -139,18 +167,22 @@ class Handshake {
   /// Acceptor.
   int await_hello();
   int challenge(Status status, const std::optional<Secret>& lane_key = std::nullopt);
+  /// After await_statement() has failed, so that there is no key to seal a statement with.
+  void refuse(Status status);
 
-  /// Either side. A refusal needs no signature: a wrong key could not make one.
+  /// Either side.
   int state(Statement statement, std::span<const int> descriptors = {});
   int await_statement();
 
   const Hello& hello() const { return hello_; }
   const Challenge& challenge() const { return challenge_; }
-  const Statement& statement() const { return theirs_; }
+  const Statement& statement() const { return theirs_.statement; }
   bool has_spoken() const { return !dialling_ || hello_sent_; }
-  IdentityProof identity_proof() const;
-  /// Both sides have it after a handshake, and no other handshake gives the same.
+  const IdentityProof& identity_proof() const { return identity_proof_; }
+  /// Both sides have these after a handshake, and no other handshake gives the same. There are no secrets if both
+  /// allow plaintext.
   Secret lane_key() const;
+  std::optional<TrafficSecrets> traffic_secrets() const;
   std::unique_ptr<Stream>& stream() { return stream_; }
   const std::vector<os::Descriptor>& descriptors() const { return passed_; }
 
@@ -158,18 +190,24 @@ class Handshake {
   template <typename Message>
   int read(Message& message);
   int write(Bytes bytes, std::span<const int> descriptors = {});
-  void fix_transcript();
-  Digest signature_of(Statement statement, bool of_dialler) const;
+  noise::HandshakeState& start_noise();
+  /// Ends the Noise handshake, after its last message.
+  void split();
+  int open_dialler_statement();
+  int open_verdict();
 
   std::unique_ptr<Stream> stream_;
   Credentials& own_;
   bool dialling_ = false;
   bool hello_sent_ = false;
+  bool allows_plaintext_ = false;
   std::optional<Secret> secret_;  ///< The acceptor's, if the dialler is to know it.
   Hello hello_;
   Challenge challenge_;
-  Statement theirs_;
-  Digest transcript_{};
+  SealedStatement theirs_;
+  std::optional<noise::HandshakeState> noise_;
+  std::optional<noise::HandshakeState::Transport> transport_;
+  IdentityProof identity_proof_;
   size_t bytes_read_ = 0;
   std::vector<os::Descriptor> passed_;
 };

@@ -52,6 +52,8 @@ class Port::Greeting final : public Task {
       os::warn("refused a peer that speaks wire version ", handshake_->hello().preamble.version,
                "; this weft speaks wire version ", wire_version);
       handshake_->challenge(Status::wrong_version);
+    } else if (error == EBADMSG) {
+      handshake_->challenge(Status::damaged);
     }
     if (error != 0) {
       return error;
@@ -65,8 +67,10 @@ class Port::Greeting final : public Task {
 
   int finish() {
     const int error = handshake_->await_statement();
-    if (error == EACCES || error == EMFILE) {
-      handshake_->state({.status = error == EACCES ? Status::wrong_key : Status::no_descriptors});
+    if (error == EACCES || error == EBADMSG || error == EMFILE) {
+      handshake_->refuse(error == EACCES    ? Status::wrong_key
+                         : error == EBADMSG ? Status::damaged
+                                            : Status::no_descriptors);
     } else if (error == 0) {
       watch_ = {};
       port_.admit(std::move(handshake_));
@@ -153,7 +157,7 @@ void Port::accept_from(Listener& listener, Path path, Time now) {
         run_at(now + 10ms);  // No further event would tell of those that are waiting.
         return;
       }
-      if (!listener.turn_away(bytes_of(Challenge{.preamble = {.status = Status::no_descriptors}}))) {
+      if (!listener.turn_away(bytes_of(with_checksum(Challenge{{.status = Status::no_descriptors}})))) {
         return;
       }
       continue;

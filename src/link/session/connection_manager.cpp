@@ -90,7 +90,8 @@ Dial::Plan ConnectionManager::plan_for(Session& session, Time now) {
       .last_heard = now,
       .timeout = table_.scheduler().options().silence_max(session.is_named()),
       .patience = patience};
-  if (const tcp::TcpLink* link = as_tcp(session.link())) {
+  if (tcp::TcpLink* link = as_tcp(session.link())) {
+    plan.follows_damage = link->damage().is_repeated();
     plan.hello.purpose = terms.dialled ? Purpose::resume : Purpose::probe;
     plan.last_heard = now - link->silence();
     plan.hello.epoch = terms.epoch();
@@ -180,7 +181,7 @@ void ConnectionManager::drop_dials(const Session& session) {
 }
 
 Statement ConnectionManager::statement() const {
-  Statement statement;
+  Statement statement{.allows_plaintext = !table_.scheduler().options().encrypts};
   statement.set_application_data(application_data_);
   return statement;
 }
@@ -199,6 +200,9 @@ std::optional<int> ConnectionManager::identified(Dial& dial, Handshake& handshak
   if (session->has_secret() && !handshake.identity_proof().is_from(session->address().secret)) {
     return EACCES;
   }
+  if (table_.sever_if_unproven(*session)) {
+    return std::nullopt;
+  }
   if (session->is_severed()) {
     table_.refuse_severed(*session);
     return std::nullopt;
@@ -215,6 +219,7 @@ std::optional<int> ConnectionManager::identified(Dial& dial, Handshake& handshak
   }
   if (tcp::TcpLink* link = as_tcp(session->link())) {
     mine.received = link->suspend();
+    mine.damage_run = link->damage_run();
   }
   session->terms.stated = true;
   return handshake.state(mine, descriptors);
@@ -361,7 +366,7 @@ std::optional<Status> ConnectionManager::accept_new(Session& session, Handshake&
     table_.fail(session, Failure::of(ECONNRESET, "it has given up the session"));
     table_.scheduler().settle();
   }
-  if (session.is_severed()) {
+  if (table_.sever_if_unproven(session) || session.is_severed()) {
     return Status::severed;
   }
   Terms terms{.id = handshake.hello().session};
@@ -392,6 +397,7 @@ std::optional<Status> ConnectionManager::accept_resumed(Session& session, Handsh
     session.terms.route = route;
   }
   mine.received = as_tcp(session.link())->suspend();
+  mine.damage_run = as_tcp(session.link())->damage_run();
   if (handshake.state(mine) != 0) {
     as_tcp(session.link())->break_off();
     return std::nullopt;
@@ -408,20 +414,25 @@ std::optional<Status> ConnectionManager::accept_lane(Session* session, Handshake
   }
   tcp::TcpLink& link = *as_tcp(session->link());
   LaneBudget::Permit permit = service().network().lane_budget.take(service().network().now());
-  if (!permit || !link.takes_inbound_lane() || table_.scheduler().options().streams_max == 1) {
+  if (!permit || !link.takes_inbound_lane(service().network().now()) || table_.scheduler().options().streams_max == 1) {
     return Status::no_resources;
   }
-  if (handshake.state({}) != 0) {
+  if (handshake.state(statement()) != 0) {
     return std::nullopt;
   }
-  link.add_inbound_lane(std::move(handshake.stream()), std::move(permit));
+  link.add_inbound_lane({std::move(handshake.stream()), handshake.traffic_secrets()}, std::move(permit));
   return Status::accepted;
 }
 
 void ConnectionManager::give_stream(Session& session, Handshake& handshake) {
+  const Statement& theirs = handshake.statement();
   session.terms.lane_key = handshake.lane_key();
-  session.terms.peer_serial = handshake.statement().serial;
-  session.link()->take_stream(std::move(handshake.stream()), handshake.statement().received);
+  session.terms.peer_serial = theirs.serial;
+  if (tcp::TcpLink* const link = as_tcp(session.link())) {
+    link->resume({std::move(handshake.stream()), handshake.traffic_secrets()}, theirs.received, theirs.damage_run);
+  } else {
+    session.link()->take_stream(std::move(handshake.stream()), theirs.received);
+  }
 }
 
 void ConnectionManager::attach(Session& session, std::unique_ptr<Link> link, Handshake& handshake) {

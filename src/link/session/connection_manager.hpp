@@ -28,6 +28,8 @@ class ConnectionManager final : public Task, public Acceptor, private Dial::Clie
   std::optional<Secret> lane_key(const Hello& hello) override;
   /// What goes with a connection request or its acceptance.
   void set_application_data(Bytes data) { application_data_.assign(data.begin(), data.end()); }
+  /// What this context says in every handshake.
+  Statement statement() const;
 
   /// Where a peer that has a TCP link can be dialled.
   std::vector<os::SocketAddress> places_of(const Session& session) const;
@@ -64,7 +66,6 @@ class ConnectionManager final : public Task, public Acceptor, private Dial::Clie
   std::optional<Status> accept_lane(Session* session, Handshake& handshake);
   void attach(Session& session, std::unique_ptr<Link> link, Handshake& handshake);
   static void give_stream(Session& session, Handshake& handshake);
-  Statement statement() const;
 
   SessionTable& table_;
   std::shared_ptr<Port> port_;

@@ -7,13 +7,16 @@
 
 namespace weft::link {
 
-/// The little that has to be remembered of sessions that have been freed: which are severed, and which peers closed.
+/// The little that has to be remembered of sessions that have been freed: which are severed or may yet be, and which
+/// peers closed.
 class DepartedPeers {
  public:
   /// Throws if there is no memory.
   void remember(const Session& session) {
     if (session.is_severed()) {
       severed_[session.key()] = session.losses;
+    } else if (session.losses.is_unproven) {
+      unproven_.insert(session.key());
     } else if (session.state() == SessionState::closed) {
       if (closed_.size() >= closed_max) {
         closed_.erase(closed_.begin());  // Identities are random, so this is any one.
@@ -27,6 +30,8 @@ class DepartedPeers {
     if (const auto severed = severed_.extract(session.key())) {
       session.restore(SessionState::severed);
       session.losses = severed.mapped();
+    } else if (unproven_.erase(session.key()) != 0) {
+      session.losses.is_unproven = true;
     } else if (closed_.erase(session.key()) != 0) {
       session.restore(SessionState::closed);
     }
@@ -39,6 +44,7 @@ class DepartedPeers {
   static constexpr size_t closed_max = 16384;
 
   std::map<PeerKey, LossHistory> severed_;
+  std::set<PeerKey> unproven_;
   std::set<PeerKey> closed_;
 };
 

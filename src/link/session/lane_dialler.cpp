@@ -99,7 +99,7 @@ std::optional<int> LaneDialler::identified(Dial& dial, Handshake& handshake) {
   const Errand& errand = errands_.at(&dial);
   Session* const session = session_of(errand);
   if (session != nullptr && errand.order) {
-    return handshake.state({});
+    return handshake.state(table_.connections().statement());
   }
   if (session != nullptr && session->terms.home) {
     Terms& terms = session->terms;
@@ -116,7 +116,7 @@ void LaneDialler::connected(Dial& dial, Handshake& handshake, const Route& /*rou
   const std::lock_guard lock(table_.lock());
   Errand& errand = errands_.at(&dial);
   if (const Session* const session = session_of(errand); session != nullptr && errand.order) {
-    open_tcp_link(*session)->add_outbound_lane(std::move(handshake.stream()), std::move(*errand.order));
+    open_tcp_link(*session)->add_outbound_lane({std::move(handshake.stream()), handshake.traffic_secrets()}, std::move(*errand.order));
     table_.scheduler().settle();
   }
 }

@@ -59,6 +59,7 @@ struct Ending {
 struct LossHistory {
   Failure cause;               ///< Of this side's loss, in the severed states.
   bool is_unreported = false;  ///< The application has not heard of that loss, since the peer seemed to be dead.
+  bool is_unproven = false;    ///< Sends count as delivered only because the peer's stream ended after them.
   bool told_peer = false;      ///< The peer has had this side's notice.
   bool heard_peer = false;     ///< This side has had the peer's notice. The peer then refuses every dial.
 };

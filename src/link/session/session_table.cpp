@@ -112,6 +112,11 @@ void SessionTable::abort_all() {
 
 void SessionTable::on_trouble(Session& session) {
   const Link& link = *session.link();
+  if (tcp::TcpLink* const tcp = tcp::TcpLink::of(session.link()); tcp != nullptr && tcp->damage().take_news()) {
+    const bool is_alert = scheduler_.options().warns && !std::exchange(has_told_of_damage_, true);
+    os::log(is_alert ? os::Severity::job_alert : os::Severity::warning, "bytes from ", session.name(),
+            " were damaged on their way, and are sent again; FI_WEFT_REPORT=1 counts this for each link");
+  }
   if (link.state() == Link::State::ended) {
     end(session, {link.failure()});
   } else if (link.state() == Link::State::broken && !session.is_dialling()) {
@@ -164,6 +169,7 @@ void SessionTable::end(Session& session, Ending ending, bool peer_closed) {
                                  " more addresses than it could tell, so name the right network in FI_WEFT_IFACE")
                       : os::Text());
   }
+  session.losses.is_unproven |= failure && !peer_closed && may_return && link != nullptr && link->has_unproven();
   session.end(peer_closed || !failure);
   release(session);
   const bool lost_output = session.on_ended(ending);
@@ -175,9 +181,23 @@ void SessionTable::end(Session& session, Ending ending, bool peer_closed) {
 // After a hole in the stream, a later message would be taken for the one that is missing.
 void SessionTable::sever(Session& session, Failure cause) {
   session.sever(cause);
+  session.losses.is_unproven = false;
   if (!farewell_ && connections_.port()->role() == Port::Role::connectionless) {
     notices_.send(session);
   }
+}
+
+// Anyone on the path can acknowledge bytes, end a stream and refuse connections. That passes for a peer that took its
+// messages and died, but only until the peer answers again.
+bool SessionTable::sever_if_unproven(Session& session) {
+  if (!session.losses.is_unproven) {
+    return false;
+  }
+  const Failure cause = Failure::of(ECONNRESET, "its connection ended before it had acknowledged completed sends");
+  session.losses.is_unreported = true;
+  end(session, {Failure::of(ECONNRESET, severed_reason)});
+  sever(session, cause);
+  return true;
 }
 
 void SessionTable::rename(Identity before, Identity after) {

@@ -68,6 +68,8 @@ class SessionTable final : private Session::Supervisor, private Chore {
   bool is_severed(PeerKey key) const;
   /// Fails the work of a severed session.
   void refuse_severed(Session& session);
+  /// The peer has proved to be alive. Severs the session, and returns true, if LossHistory::is_unproven.
+  bool sever_if_unproven(Session& session);
   void rename(Identity before, Identity after);
   /// An open endpoint has said at which hosts and ports it listens.
   void learn_places(Identity identity, const Address& name);
@@ -96,6 +98,7 @@ class SessionTable final : private Session::Supervisor, private Chore {
   LaneDialler lanes_;
   LossNotices notices_;
   std::optional<Farewell> farewell_;
+  bool has_told_of_damage_ = false;
 };
 
 }  // namespace weft::link

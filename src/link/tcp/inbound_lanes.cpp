@@ -26,9 +26,11 @@ os::Io InboundLanes::read_from(Inbound& lane, std::span<const iovec> parts) {
   const size_t header_wanted = wanted == lane.left ? sizeof lane.header - lane.header_bytes : 0;
   pieces[count++] = {reinterpret_cast<std::byte*>(&lane.header) + lane.header_bytes, header_wanted};
   const os::Io io = lane.stream->read(std::span(pieces).first(count));
-  lane.is_readable = io.bytes == wanted + header_wanted || io.is_transient();
+  lane.is_readable = io.bytes == wanted + header_wanted || io.is_transient() || lane.stream->holds_input();
+  lane.rail.damaged += io.error == EBADMSG ? 1 : 0;
   if (io.error == os::Io::end_of_stream && lane.left == 0 && lane.header_bytes == 0) {
     lane.close(false);
+    lane.is_readable = false;
     return {.error = EAGAIN};
   }
   if (io.error != 0) {
@@ -69,8 +71,14 @@ os::Io InboundLanes::take_early(uint64_t position, std::span<const iovec> parts)
   return {bytes};
 }
 
+bool InboundLanes::holds(uint64_t position) const {
+  return is_early(position) || std::any_of(lanes_.begin(), lanes_.end(), [&](const Inbound& lane) {
+           return lane.is_readable && (lane.left == 0 || lane.position <= position) && lane.stream->holds_input();
+         });
+}
+
 os::Io InboundLanes::read(uint64_t position, std::span<const iovec> parts) {
-  if (holds(position)) {
+  if (is_early(position)) {
     return take_early(position, parts);
   }
   for (Inbound& lane : lanes_) {

@@ -23,7 +23,7 @@ class InboundLanes {
   /// Empties the sockets of stripes that are not next, so that their lanes keep flowing. Gives an errno, or 0.
   int read_ahead(uint64_t position);
   /// Whether read() has bytes that no event will tell of.
-  bool holds(uint64_t position) const { return !early_.empty() && early_.begin()->first <= position; }
+  bool holds(uint64_t position) const;
   /// Has read() try every lane, and not only those that the poller has told of.
   void suspect_all();
 
@@ -54,6 +54,7 @@ class InboundLanes {
     Early* early = nullptr;  ///< Where the rest of its stripe goes, if the start has been read ahead.
   };
 
+  bool is_early(uint64_t position) const { return !early_.empty() && early_.begin()->first <= position; }
   os::Io take_early(uint64_t position, std::span<const iovec> parts);
   static os::Io read_from(Inbound& lane, std::span<const iovec> parts);
   int read_ahead_from(Inbound& lane);

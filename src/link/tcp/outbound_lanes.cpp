@@ -106,6 +106,14 @@ OutboundLane* OutboundLanes::close_spent() {
   return nullptr;
 }
 
+void OutboundLanes::expose_loss() {
+  for (OutboundLane& lane : lanes) {
+    if (lane.is_open() && lane.position > queue_.acknowledged()) {
+      lane.stream->expose_loss();
+    }
+  }
+}
+
 void OutboundLanes::close_all() {
   for (OutboundLane& lane : lanes) {
     lane.close(true);

@@ -50,6 +50,7 @@ class OutboundLanes {
   /// Closes the lanes that have failed or retired with nothing in them. Returns one that has failed with stripes.
   OutboundLane* close_spent();
   void close_all();
+  void expose_loss();
 
   std::list<OutboundLane> lanes;
 

@@ -6,6 +6,8 @@
 #include <cerrno>
 
 #include "link/poll_scheduler.hpp"
+#include "link/tcp/record_stream.hpp"
+#include "os/error.hpp"
 
 namespace weft::link::tcp {
 namespace {
@@ -37,7 +39,7 @@ TcpLink::TcpLink(PollScheduler& scheduler, Receiver& receiver, RailTable& rails,
 
 // A plain close would tell the peer that everything has been read.
 TcpLink::~TcpLink() {
-  if (stalled_ && stream_) {
+  if (stream_ && (stalled_ || stream_->holds_input())) {
     stream_->reset_on_close();
   }
 }
@@ -110,14 +112,13 @@ void TcpLink::flush() {
   write();
 }
 
+// Stripes begin only where the main connection has finished its records.
 void TcpLink::write() {
-  if (striper_ && state_ == State::open && striper_->takes_unsent()) [[unlikely]] {
-    write_stripes();
-    return;
-  }
-  while (queue_.unsent_bytes() != 0 && stream_ && rail_ != nullptr && !blocked_ && !write_failed_) {
+  const bool wants_stripes = striper_ && state_ == State::open && striper_->takes_unsent();
+  const uint64_t end = wants_stripes ? queue_.written() + stream_->committed_bytes() : queue_.end();
+  while (queue_.written() != end && stream_ && rail_ != nullptr && !blocked_ && !write_failed_) {
     std::array<iovec, 32> parts;
-    const os::Io io = stream_->write(std::span(parts).first(queue_.gather(queue_.written(), queue_.end(), parts)));
+    const os::Io io = stream_->write(std::span(parts).first(queue_.gather(queue_.written(), end, parts)));
     if (io.error != 0) [[unlikely]] {
       on_write_error(io);
       return;
@@ -125,6 +126,9 @@ void TcpLink::write() {
     queue_.wrote(io.bytes);
     rail_->sent_bytes += io.bytes;
     write_errors_.on_success();
+  }
+  if (wants_stripes && queue_.written() == end) [[unlikely]] {
+    write_stripes();
   }
 }
 
@@ -184,14 +188,14 @@ bool TcpLink::on_event(uint32_t events) {
 }
 
 bool TcpLink::poll() {
-  if (state_ != State::open || stalled_ || read_once() == 0) {
+  if (state_ != State::open || stalled_ || (read_once() == 0 && !holds_input())) {
     return false;
   }
   // The rest of a large payload is likely to be there already.
   for (int reads = 1; reader_.is_in_body() && state_ == State::open && reads < reads_a_poll && read_once() != 0;
        ++reads) {
   }
-  while (holds_stripes() && state_ == State::open && !stalled_ && read_once() != 0) {
+  while (holds_input() && state_ == State::open && !stalled_ && read_once() != 0) {
   }
   if (reader_.taken() - acknowledged_to_peer_ >= scheduler_.options().tcp_copied_bytes / 32 && ticks_owing_ != 0 &&
       !reader_.is_in_body()) {
@@ -203,6 +207,7 @@ bool TcpLink::poll() {
 os::Io TcpLink::read_main(std::span<const iovec> parts) {
   const os::Io io = stream_->read(parts);
   rail_->received_bytes += io.bytes;
+  rail_->damaged += io.error == EBADMSG ? 1 : 0;
   return io;
 }
 
@@ -241,7 +246,7 @@ void TcpLink::deliver() {
       break;
     }
   }
-  if (state_ == State::ended && !reader_.is_empty() && failure() && !is_peer_dead()) {
+  if (state_ == State::ended && (!reader_.is_empty() || holds_input()) && failure() && !is_peer_dead()) {
     suspend();  // The reset keeps the peer from thinking that the rest was read.
   } else if (!reader_.keep_rest()) {
     break_off();
@@ -296,7 +301,9 @@ void TcpLink::on_read_error(os::Io io) {
   if (io.error == os::Io::end_of_stream && !write_failed_ && !has_stripes_under_way()) {
     read_by_peer_ = queue_.written() - std::min<uint64_t>(queue_.written(), stream_->unacknowledged_bytes());
   }
-  if (!io.is_hang_up()) {
+  if (io.error == EBADMSG) {
+    damage_.on_damage(scheduler_.network().now(), reader_.taken());
+  } else if (!io.is_hang_up()) {
     note_error(read_errors_, "read", io.error);
   }
   if (io.error == EFAULT) {
@@ -349,6 +356,26 @@ RailCounts& TcpLink::count_connection(const Stream& stream) {
                               [&](const os::Ip& ip) { return scheduler_.network().interface_with(ip); });
 }
 
+std::unique_ptr<Stream> TcpLink::stream_of(Socket socket) {
+  if (!socket.secrets) {
+    return std::move(socket.stream);
+  }
+  return std::make_unique<RecordStream>(std::move(socket.stream), *socket.secrets, scheduler_.record_workspace(),
+                                        scheduler_.options(), damage_.has_peer_seen_any());
+}
+
+void TcpLink::resume(Socket socket, uint64_t peer_received, uint32_t peer_damage_run) try {
+  is_encrypted_ = socket.secrets.has_value();
+  damage_.on_resume(reader_.taken(), peer_damage_run);
+  if (damage_.is_hopeless()) {
+    end(Failure::of(EBADMSG, damage_reason));
+  } else {
+    take_stream(stream_of(std::move(socket)), peer_received);
+  }
+} catch (const std::exception& error) {
+  os::code_of(error) == ENOMEM ? break_off() : end(Failure::of(os::code_of(error), error.what()));
+}
+
 void TcpLink::on_stream(uint64_t peer_received) {
   if (!queue_.acknowledge(peer_received)) {
     end(Failure::of(EPROTO, "it resumed the session at a byte that was never sent"));
@@ -382,9 +409,9 @@ bool TcpLink::tick(Time now) {
   if (std::exchange(stalled_, false)) {
     reader_.replay();
     deliver();
-    if (holds_stripes()) {
-      poll();
-    }
+  }
+  if (holds_input()) {
+    poll();
   }
   // What arrived before a write failed is read first, since it may hold a farewell.
   if (write_failed_ && state_ == State::open && !poll() && !stalled_ && state_ == State::open) {
@@ -435,6 +462,13 @@ void TcpLink::check_health(Time now) {
   }
   if (inbound_) {
     inbound_->close_silent(options.keepalive() + options.doubt());
+  }
+  if (std::exchange(acknowledged_at_last_check_, queue_.acknowledged()) == queue_.acknowledged() &&
+      queue_.acknowledged() < last_frame_end_) {
+    stream_->expose_loss();
+    if (striper_) {
+      striper_->outbound.expose_loss();
+    }
   }
   if (const Duration silence = silence_watch_.measure(now, stream_->health(), options); silence > options.doubt()) {
     break_off(silence);
@@ -541,7 +575,8 @@ bool TcpLink::tend_lanes(Time now) {
   return true;
 }
 
-void TcpLink::add_outbound_lane(std::unique_ptr<Stream> stream, Striper::Order order) try {
+void TcpLink::add_outbound_lane(Socket socket, Striper::Order order) try {
+  std::unique_ptr<Stream> stream = stream_of(std::move(socket));
   RailCounts& rail = count_connection(*stream);
   striper_->on_lane(order.rail_index, *this, {std::move(stream), std::move(order.permit), &rail}, scheduler_.poller());
   scheduler_.keep_warm(*this);
@@ -550,7 +585,8 @@ void TcpLink::add_outbound_lane(std::unique_ptr<Stream> stream, Striper::Order o
   striper_->on_no_lane(order.rail_index, scheduler_.network().now());
 }
 
-void TcpLink::add_inbound_lane(std::unique_ptr<Stream> stream, LaneBudget::Permit permit) {
+void TcpLink::add_inbound_lane(Socket socket, LaneBudget::Permit permit) {
+  std::unique_ptr<Stream> stream = stream_of(std::move(socket));
   RailCounts& rail = count_connection(*stream);
   if (!inbound_) {
     inbound_ = std::make_unique<InboundLanes>();

@@ -1,6 +1,8 @@
 #pragma once
 
 #include "link/link.hpp"
+#include "link/cipher.hpp"
+#include "link/tcp/damage_watch.hpp"
 #include "link/tcp/frame_reader.hpp"
 #include "link/tcp/inbound_lanes.hpp"
 #include "link/tcp/send_queue.hpp"
@@ -14,6 +16,12 @@ class TcpLink final : public Link, private Lane::Owner {
  public:
   /// How the peer can be dialled from here.
   enum class Reach : uint8_t { never, one_address, several_addresses };
+
+  /// A socket that has passed its handshake.
+  struct Socket {
+    std::unique_ptr<Stream> stream;
+    std::optional<TrafficSecrets> secrets;  ///< None if it goes unencrypted.
+  };
 
   /// The link starts out broken, until it has a stream.
   TcpLink(PollScheduler& scheduler, Receiver& receiver, RailTable& rails, Reach reach);
@@ -30,11 +38,17 @@ class TcpLink final : public Link, private Lane::Owner {
   bool has_returned(uint64_t mark) const override { return queue_.acknowledged() >= mark; }
   uint64_t mark() const override { return queue_.end(); }
   bool return_loans() override { return queue_.copy_loans(); }
+  bool is_encrypted() const override { return is_encrypted_; }
   void close(Farewell farewell) override;
   bool owes() const override { return delivered() < last_owed_end_; }
   uint64_t delivered() const override { return std::max(queue_.acknowledged(), read_by_peer_); }
   Unconfirmed unconfirmed() const override { return queue_.marks_past(read_by_peer_); }
+  bool has_unproven() const override { return queue_.marks_past(0).sends != 0; }
 
+  /// Gives the link its main connection, and what the peer has stated with that.
+  void resume(Socket socket, uint64_t peer_received, uint32_t peer_damage_run);
+  DamageWatch& damage() { return damage_; }
+  uint32_t damage_run() const { return damage_.run(reader_.taken()); }
   /// Lets go of the socket, if there is one, and returns how many bytes came through so far.
   uint64_t suspend();
   /// Suspends, and asks for a new socket.
@@ -46,10 +60,12 @@ class TcpLink final : public Link, private Lane::Owner {
 
   /// Null until the link has had much to send.
   Striper* striper() const { return striper_.get(); }
-  void add_outbound_lane(std::unique_ptr<Stream> stream, Striper::Order order);
-  bool takes_inbound_lane() const { return !inbound_ || inbound_->size() < InboundLanes::lanes_max; }
+  void add_outbound_lane(Socket socket, Striper::Order order);
+  bool takes_inbound_lane(Time now) const {
+    return !damage_.is_recent(now) && (!inbound_ || inbound_->size() < InboundLanes::lanes_max);
+  }
   /// Throws if there is no memory.
-  void add_inbound_lane(std::unique_ptr<Stream> stream, LaneBudget::Permit permit);
+  void add_inbound_lane(Socket socket, LaneBudget::Permit permit);
 
  private:
   void on_stream(uint64_t peer_received) override;
@@ -60,6 +76,7 @@ class TcpLink final : public Link, private Lane::Owner {
   bool tick(Time now) override;
   void check_health(Time now) override;
 
+  std::unique_ptr<Stream> stream_of(Socket socket);
   RailCounts& count_connection(const Stream& stream);
   void append(Prefix::Kind kind, size_t frame_bytes, size_t body_bytes);
   /// False if there is no memory.
@@ -76,7 +93,8 @@ class TcpLink final : public Link, private Lane::Owner {
   void on_read_error(os::Io io);
   os::Io read_next(std::span<const iovec> parts);
   os::Io read_main(std::span<const iovec> parts);
-  bool holds_stripes() const { return inbound_ && inbound_->holds(read_bytes_); }
+  /// Whether there are bytes to read that no event will tell of.
+  bool holds_input() const { return (stream_ && stream_->holds_input()) || (inbound_ && inbound_->holds(read_bytes_)); }
   void owe_acknowledgement() { ticks_owing_ = std::max(ticks_owing_, 1); }
 
   // Lanes.
@@ -120,10 +138,13 @@ class TcpLink final : public Link, private Lane::Owner {
   RailCounts* rail_ = nullptr;  ///< Of the main connection, or of the last one.
   Reach reach_;
   bool is_leaving_socket_ = false;
+  bool is_encrypted_ = false;
 
   StallWatch stall_watch_;
   SilenceWatch silence_watch_;
+  DamageWatch damage_;
   Duration silence_{};
+  uint64_t acknowledged_at_last_check_ = 0;
   uint64_t end_at_last_check_ = 0;
 };
 

@@ -81,6 +81,21 @@ enum class Farewell : uint8_t {
   exited,  ///< Its process ended with the endpoint open, and counts as dead.
 };
 
+/// Why one side has dropped a session's TCP connections.
+enum class BreakCause : uint32_t {
+  hang_up,  ///< The other side or the network has reset one of them.
+  main,     ///< The main connection has failed.
+  lane,
+  choice,  ///< Nothing has failed.
+};
+
+/// What each side tells the other when a session resumes.
+struct Resumption {
+  uint64_t received = 0;    ///< How many of the session's bytes have come through.
+  uint32_t damage_run = 0;  ///< See tcp::DamageWatch.
+  BreakCause cause = BreakCause::hang_up;
+};
+
 /// What the scheduler's poller tells of a socket.
 class Watcher {
  public:

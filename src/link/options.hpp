@@ -7,7 +7,7 @@
 #include <vector>
 
 #include "os/clock.hpp"
-#include "os/socket_address.hpp"
+#include "os/interfaces.hpp"
 
 namespace weft::link {
 
@@ -32,12 +32,15 @@ struct Options {
   static constexpr size_t streams_limit = 64;
   /// Unless this is empty, dials leave only by the interfaces that have these addresses.
   std::vector<os::Ip> sources;
+  /// A connection within the subnet of one of these stays on that interface, and takes no other route if it goes down.
+  std::vector<os::Interface> pinned_interfaces;
 
   uint32_t ring_slots = 256;  ///< A power of two, from 64 to 256.
   uint32_t pool_blocks = 32;
   size_t tcp_unsent_bytes = size_t{256} << 10;
   size_t tcp_copied_bytes = size_t{8} << 20;
   size_t striped_bytes_min = size_t{32} << 10;  ///< Fewer bytes at a time stay on the main connection.
+  uint16_t padding_bytes = 9000;  ///< See Hello.
   size_t record_bytes = SIZE_MAX;
   /// That is at most 2^31 blocks, where RFC 7253 allows 2^48. Both ends need the same number.
   uint64_t records_per_key = uint64_t{1} << 20;

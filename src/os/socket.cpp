@@ -158,6 +158,10 @@ Socket Socket::accept() const {
   return result;
 }
 
+void Socket::pin_to(const std::string& interface) const {
+  setsockopt(get(), SOL_SOCKET, SO_BINDTODEVICE, interface.data(), static_cast<socklen_t>(interface.size()));
+}
+
 void Socket::tune_tcp(std::chrono::seconds keepalive) const {
   set(IPPROTO_TCP, TCP_NODELAY, 1);
   set(SOL_SOCKET, SO_KEEPALIVE, 1);

@@ -75,6 +75,8 @@ class Socket {
 
   /// Turns Nagle's algorithm off, and has the kernel probe the peer after this much quiet.
   void tune_tcp(std::chrono::seconds keepalive) const;
+  /// Keeps a connection on one interface. Before Linux 5.7, this does nothing without privileges.
+  void pin_to(const std::string& interface) const;
   /// Makes closing send a reset, and forget what is queued.
   void reset_on_close() const;
 

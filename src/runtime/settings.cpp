@@ -73,7 +73,7 @@ constexpr std::array definitions{
                       "^docker0 (default: all)",
                       [](Settings& all, std::string_view text) {
                         all.interfaces = parse_list(text);
-                        all.link.sources = link::kernel::choose_addresses(os::list_interfaces(), all.interfaces);
+                        link::kernel::confine(all.link, all.interfaces);
                       }},
     SettingDefinition{
         "streams", "The most TCP connections that carry data to one peer at once; 1 turns striping off (default: 16)",

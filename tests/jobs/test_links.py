@@ -48,6 +48,22 @@ def test_job_survives_link_failures(mpi, subnets, tmp_path):
     assert sent["eth0"] < sent["eth1"] / 20, result
 
 
+def test_traffic_takes_no_default_route_while_the_named_link_is_down(tmp_path):
+    script = """
+        ip link add eth1 up type veth peer name eth1 netns "$(cat /run/weft/n2)"
+        ip address add 10.78.0.1/24 dev eth1; ip route add default via 10.77.0.2
+        $WEFT_NSH n2 'ip address add 10.78.0.2/24 dev eth1; ip link set eth1 up; ip route add default via 10.77.0.1'
+        "$@" &
+        until [ -s rounds ] || ! kill -0 $!; do sleep 0.1; done
+        ip link set eth1 down; $WEFT_NSH n2 ip link set eth1 down; sleep 1
+        ip link set eth1 up; $WEFT_NSH n2 ip link set eth1 up
+        touch stop; wait $! && cat /sys/class/net/eth0/statistics/tx_bytes
+    """
+    job = [*MPICH5.launch(2, 2), WEFT, "exec", MPICH5.compile("checked_traffic.c")]
+    result = run(["sh", "-c", script, "sh", *job], nodes=2, cwd=tmp_path, env={"FI_WEFT_IFACE": "eth1"})
+    assert int(result.stdout.split()[-1]) < 200_000, result
+
+
 def test_a_peer_that_only_a_forbidden_link_reaches_is_refused_by_name():
     second_card = (
         'ip link add eth9 up type veth peer name far; ip link set far up; ip address add 10.9.0.1/24 dev eth9; "$@"'

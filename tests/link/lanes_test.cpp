@@ -81,6 +81,54 @@ TEST_F(Lanes, EachNetworkInTurnFailsWithinTwoSecondsAndIsUsedAgain) {
   }
 }
 
+TEST_F(Lanes, BreaksAreCountedOnTheNetworkThatFailed) {
+  run(1s);
+  world.fabrics[1].dead_until = world.now + 2s;
+  run(4s);
+  EXPECT_EQ(counts(*sender, 1).breaks, 1U);
+  EXPECT_EQ(counts(*sender, 0).breaks + counts(*receiver, 0).breaks, 0U);
+  world.fabrics[0].dead_until = world.now + 2s;
+  run(6s);
+  EXPECT_EQ(counts(*sender, 1).breaks + counts(*receiver, 1).breaks, 1U);
+  EXPECT_EQ(counts(*sender, 1).failovers + counts(*receiver, 1).failovers, 1U);
+}
+
+TEST_F(Lanes, ANetworkThatDropsFullSizedPacketsIsLeftAlone) {
+  for (const size_t fabric : {1U, 0U}) {
+    world.fabrics[fabric].packet_bytes_max = 1400;
+    world.fabrics[1 - fabric].packet_bytes_max = SIZE_MAX;
+    run(3s);
+    EXPECT_GE(run(5s), 18U) << "one network carries 19";
+  }
+}
+
+TEST_F(Lanes, WithNoOtherNetworkThatEndsInAnErrorWhichNamesTheMtu) {
+  may_fail = true;
+  run(1s);
+  world.fabrics[0].packet_bytes_max = world.fabrics[1].packet_bytes_max = 1400;
+  run(35s);
+  EXPECT_NE(cause.find("check the MTU"), std::string::npos) << cause;
+}
+
+TEST_F(Lanes, ASlowNetworkIsDroppedThoughItHasTheMainConnection) {
+  world.fabrics[0].bytes_a_round = 100;
+  run(4s);
+  const uint64_t before = counts(*sender, 0).sent_bytes;
+  EXPECT_GE(run(10s), 37U) << "the fast network carries 38";
+  EXPECT_EQ(counts(*sender, 0).sent_bytes, before);
+}
+
+TEST_F(Lanes, ADeathShowsOnAnotherNetworkWhileTheFirstIsDead) {
+  may_fail = true;
+  run(1s);
+  world.fabrics[0].dead_until = os::never;
+  receiver_is_stopped = true;
+  receiver->kill();
+  receiver.reset();
+  run(5s);
+  EXPECT_NE(cause.find("refused"), std::string::npos) << cause;
+}
+
 TEST_F(Lanes, AStoppedPeerBreaksNoneAndIdleOnesClose) {
   run(1s);
   receiver_is_stopped = true;

@@ -109,6 +109,7 @@ void Simulation::spawn() {
   config.link.striped_bytes_min = random_.pick({1U, 1U, 500U, 32'768U});
   config.link.encrypts = !has_plaintext_ || random_.one_in(4);
   config.link.record_bytes = random_.pick<size_t>({50, 700, SIZE_MAX});
+  config.link.padding_bytes = random_.pick<uint16_t>({0, 700});
   config.link.lane_period = random_.pick<Duration>({1ms, 10ms});
 
   const size_t number = ranks_.size();

@@ -153,6 +153,9 @@ bool World::carry() {
     const Fabric& fabric = fabrics.at(other.bytes[2]);
     connection->is_cut =
         one != other && (one.bytes[3] == dark_host || other.bytes[3] == dark_host || now < fabric.dead_until);
+    for (const Connection::End& end : connection->ends) {
+      connection->is_cut |= end.unsent.size() > fabric.packet_bytes_max;
+    }
     connection->pass(now - last_round_);
     for (const size_t side : {0U, 1U}) {
       Time& next_arrival = connection->ends[side].next_arrival;
@@ -212,7 +215,7 @@ bool World::damage_one() {
   const size_t count = random.one_in(4) ? bytes.size() - first : random.between(1, bytes.size() - first);
   const auto run = bytes.begin() + static_cast<ptrdiff_t>(first);
   // A handshake that is cut short takes longer to give up than these runs wait for a silent host.
-  const bool is_handshake = end.acknowledged_bytes < sizeof(link::Challenge) + sizeof(link::SealedStatement);
+  const bool is_handshake = end.acknowledged_bytes < 1500;
   switch (is_handshake ? 0 : random.below(5)) {
     case 1:
       bytes.erase(first, count);

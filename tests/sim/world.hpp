@@ -17,6 +17,7 @@ struct Fabric {
   size_t bytes_a_round = SIZE_MAX;  ///< For each connection and direction.
   Duration delay{};                 ///< Between two deliveries of one connection.
   Time dead_until;
+  size_t packet_bytes_max = SIZE_MAX;  ///< A connection that has more to send at once gets nothing through.
 };
 
 /// The clock, the kernels of all hosts and the network between them. Nothing moves but by its calls.

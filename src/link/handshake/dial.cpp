@@ -18,7 +18,7 @@ constexpr Duration overdue_after = 30s;
 constexpr int hang_ups_until_refusal = 8;
 // These take about 6 s.
 constexpr int damaged_handshakes_max = 64;
-constexpr Duration pause_after_damage = 20ms;
+constexpr Duration pause_in_distrust = 20ms;
 
 struct Refusal {
   int code;
@@ -82,11 +82,11 @@ Dial::Dial(Service& service, Client& client, Credentials& own, const Options& op
     attempts_.emplace_back().route = route;
     attempts_.back().next_try = plan.hello.purpose == Purpose::probe ? began_ + 20ms : began_;
   }
-  if (plan.follows_damage && !attempts_.empty()) {
+  if (plan.distrusts_first && !attempts_.empty()) {
     for (Attempt& attempt : attempts_) {
-      attempt.next_try += is_detour(attempt) ? pause_after_damage : 2 * pause_after_damage;
+      attempt.next_try += &attempt != &attempts_.front() ? pause_in_distrust : 2 * pause_in_distrust;
     }
-    attempts_.front().error = EBADMSG;  // So that the others do not wait for it.
+    attempts_.front().error = ETIMEDOUT;  // So that the others do not wait for it.
   }
   run_at(began_);
 }
@@ -154,7 +154,7 @@ bool Dial::may_start(const Attempt& attempt, Time now) const {
     // The Unix socket is named after the peer, so if this user owns it, it is the peer, however long it takes.
     const bool is_certain = !earlier.route;
     const bool has_head_start =
-        earlier.tries == 1 && now - earlier.started < (earlier.is_connected() ? stagger_when_connected
+        earlier.tries == 1 && now - earlier.started < (earlier.has_delivered() ? stagger_when_connected
                                                        : has_session()        ? stagger_in_session
                                                                               : stagger);
     if (is_certain || has_head_start || earlier.stage != Attempt::Stage::greeting) {
@@ -169,6 +169,7 @@ void Dial::start(Attempt& attempt, Time now) {
   attempt.started = now;
   Hello hello = plan_.hello;
   hello.path = attempt.route ? Path::tcp : Path::shm;
+  hello.padding_bytes = has_session() ? options_.padding_bytes : 0;
   hello.to = attempt.route ? hello.to : plan_.local_name;
   try {
     Network& network = service().network();
@@ -312,14 +313,17 @@ void Dial::watch_over(Attempt& attempt, Time now) {
     rest(attempt, ETIMEDOUT, os::Text("it has fallen silent"), false, now);
   }
   if (attempt.is_connected() && now - attempt.started > 100ms) {
-    const Duration silence = attempt.handshake->stream()->health().silence;
+    const os::Health health = attempt.handshake->stream()->health();
+    const Duration silence = health.silence;
+    const bool is_held_up = has_session() && attempt.stage == Attempt::Stage::greeting && !attempt.has_delivered() && health.unanswered;
     // A kernel that answers is proof of life.
-    if (is_known(attempt) || attempt.stage != Attempt::Stage::greeting) {
+    if (!is_held_up && (is_known(attempt) || attempt.stage != Attempt::Stage::greeting)) {
       deadline_ = std::max(deadline_, now - silence + options_.keepalive() + plan_.timeout);
     }
-    attempt.reason = os::Text("it takes the connection but does not greet");
+    attempt.reason = os::Text(is_held_up ? "small packets pass, and full-sized ones do not; check the MTU"
+                                         : "it takes the connection but does not greet");
     if (silence > options_.keepalive() + options_.doubt()) {
-      rest(attempt, ETIMEDOUT, os::Text("it has fallen silent"), false, now);
+      rest(attempt, ETIMEDOUT, is_held_up ? attempt.reason : os::Text("it has fallen silent"), false, now);
     }
   } else if (attempt.handshake && !attempt.is_connected() && now - attempt.started > connect_time_max(attempt)) {
     rest(attempt, ETIMEDOUT, os::Text("no answer"), false, now);

@@ -19,11 +19,12 @@ class Dial final : public Task {
     std::optional<Secret> secret;
     Identity local_name = 0;    ///< The Unix socket to try first, if any.
     std::vector<Route> routes;  ///< For a session that exists, only the first is known to lead to the peer.
+    std::vector<os::Ip> proven;  ///< But these addresses have led there too.
     Time last_heard;
     Duration timeout;            ///< For how long silence has to last.
     Duration patience;           ///< For how long refusals have to last.
     Duration pause_max = 100ms;  ///< Between two tries at one address.
-    bool follows_damage = false;  ///< The first route keeps damaging records, so the others go before it.
+    bool distrusts_first = false;  ///< The first route keeps failing, so the others go before it.
   };
   /// Why a dial failed.
   struct Verdict {
@@ -75,6 +76,8 @@ class Dial final : public Task {
     os::Text reason{"no answer"};
 
     bool is_connected() const { return handshake && handshake->has_spoken(); }
+    /// Whether the peer's kernel has taken all that was written.
+    bool has_delivered() const { return is_connected() && handshake->stream()->unacknowledged_bytes() == 0; }
   };
 
   void run(Time now) override;
@@ -89,8 +92,11 @@ class Dial final : public Task {
   void rest(Attempt& attempt, int error, const os::Text& reason, bool refused, Time now);
   void judge(Time now);
   bool has_session() const { return plan_.hello.purpose >= Purpose::resume; }
-  /// Whether it tries another network for a session. What that refuses says nothing about the peer.
-  bool is_detour(const Attempt& attempt) const { return has_session() && &attempt != &attempts_.front(); }
+  /// Whether it tries a network that a session has never used. What that refuses says nothing about the peer.
+  bool is_detour(const Attempt& attempt) const {
+    return has_session() && &attempt != &attempts_.front() &&
+           std::count(plan_.proven.begin(), plan_.proven.end(), attempt.route.value_or(Route{}).remote.ip) == 0;
+  }
   void watch_over(Attempt& attempt, Time now);
   Duration connect_time_max(const Attempt& attempt) const;
   bool may_pass(const Attempt& attempt, int error) const;

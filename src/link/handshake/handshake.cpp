@@ -111,6 +111,26 @@ int Handshake::write(Bytes bytes, std::span<const int> descriptors) {
   return io.error != 0 || io.bytes == bytes.size() ? io.error : ECONNRESET;
 }
 
+int Handshake::write_padding() {
+  static std::array<std::byte, UINT16_MAX> zeros;
+  os::Io io;
+  while (padding_to_write_ != 0 && io.error == 0) {
+    io = stream_->write(Bytes(zeros).first(padding_to_write_), {});
+    padding_to_write_ -= io.bytes;
+  }
+  return io.error;
+}
+
+int Handshake::skip_padding() {
+  std::array<std::byte, 4096> ignored;
+  os::Io io;
+  while (padding_to_skip_ != 0 && io.error == 0) {
+    io = stream_->read(Room(ignored).first(std::min(padding_to_skip_, ignored.size())), passed_);
+    padding_to_skip_ -= io.bytes;
+  }
+  return io.error;
+}
+
 noise::HandshakeState& Handshake::start_noise() {
   const struct {
     Hello hello;
@@ -132,17 +152,26 @@ void Handshake::prepare(const Hello& hello, const std::optional<Secret>& secret)
   hello_.by_place = secret ? 0 : 1;
   randombytes_buf(hello_.nonce.data(), hello_.nonce.size());
   hello_ = with_checksum(hello_);
+  padding_to_write_ = hello_.padding_bytes;
 }
 
 int Handshake::await_challenge() {
-  const int write_error = hello_sent_ ? 0 : write(bytes_of(hello_));
+  int write_error = hello_sent_ ? 0 : write(bytes_of(hello_));
   if (write_error == EAGAIN) {
     return EAGAIN;
   }
   hello_sent_ = true;
-  // An acceptor that is out of descriptors says so and closes, perhaps before the hello could be written.
-  if (const int error = read(challenge_); error != 0) {
-    return write_error != 0 ? write_error : error;
+  write_error = write_error != 0 ? write_error : write_padding();
+  if (!has_greeting_) {
+    // An acceptor that is out of descriptors says so and closes, perhaps before the hello could be written.
+    if (const int error = read(challenge_); error != 0) {
+      return write_error != 0 && write_error != EAGAIN ? write_error : error;
+    }
+    has_greeting_ = true;
+    padding_to_skip_ = goes_on() ? hello_.padding_bytes : 0;
+  }
+  if (const int error = skip_padding(); error != 0) {
+    return error;
   }
   if (const Status status = challenge_.preamble.status; status != Status::accepted) {
     return may_be_unsealed(status) || (status == Status::no_session && hello_.purpose >= Purpose::probe) ? 0 : EPROTO;
@@ -157,8 +186,14 @@ int Handshake::await_challenge() {
 }
 
 int Handshake::await_hello() {
-  const int error = read(hello_);
-  return error == 0 && (hello_.purpose > Purpose::lane || hello_.from == 0) ? EPROTO : error;
+  if (!has_greeting_) {
+    if (const int error = read(hello_); error != 0) {
+      return error;
+    }
+    has_greeting_ = true;
+    padding_to_skip_ = hello_.padding_bytes;
+  }
+  return hello_.purpose > Purpose::lane || hello_.from == 0 ? EPROTO : skip_padding();
 }
 
 int Handshake::challenge(Status status, const std::optional<Secret>& lane_key) {
@@ -171,6 +206,7 @@ int Handshake::challenge(Status status, const std::optional<Secret>& lane_key) {
     challenge_.identity_proof = prove(own_.secret, transcript_of(noise), false);
     challenge_.tag = noise.encrypt_and_hash(room_of(challenge_.identity_proof));
   }
+  padding_to_write_ = goes_on() ? hello_.padding_bytes : 0;
   return write(bytes_of(with_checksum(challenge_)));
 }
 
@@ -218,6 +254,9 @@ int Handshake::open_verdict() {
 }
 
 int Handshake::await_statement() {
+  if (const int error = write_padding(); error != 0) {
+    return error;
+  }
   if (const int error = read(theirs_); error != 0) {
     return error == EPROTONOSUPPORT ? EBADMSG : error;
   }

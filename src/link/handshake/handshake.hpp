@@ -77,7 +77,10 @@ struct Hello {
   uint8_t to_context = 0;
   Purpose purpose = Purpose::session;
   Path path = Path::tcp;
-  uint32_t by_place = 0;  ///< Not 0 if the dialler knows only a host and port, and no secret.
+  uint16_t by_place = 0;  ///< Not 0 if the dialler knows only a host and port, and no secret.
+  /// This many zeros follow, and follow a Challenge too if the handshake goes on. So a session moves no traffic to a
+  /// network that drops full-sized packets, as one with a wrong MTU does.
+  uint16_t padding_bytes = 0;
   SessionId session{};
   uint64_t epoch = 0;  ///< For a probe or a lane: which of the session's sockets it is about.
   std::array<uint8_t, 16> nonce{};
@@ -99,9 +102,9 @@ struct Statement {
   Status status = Status::accepted;
   uint8_t allows_plaintext = 0;
   uint16_t data_bytes = 0;
-  uint32_t damage_run = 0;  ///< See tcp::DamageWatch.
+  uint32_t reserved = 0;
   uint64_t serial = 0;    ///< Rises with each statement of an endpoint, so that a late one is known for stale.
-  uint64_t received = 0;  ///< Where to resume.
+  Resumption resumption;
   Address name;           ///< Where the endpoint listens, without its secret.
   std::array<char, 64> process{};
   std::array<std::byte, data_bytes_max> data{};  ///< The application's, for fi_connect, fi_accept and fi_reject.
@@ -118,7 +121,7 @@ struct SealedStatement {
   noise::Tag tag{};
   Checksum checksum{};
 };
-static_assert(sizeof(Hello) == 80 && sizeof(Challenge) == 104 && sizeof(SealedStatement) == 504);
+static_assert(sizeof(Hello) == 80 && sizeof(Challenge) == 104 && sizeof(SealedStatement) == 512);
 
 /// Of a message's bytes, apart from the magic, the version and the checksum itself.
 Checksum checksum_of(Bytes message);
@@ -177,6 +180,8 @@ class Handshake {
   const Hello& hello() const { return hello_; }
   const Challenge& challenge() const { return challenge_; }
   const Statement& statement() const { return theirs_.statement; }
+  /// Whether statements follow the Challenge.
+  bool goes_on() const { return challenge_.preamble.status == Status::accepted && hello_.purpose != Purpose::probe; }
   bool has_spoken() const { return !dialling_ || hello_sent_; }
   const IdentityProof& identity_proof() const { return identity_proof_; }
   /// Both sides have these after a handshake, and no other handshake gives the same. There are no secrets if both
@@ -184,12 +189,15 @@ class Handshake {
   Secret lane_key() const;
   std::optional<TrafficSecrets> traffic_secrets() const;
   std::unique_ptr<Stream>& stream() { return stream_; }
+  const std::unique_ptr<Stream>& stream() const { return stream_; }
   const std::vector<os::Descriptor>& descriptors() const { return passed_; }
 
  private:
   template <typename Message>
   int read(Message& message);
   int write(Bytes bytes, std::span<const int> descriptors = {});
+  int write_padding();
+  int skip_padding();
   noise::HandshakeState& start_noise();
   /// Ends the Noise handshake, after its last message.
   void split();
@@ -200,6 +208,7 @@ class Handshake {
   Credentials& own_;
   bool dialling_ = false;
   bool hello_sent_ = false;
+  bool has_greeting_ = false;  ///< The peer's Hello or Challenge has been read.
   bool allows_plaintext_ = false;
   std::optional<Secret> secret_;  ///< The acceptor's, if the dialler is to know it.
   Hello hello_;
@@ -209,6 +218,8 @@ class Handshake {
   std::optional<noise::HandshakeState::Transport> transport_;
   IdentityProof identity_proof_;
   size_t bytes_read_ = 0;
+  size_t padding_to_write_ = 0;
+  size_t padding_to_skip_ = 0;
   std::vector<os::Descriptor> passed_;
 };
 

@@ -27,7 +27,7 @@ class Port::Greeting final : public Task {
         path_(path),
         deadline_(now + greeting_time_max),
         handshake_(std::make_unique<Handshake>(std::move(stream), port.credentials_)),
-        watch_(watch(handshake_->stream()->handle(), EPOLLIN | EPOLLET)) {
+        watch_(watch(handshake_->stream()->handle(), EPOLLIN | EPOLLOUT | EPOLLET)) {
     run_at(now);
   }
 
@@ -60,9 +60,8 @@ class Port::Greeting final : public Task {
     }
     std::optional<Secret> lane_key;
     const Status status = port_.judge(*handshake_, path_, lane_key);
-    challenged_ = handshake_->challenge(status, lane_key) == 0 && status == Status::accepted &&
-                  handshake_->hello().purpose != Purpose::probe;
-    return challenged_ ? EAGAIN : 0;
+    challenged_ = handshake_->challenge(status, lane_key) == 0 && handshake_->goes_on();
+    return challenged_ ? finish() : 0;
   }
 
   int finish() {

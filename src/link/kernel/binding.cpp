@@ -135,6 +135,18 @@ std::vector<os::Ip> choose_addresses(std::vector<os::Interface> interfaces, cons
   return chosen;
 }
 
+// Where two cards share a subnet, packets for one may arrive by the other, and a pinned socket would not get them.
+void confine(Options& options, const std::vector<std::string>& wanted) {
+  const std::vector<os::Interface> interfaces = os::list_interfaces();
+  options.sources = choose_addresses(interfaces, wanted);
+  options.pinned_interfaces.clear();
+  for (const os::Interface& one : interfaces) {
+    if (std::count(options.sources.begin(), options.sources.end(), one.ip) != 0 && !shares_subnet(one, interfaces)) {
+      options.pinned_interfaces.push_back(one);
+    }
+  }
+}
+
 void fit_candidates(Address& address, const std::vector<os::Ip>& ranked, const std::vector<os::Interface>& interfaces,
                     size_t address_bytes) {
   // The lower an address's turn, the surer its place.

@@ -26,6 +26,8 @@ struct Binding {
 /// The addresses worth telling, best first, in an order that depends on nothing but the interfaces. Throws, naming
 /// the valid choices, if one of `wanted` matches none.
 std::vector<os::Ip> choose_addresses(std::vector<os::Interface> interfaces, const std::vector<std::string>& wanted);
+/// Keeps connections to the interfaces that choose_addresses() gives.
+void confine(Options& options, const std::vector<std::string>& wanted);
 
 /// Adds as many of the `ranked` addresses as fit, in that order. If not all do, it keeps the best one, those that are
 /// ways out, and then one of each kind of interface before a second of any.

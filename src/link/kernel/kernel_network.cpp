@@ -68,6 +68,15 @@ Route within_sources(const os::SocketAddress& remote, const std::vector<os::Ip>&
   throw os::Error(usual && are_all_up ? ENODEV : ENETUNREACH, "no allowed interface leads there");
 }
 
+void pin(const os::Socket& socket, const os::Ip& remote, const std::vector<os::Interface>& interfaces) {
+  for (const os::Interface& one : interfaces) {
+    if (remote != one.ip && !remote.is_link_local() && remote.is_within(one.ip, one.prefix_bits) &&
+        socket.local_address().ip == one.ip) {
+      socket.pin_to(one.name);
+    }
+  }
+}
+
 class KernelNetwork final : public Network {
  public:
   Time now() const override { return os::Clock::now(); }
@@ -77,6 +86,7 @@ class KernelNetwork final : public Network {
         wish.device != 0 || options.sources.empty() ? wish : within_sources(wish.remote, options.sources);
     os::Socket socket = os::Socket::connect_tcp(route.remote, route.source, route.device);
     socket.tune_tcp(options.keepalive());
+    pin(socket, route.remote.ip, options.pinned_interfaces);
     return std::make_unique<KernelStream>(std::move(socket));
   }
 
@@ -207,10 +217,14 @@ void in_child() {
 
 class KernelListener final : public Listener {
  public:
-  explicit KernelListener(os::Socket socket) : socket_(std::move(socket)) {}
+  explicit KernelListener(os::Socket socket, std::vector<os::Interface> pinned_interfaces = {})
+      : socket_(std::move(socket)), pinned_interfaces_(std::move(pinned_interfaces)) {}
 
   std::unique_ptr<Stream> accept() override {
     os::Socket accepted = socket_.accept();
+    if (accepted && !pinned_interfaces_.empty()) {
+      pin(accepted, accepted.remote_address().ip, pinned_interfaces_);
+    }
     return accepted ? std::make_unique<KernelStream>(std::move(accepted)) : nullptr;
   }
 
@@ -225,6 +239,7 @@ class KernelListener final : public Listener {
 
  private:
   os::Socket socket_;
+  std::vector<os::Interface> pinned_interfaces_;
   ServiceThread& thread_ = *service_thread();  ///< The listener's port keeps it alive.
 };
 
@@ -241,7 +256,7 @@ std::unique_ptr<Listener> listen_local(Identity identity) {
 
 std::unique_ptr<Listener> listen_on(os::Socket socket, const Options& options) {
   socket.tune_tcp(options.keepalive());  // Accepted sockets inherit this.
-  return std::make_unique<KernelListener>(std::move(socket));
+  return std::make_unique<KernelListener>(std::move(socket), options.pinned_interfaces);
 }
 
 }  // namespace weft::link::kernel

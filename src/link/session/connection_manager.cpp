@@ -90,12 +90,13 @@ Dial::Plan ConnectionManager::plan_for(Session& session, Time now) {
       .last_heard = now,
       .timeout = table_.scheduler().options().silence_max(session.is_named()),
       .patience = patience};
-  if (tcp::TcpLink* link = as_tcp(session.link())) {
-    plan.follows_damage = link->damage().is_repeated();
+  if (const tcp::TcpLink* link = as_tcp(session.link())) {
+    plan.distrusts_first = link->distrusts_route();
     plan.hello.purpose = terms.dialled ? Purpose::resume : Purpose::probe;
     plan.last_heard = now - link->silence();
     plan.hello.epoch = terms.epoch();
     plan.routes = routes_to_resume(session);
+    plan.proven = session.proven_ips();
   } else {
     terms = {.dialled = true, .by_place = !session.has_secret()};
     randombytes_buf(terms.id.data(), terms.id.size());
@@ -149,6 +150,7 @@ void ConnectionManager::note_route(Session& session, const Route& route) {
   Terms& terms = session.terms;
   const Route last = std::exchange(terms.route, route).value_or(route);
   if (last != route) {
+    session.note_found_at(last.remote.ip);
     os::inform("the connection with ", session.name(), " has failed over to ", route.remote.text());
     terms.home =
         terms.home ? std::move(terms.home) : std::unique_ptr<Terms::Home>(new (std::nothrow) Terms::Home{last});
@@ -218,8 +220,7 @@ std::optional<int> ConnectionManager::identified(Dial& dial, Handshake& handshak
     return error.code();
   }
   if (tcp::TcpLink* link = as_tcp(session->link())) {
-    mine.received = link->suspend();
-    mine.damage_run = link->damage_run();
+    mine.resumption = link->suspend();
   }
   session->terms.stated = true;
   return handshake.state(mine, descriptors);
@@ -278,7 +279,7 @@ bool ConnectionManager::on_probe(const Hello& hello) {
   const bool is_known = session != nullptr && session->terms.id == hello.session &&
                         (session->link() != nullptr || session->is_dialling());
   if (is_in_epoch(session, hello)) {
-    as_tcp(session->link())->break_off();
+    as_tcp(session->link())->break_off(BreakCause::hang_up);
     table_.scheduler().settle();
   }
   return is_known;
@@ -396,10 +397,9 @@ std::optional<Status> ConnectionManager::accept_resumed(Session& session, Handsh
   if (const std::optional<Route> route = route_back(handshake)) {
     session.terms.route = route;
   }
-  mine.received = as_tcp(session.link())->suspend();
-  mine.damage_run = as_tcp(session.link())->damage_run();
+  mine.resumption = as_tcp(session.link())->suspend();
   if (handshake.state(mine) != 0) {
-    as_tcp(session.link())->break_off();
+    as_tcp(session.link())->break_off(BreakCause::hang_up);
     return std::nullopt;
   }
   drop_dials(session);
@@ -417,6 +417,7 @@ std::optional<Status> ConnectionManager::accept_lane(Session* session, Handshake
   if (!permit || !link.takes_inbound_lane(service().network().now()) || table_.scheduler().options().streams_max == 1) {
     return Status::no_resources;
   }
+  session->note_found_at(handshake.stream()->remote_address().ip);
   if (handshake.state(statement()) != 0) {
     return std::nullopt;
   }
@@ -429,9 +430,9 @@ void ConnectionManager::give_stream(Session& session, Handshake& handshake) {
   session.terms.lane_key = handshake.lane_key();
   session.terms.peer_serial = theirs.serial;
   if (tcp::TcpLink* const link = as_tcp(session.link())) {
-    link->resume({std::move(handshake.stream()), handshake.traffic_secrets()}, theirs.received, theirs.damage_run);
+    link->resume({std::move(handshake.stream()), handshake.traffic_secrets()}, theirs.resumption);
   } else {
-    session.link()->take_stream(std::move(handshake.stream()), theirs.received);
+    session.link()->take_stream(std::move(handshake.stream()), theirs.resumption.received);
   }
 }
 

@@ -45,7 +45,7 @@ void LaneDialler::order_lanes(Session& session, Time now) {
   }
   const auto rails =
       service().network().rails_to(table_.connections().places_of(session), table_.scheduler().options());
-  for (tcp::Striper::Order& order : striper->order_lanes(now, rails)) {
+  for (tcp::Striper::Order& order : striper->order_lanes(now, rails, session.terms.route.value_or(Route{}))) {
     const size_t rail_index = order.rail_index;
     try {
       dial(session, Route(order.route), std::move(order), now);
@@ -99,6 +99,7 @@ std::optional<int> LaneDialler::identified(Dial& dial, Handshake& handshake) {
   const Errand& errand = errands_.at(&dial);
   Session* const session = session_of(errand);
   if (session != nullptr && errand.order) {
+    session->note_found_at(errand.order->route.remote.ip);
     return handshake.state(table_.connections().statement());
   }
   if (session != nullptr && session->terms.home) {
@@ -106,7 +107,7 @@ std::optional<int> LaneDialler::identified(Dial& dial, Handshake& handshake) {
     os::inform("the connection with ", session->name(), " goes back to ", terms.home->route.remote.text());
     terms.route = std::exchange(terms.home, nullptr)->route;
     terms.scout_pause = std::min(2 * terms.scout_pause, scout_pause_max);
-    open_tcp_link(*session)->leave_socket();
+    open_tcp_link(*session)->break_off(BreakCause::choice);
     table_.scheduler().settle();
   }
   return std::nullopt;

@@ -79,4 +79,22 @@ Address Session::introduction() const {
   return listens_at_.kind == Address::Kind::open ? listens_at_ : Address::naming(key_.identity);
 }
 
+void Session::note_found_at(const os::Ip& ip) try {
+  const std::vector<os::Ip> candidates = listens_at_.candidates();
+  for (size_t index = 0; index < candidates.size(); ++index) {
+    terms.proven_bits |= candidates[index] == ip ? 1U << index : 0;
+  }
+} catch (const std::bad_alloc&) {
+  return;  // A death then only takes longer to notice.
+}
+
+std::vector<os::Ip> Session::proven_ips() const {
+  std::vector<os::Ip> ips;
+  unsigned bits = terms.proven_bits;
+  for (const os::Ip& ip : listens_at_.candidates()) {
+    ips.insert(ips.end(), std::exchange(bits, bits / 2) % 2, ip);
+  }
+  return ips;
+}
+
 }  // namespace weft::link

@@ -29,6 +29,7 @@ struct Terms {
   uint64_t peer_serial = 0;
   IdentityProof peer_proof;
   std::optional<Route> route;  ///< How the peer's listener was last known to be reachable.
+  uint8_t proven_bits = 0;     ///< Bit n is set if a connection has found the peer at candidate n of its address.
   Secret lane_key{};           ///< From the handshake of the present socket.
 
   /// The route that a dialler has failed over from.
@@ -129,6 +130,9 @@ class Session : public Receiver, public Hook<ToDial>, public Hook<ToNotify>, pub
   /// Records the peer's process name and the address at which it listens, from its statement in the handshake.
   void introduce(std::string_view process, const Address& listens_at);
   const Address& listens_at() const { return listens_at_; }
+  /// A connection has proved that the peer is at this address.
+  void note_found_at(const os::Ip& ip);
+  std::vector<os::Ip> proven_ips() const;
   bool is_named() const { return !process_.empty(); }
   /// "host[pid]" once a handshake has told it.
   os::Text name() const;

@@ -15,6 +15,8 @@ struct Pace {
 
   static Pace of(const os::Health& health) { return {health.acknowledged_bytes, health.busy}; }
   Pace since(const Pace& earlier) const { return {bytes - earlier.bytes, busy - earlier.busy}; }
+  /// Of two sockets that work at the same time.
+  Pace beside(const Pace& other) const { return {bytes + other.bytes, std::max(busy, other.busy)}; }
   double bytes_per_second() const { return static_cast<double>(bytes) / std::chrono::duration<double>(busy).count(); }
 };
 

@@ -7,7 +7,11 @@ constexpr Duration lane_idle_time = 2s;
 constexpr Duration redial_interval = 500ms;
 // A rail that carries less than this share of the best is a management network, whatever speed it tells.
 constexpr double slow_share = 0.2;
-constexpr Duration slow_time = 60s;
+// It is measured again ever more rarely, since it may only have been congested, or about to fail.
+constexpr Duration slow_time_min = 2s;
+constexpr Duration slow_time_max = 128s;
+// After this long in use again, it has a clean record.
+constexpr Duration trial_time = 500ms;
 
 /// Whether bytes are waiting for the network, and not for the peer to read.
 bool is_congested(const os::Health& health, Duration& held_by_peer) {
@@ -58,6 +62,7 @@ bool Striper::sample(Time now, const Stream& main) {
     }
     if (lane.stall_watch.is_due(now) && lane.stall_watch.look(now, own, options_) != Duration::zero()) {
       lane.has_failed = lane.has_stalled = true;
+      rails_[lane.rail_index].set_aside(now);
     }
   }
   const uint64_t written =
@@ -73,16 +78,15 @@ bool Striper::sample(Time now, const Stream& main) {
 void Striper::end_period(Time now) {
   Pace all = main_total_.since(main_at_period_start_);
   for (const OutboundLane& lane : outbound.lanes) {
-    const Pace own = lane.total.since(lane.at_period_start);
-    all = {all.bytes + own.bytes, std::max(all.busy, own.busy)};
+    all = all.beside(lane.total.since(lane.at_period_start));
   }
   if (all.busy < options_.lane_period) {
     return;
   }
+  judge_rails(now);
   if (!std::exchange(is_settling_, false) && all.bytes != 0) {
     const size_t width = policy_.width();
     last_bytes_per_second_ = all.bytes_per_second();
-    drop_slow_rails(now);
     policy_.on_period(now, last_bytes_per_second_, 3 * congested_samples_ > samples_, usable_rails(now),
                       options_.streams_max);
     is_settling_ = policy_.width() != width;
@@ -98,18 +102,34 @@ void Striper::restart_period() {
   samples_ = congested_samples_ = 0;
 }
 
-// Only lanes that are alone on their rails can be compared, over all of their lives.
-void Striper::drop_slow_rails(Time now) {
-  const auto is_measured = [&](const OutboundLane& lane) {
-    return policy_.width() == 1 && lane.total.busy >= 2 * options_.lane_period;
-  };
-  double best = 0;
-  for (const OutboundLane& lane : outbound.lanes) {
-    best = is_measured(lane) ? std::max(best, lane.total.bytes_per_second()) : best;
+void Striper::RailState::set_aside(Time now) {
+  if (now >= slow_until) {
+    slow_time = std::clamp(8 * slow_time, slow_time_min, slow_time_max);
+    slow_until = now + slow_time;
   }
-  for (const OutboundLane& lane : outbound.lanes) {
-    if (is_measured(lane) && lane.total.bytes_per_second() < slow_share * best) {
-      rails_[lane.rail_index].slow_until = now + slow_time;
+}
+
+// A slow rail carries little, and takes long for that. Either alone may come from how the stripes were dealt.
+void Striper::judge_rails(Time now) {
+  Pace best;
+  for (size_t index = 0; index < rails_.size(); ++index) {
+    Pace period;
+    for (const OutboundLane& lane : outbound.lanes) {
+      period = lane.rail_index == index ? period.beside(lane.total.since(lane.at_period_start)) : period;
+    }
+    Pace& measured = rails_[index].measured;
+    measured = {measured.bytes + period.bytes, measured.busy + period.busy};
+    best = measured.bytes > best.bytes ? measured : best;
+  }
+  if (best.busy < 2 * options_.lane_period) {
+    return;
+  }
+  for (RailState& rail : rails_) {
+    const Pace own = std::exchange(rail.measured, {});
+    if (static_cast<double>(own.bytes) >= slow_share * static_cast<double>(best.bytes)) {
+      rail.slow_time = now > rail.slow_until + trial_time ? Duration::zero() : rail.slow_time;
+    } else if (own.busy >= options_.lane_period && own.bytes_per_second() < slow_share * best.bytes_per_second()) {
+      rail.set_aside(now);
     }
   }
 }
@@ -119,9 +139,15 @@ size_t Striper::usable_rails(Time now) const {
       std::count_if(rails_.begin(), rails_.end(), [&](const RailState& rail) { return is_usable(rail, now); }));
 }
 
+// With fewer than two lanes, the main connection would carry everything.
 size_t Striper::lanes_wished(const RailState& rail, Time now) const {
-  const bool is_worth_it = now - last_bulk_ < lane_idle_time && policy_.width() * usable_rails(now) > 1;
-  return is_worth_it && is_usable(rail, now) ? policy_.width() : 0;
+  if (now - last_bulk_ >= lane_idle_time || !is_usable(rail, now)) {
+    return 0;
+  }
+  const bool is_main_slow = std::any_of(rails_.begin(), rails_.end(), [&](const RailState& one) {
+    return one.route.remote.ip == main_remote_ && now < one.slow_until;
+  });
+  return policy_.width() * usable_rails(now) > 1 ? policy_.width() : is_main_slow ? 2 : 0;
 }
 
 size_t Striper::lanes_missing(size_t rail_index, Time now) const {
@@ -150,7 +176,8 @@ void Striper::retire_surplus(Time now) {
   }
 }
 
-std::vector<Striper::Order> Striper::order_lanes(Time now, const std::vector<Rail>& rails) {
+std::vector<Striper::Order> Striper::order_lanes(Time now, const std::vector<Rail>& rails, const Route& main) {
+  main_remote_ = main.remote.ip;
   wants_lanes_ = false;
   next_survey_ = now + redial_interval;
   for (RailState& rail : rails_) {
@@ -202,6 +229,7 @@ void Striper::on_break() {
   outbound.close_all();
   for (RailState& rail : rails_) {
     rail.dials = 0;
+    rail.measured = {};
   }
   wants_lanes_ = false;
   is_settling_ = true;

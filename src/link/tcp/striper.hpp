@@ -36,7 +36,7 @@ class Striper {
 
   /// Takes the rails as they are now, and says which lanes to dial. Each order ends in one of the next two calls, or in
   /// on_break().
-  std::vector<Order> order_lanes(Time now, const std::vector<Rail>& rails);
+  std::vector<Order> order_lanes(Time now, const std::vector<Rail>& rails, const Route& main);
   void on_lane(size_t rail_index, Lane::Owner& owner, Lane::Connection connection, Poller& poller);
   void on_no_lane(size_t rail_index, Time now);
   void on_break();
@@ -50,13 +50,17 @@ class Striper {
     bool has_failed = false;  ///< Its last dial did.
     size_t dials = 0;
     Time next_dial{};
+    Pace measured;  ///< Since it was last judged.
     Time slow_until{};
+    Duration slow_time{};
+
+    void set_aside(Time now);
   };
 
   bool sample(Time now, const Stream& main);
   void end_period(Time now);
   void restart_period();
-  void drop_slow_rails(Time now);
+  void judge_rails(Time now);
   void retire_surplus(Time now);
   static bool is_usable(const RailState& rail, Time now) { return rail.is_present && now >= rail.slow_until; }
   size_t usable_rails(Time now) const;
@@ -68,6 +72,7 @@ class Striper {
   LaneBudget& budget_;
   LanePolicy policy_;
   std::vector<RailState> rails_;
+  os::Ip main_remote_;
   bool wants_lanes_ = false;
   Time next_survey_{};
 

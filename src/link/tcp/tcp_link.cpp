@@ -178,7 +178,7 @@ bool TcpLink::on_event(uint32_t events) {
   scheduler_.on_socket_event(*this);
   const bool unblocked = (events & EPOLLOUT) != 0 && std::exchange(blocked_, false);
   if (unblocked) {
-    watch_.change(EPOLLIN) ? write() : break_off();
+    watch_.change(EPOLLIN) ? write() : break_off(BreakCause::main);
   }
   if ((events & ~uint32_t{EPOLLOUT}) != 0 && poll()) {
     scheduler_.heat(*this);
@@ -249,7 +249,7 @@ void TcpLink::deliver() {
   if (state_ == State::ended && (!reader_.is_empty() || holds_input()) && failure() && !is_peer_dead()) {
     suspend();  // The reset keeps the peer from thinking that the rest was read.
   } else if (!reader_.keep_rest()) {
-    break_off();
+    break_off(BreakCause::choice);
   }
 }
 
@@ -314,27 +314,24 @@ void TcpLink::on_read_error(os::Io io) {
   } else if (farewell_end_ != UINT64_MAX && io.is_hang_up()) {
     end({});
   } else if (io.broken()) {
-    break_off();
+    break_off(io.is_hang_up() ? BreakCause::hang_up : inbound_ ? BreakCause::lane : BreakCause::main);
   }
 }
 
-void TcpLink::break_off(Duration silence) {
+void TcpLink::break_off(BreakCause cause, Duration silence) {
   silence_ = silence;
-  suspend();
+  suspend(cause);
   scheduler_.report(*this);
 }
 
-void TcpLink::leave_socket() {
-  is_leaving_socket_ = true;
-  break_off();
-}
-
-uint64_t TcpLink::suspend() {
+Resumption TcpLink::suspend(BreakCause cause) {
   if (stream_) {
     stream_->reset_on_close();
   }
-  if (state_ == State::open && !is_leaving_socket_) {
-    ++rail_->breaks;
+  if (state_ == State::open) {
+    cause_ = cause;
+    suspect_ = rail_;
+    rail_->breaks += cause == BreakCause::main ? 1 : 0;
   }
   if (striper_) {
     striper_->on_break();
@@ -348,7 +345,20 @@ uint64_t TcpLink::suspend() {
   read_bytes_ = reader_.taken();
   stalled_ = false;
   state_ = state_ == State::ended ? State::ended : State::broken;
-  return reader_.taken();
+  return {reader_.taken(), damage_.run(reader_.taken()), cause_};
+}
+
+// A side that gives up one connection resets them all. So a reset says nothing about its rail, unless neither side has
+// a cause of its own.
+void TcpLink::count_break(const RailCounts& successor, BreakCause peers_cause) {
+  const BreakCause cause = cause_ == BreakCause::hang_up ? peers_cause : cause_;
+  if (cause_ == BreakCause::hang_up && cause <= BreakCause::main) {
+    ++(cause == BreakCause::main ? rail_ : suspect_)->breaks;
+  }
+  is_back_on_failed_rail_ = rail_ == &successor && cause == BreakCause::main;
+  if (rail_ != &successor && cause != BreakCause::choice) {
+    ++rail_->failovers;
+  }
 }
 
 RailCounts& TcpLink::count_connection(const Stream& stream) {
@@ -364,16 +374,22 @@ std::unique_ptr<Stream> TcpLink::stream_of(Socket socket) {
                                         scheduler_.options(), damage_.has_peer_seen_any());
 }
 
-void TcpLink::resume(Socket socket, uint64_t peer_received, uint32_t peer_damage_run) try {
+void TcpLink::resume(Socket socket, const Resumption& theirs) try {
   is_encrypted_ = socket.secrets.has_value();
-  damage_.on_resume(reader_.taken(), peer_damage_run);
+  damage_.on_resume(reader_.taken(), theirs.damage_run);
   if (damage_.is_hopeless()) {
     end(Failure::of(EBADMSG, damage_reason));
-  } else {
-    take_stream(stream_of(std::move(socket)), peer_received);
+    return;
   }
+  RailCounts& rail = count_connection(*socket.stream);
+  if (rail_ != nullptr) {
+    count_break(rail, theirs.cause);
+  }
+  rail_ = &rail;
+  cause_ = BreakCause::choice;
+  take_stream(stream_of(std::move(socket)), theirs.received);
 } catch (const std::exception& error) {
-  os::code_of(error) == ENOMEM ? break_off() : end(Failure::of(os::code_of(error), error.what()));
+  os::code_of(error) == EIO ? end(Failure::of(EIO, error.what())) : break_off(BreakCause::choice);
 }
 
 void TcpLink::on_stream(uint64_t peer_received) {
@@ -381,20 +397,9 @@ void TcpLink::on_stream(uint64_t peer_received) {
     end(Failure::of(EPROTO, "it resumed the session at a byte that was never sent"));
     return;
   }
-  try {
-    RailCounts& rail = count_connection(*stream_);
-    if (rail_ != nullptr && rail_ != &rail && !is_leaving_socket_) {
-      ++rail_->failovers;
-    }
-    rail_ = &rail;
-  } catch (const std::exception&) {
-    break_off();
-    return;
-  }
   queue_.rewind();
   written_at_tick_ = queue_.written();
   stall_watch_ = {};
-  is_leaving_socket_ = false;
   state_ = State::open;
   blocked_ = write_failed_ = false;
   read_by_peer_ = 0;
@@ -415,7 +420,7 @@ bool TcpLink::tick(Time now) {
   }
   // What arrived before a write failed is read first, since it may hold a farewell.
   if (write_failed_ && state_ == State::open && !poll() && !stalled_ && state_ == State::open) {
-    break_off();
+    break_off(BreakCause::hang_up);
   }
   if (std::exchange(write_put_off_, false)) {
     write();
@@ -442,7 +447,7 @@ bool TcpLink::watch_for_stall(Time now) {
   if (stall_watch_.is_due(now)) {
     const os::Health health = stream_->health();
     if (const Duration stall = stall_watch_.look(now, health, scheduler_.options()); stall != Duration::zero()) {
-      break_off(stall);
+      break_off(BreakCause::main, stall);
     }
     return health.unacknowledged_bytes != 0;
   }
@@ -471,7 +476,7 @@ void TcpLink::check_health(Time now) {
     }
   }
   if (const Duration silence = silence_watch_.measure(now, stream_->health(), options); silence > options.doubt()) {
-    break_off(silence);
+    break_off(BreakCause::main, silence);
   }
 }
 
@@ -525,10 +530,11 @@ void TcpLink::close_spent_lanes() {
     if (failed->is_open() && farewell_end_ != UINT64_MAX && !failed->has_stalled) {
       end({});  // As on the main connection, a hang-up answers the farewell.
     } else if (state_ == State::open && failed->is_open()) {
-      const bool is_elsewhere = &failed->rail != rail_;
-      failed->rail.breaks += is_elsewhere ? 1 : 0;
-      failed->rail.failovers += is_elsewhere ? 1 : 0;
-      is_elsewhere ? leave_socket() : break_off();
+      RailCounts& rail = failed->rail;
+      rail.breaks += failed->has_stalled ? 1 : 0;
+      rail.failovers += failed->has_stalled && &rail != rail_ ? 1 : 0;
+      break_off(failed->has_stalled ? BreakCause::lane : BreakCause::hang_up);
+      suspect_ = &rail;
     }
   }
 }
@@ -551,7 +557,7 @@ bool TcpLink::tend_lanes(Time now) {
     if (inbound_->is_idle()) {
       inbound_.reset();
     } else if (inbound_->size() != 0 && budget.is_short(now)) {
-      leave_socket();  // Only a break takes lanes from their sender with nothing lost.
+      break_off(BreakCause::choice);  // Only a break takes lanes from their sender with nothing lost.
       return false;
     }
   }

@@ -46,15 +46,14 @@ class TcpLink final : public Link, private Lane::Owner {
   bool has_unproven() const override { return queue_.marks_past(0).sends != 0; }
 
   /// Gives the link its main connection, and what the peer has stated with that.
-  void resume(Socket socket, uint64_t peer_received, uint32_t peer_damage_run);
+  void resume(Socket socket, const Resumption& theirs);
+  /// Whether the main connection keeps failing on a route that still passes handshakes.
+  bool distrusts_route() const { return is_back_on_failed_rail_ || damage_.is_repeated(); }
   DamageWatch& damage() { return damage_; }
-  uint32_t damage_run() const { return damage_.run(reader_.taken()); }
-  /// Lets go of the socket, if there is one, and returns how many bytes came through so far.
-  uint64_t suspend();
+  /// Lets go of the socket, if there is one, and returns what to tell the peer.
+  Resumption suspend(BreakCause cause = BreakCause::hang_up);
   /// Suspends, and asks for a new socket.
-  void break_off(Duration silence = {});
-  /// The same for a socket that works.
-  void leave_socket();
+  void break_off(BreakCause cause, Duration silence = {});
   /// While broken: for how long the peer's host had been silent at the break.
   Duration silence() const { return silence_; }
 
@@ -78,6 +77,7 @@ class TcpLink final : public Link, private Lane::Owner {
 
   std::unique_ptr<Stream> stream_of(Socket socket);
   RailCounts& count_connection(const Stream& stream);
+  void count_break(const RailCounts& successor, BreakCause peers_cause);
   void append(Prefix::Kind kind, size_t frame_bytes, size_t body_bytes);
   /// False if there is no memory.
   bool send_control(Prefix::Kind kind);
@@ -136,8 +136,10 @@ class TcpLink final : public Link, private Lane::Owner {
   Time next_query_{};
   RailTable& rails_;
   RailCounts* rail_ = nullptr;  ///< Of the main connection, or of the last one.
+  RailCounts* suspect_ = nullptr;  ///< Where that break showed.
   Reach reach_;
-  bool is_leaving_socket_ = false;
+  BreakCause cause_ = BreakCause::choice;  ///< Of the last break.
+  bool is_back_on_failed_rail_ = false;
   bool is_encrypted_ = false;
 
   StallWatch stall_watch_;

@@ -173,8 +173,8 @@ class Link : public Watcher,
   virtual bool has_unread() const { return false; }
   /// Whether the peer has left completed sends unacknowledged, though there may be other signs that it has them.
   virtual bool has_unproven() const { return false; }
-  /// Comes before those three when the link ends, and shows the peer that nothing more is read. So if both sides give up
-  /// at once, at least one of them sees a frame that was on its way.
+  /// Comes before those three when the link ends, and shows the peer that nothing more is read. So if both sides give
+  /// up at once, at least one of them sees a frame that was on its way.
   virtual void seal() {}
   /// Has the peer look at the frames so far, even if its application is computing.
   virtual void wake_peer() {}

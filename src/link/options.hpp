@@ -40,11 +40,11 @@ struct Options {
   size_t tcp_unsent_bytes = size_t{256} << 10;
   size_t tcp_copied_bytes = size_t{8} << 20;
   size_t striped_bytes_min = size_t{32} << 10;  ///< Fewer bytes at a time stay on the main connection.
-  uint16_t padding_bytes = 9000;  ///< See Hello.
+  uint16_t padding_bytes = 9000;                ///< See Hello.
   size_t record_bytes = SIZE_MAX;
   /// That is at most 2^31 blocks, where RFC 7253 allows 2^48. Both ends need the same number.
   uint64_t records_per_key = uint64_t{1} << 20;
-  Duration lane_period = 40ms;                  ///< For how long a rate is measured.
+  Duration lane_period = 40ms;  ///< For how long a rate is measured.
 
   /// The silence after which a peer counts as dead. Linux gives up after 15 retransmissions, or after 6 of a SYN.
   Duration silence_max(bool was_reached) const { return !waits_like_kernel ? timeout : was_reached ? 15min : 2min; }

@@ -14,7 +14,8 @@ namespace weft::pmi {
 /// For every rank that begins a bridge.
 void announce_bridge(Connection& hydra, const Job::Place& place);
 
-/// Waits for both names, and asks `patience` for how long only when that takes a while. All callers get the same answer.
+/// Waits for both names, and asks `patience` for how long only when that takes a while. All callers get the same
+/// answer.
 bool are_both_ends_bridged(Connection& hydra, const Job::Place& place,
                            const std::function<std::chrono::seconds()>& patience);
 

@@ -80,9 +80,9 @@ constexpr std::array definitions{
         set_streams},
     SettingDefinition{"port_range", "TCP ports to listen on, one for each endpoint: 20000-20100 (default: any)",
                       [](Settings& all, std::string_view text) { all.ports = parse_port_range(text); }},
-    SettingDefinition{"encrypt",
-                      "Encrypt and authenticate what goes over TCP; no counts only if the peer says it too (default: yes)",
-                      [](Settings& all, std::string_view text) { all.link.encrypts = parse_switch(text); }},
+    SettingDefinition{
+        "encrypt", "Encrypt and authenticate what goes over TCP; no counts only if the peer says it too (default: yes)",
+        [](Settings& all, std::string_view text) { all.link.encrypts = parse_switch(text); }},
     SettingDefinition{"key",
                       "Text that peers must have too; it closes endpoints at a known host and port (default: none)",
                       [](Settings& all, std::string_view text) { all.key = parse_key(text); }},

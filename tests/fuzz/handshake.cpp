@@ -38,7 +38,8 @@ void stranger_dials(FuzzedDataProvider& input) {
   Victim victim(Address::Kind::closed);
   const auto stream = victim.dial(draw_path(input));
   if (input.ConsumeBool()) {
-    stream->write(link::bytes_of(link::with_checksum(link::Hello{.from = 1, .to = victim.process.identity(), .path = draw_path(input)})),
+    stream->write(link::bytes_of(link::with_checksum(
+                      link::Hello{.from = 1, .to = victim.process.identity(), .path = draw_path(input)})),
                   {});
   }
   babble(input, victim, *stream);

@@ -29,7 +29,8 @@ void run(FuzzedDataProvider& input) {
 
   std::vector<std::byte> staging(40'000);
   link::RecordWorkspace workspace(staging);
-  const link::Options options{.record_bytes = input.PickValueInArray<size_t>({16, 1000, SIZE_MAX}), .records_per_key = 3};
+  const link::Options options{.record_bytes = input.PickValueInArray<size_t>({16, 1000, SIZE_MAX}),
+                              .records_per_key = 3};
   link::tcp::RecordStream writer(std::move(dialled), {{1}, {2}}, workspace, options, input.ConsumeBool());
   link::tcp::RecordStream reader(listener->accept(), {{2}, {1}}, workspace, options, false);
   bool is_tampered = false;
@@ -47,7 +48,8 @@ void run(FuzzedDataProvider& input) {
   for (int round = 0; round < 100'000 && read < text.size(); ++round) {
     if (written < text.size()) {
       const size_t least = std::max<size_t>(writer.committed_bytes(), 1);
-      const iovec part{&text[written], text.size() - written - input.ConsumeIntegralInRange<size_t>(0, text.size() - written - least)};
+      const iovec part{&text[written],
+                       text.size() - written - input.ConsumeIntegralInRange<size_t>(0, text.size() - written - least)};
       written += writer.write({&part, 1}).bytes;
     }
     if (written == text.size() || input.ConsumeBool()) {
@@ -55,7 +57,9 @@ void run(FuzzedDataProvider& input) {
     }
     world.carry();
     std::vector<uint8_t> region(input.ConsumeIntegral<uint8_t>());
-    const std::array<iovec, 2> parts{{{region.data(), region.size()}, {staging.data(), staging.size() - input.ConsumeIntegralInRange<size_t>(0, staging.size() - 1)}}};
+    const std::array<iovec, 2> parts{
+        {{region.data(), region.size()},
+         {staging.data(), staging.size() - input.ConsumeIntegralInRange<size_t>(0, staging.size() - 1)}}};
     const os::Io io = reader.read(parts);
     const size_t landed = std::min(io.bytes, region.size());
     require(read + io.bytes <= text.size());

@@ -12,7 +12,13 @@ DAMAGE = "the network between the two damages the bytes that it carries"
 
 def by_rank(first, second):
     """The words that give each of MPICH's two ranks a variable of its own."""
-    return ["sh", "-c", 'if [ "$PMI_RANK" = 0 ]; then export "$0"; else export "$1"; fi; shift; exec "$@"', first, second]
+    return [
+        "sh",
+        "-c",
+        'if [ "$PMI_RANK" = 0 ]; then export "$0"; else export "$1"; fi; shift; exec "$@"',
+        first,
+        second,
+    ]
 
 
 def packets_with_payload(mpi, *before):

@@ -31,7 +31,9 @@ class Middlebox : public Flow {
   }
 };
 
-TEST_F(Middlebox, ReadsPayloadIfBothEndsAllowIt) { EXPECT_TRUE(shows_payload({.encrypts = false}, {.encrypts = false})); }
+TEST_F(Middlebox, ReadsPayloadIfBothEndsAllowIt) {
+  EXPECT_TRUE(shows_payload({.encrypts = false}, {.encrypts = false}));
+}
 TEST_F(Middlebox, ReadsNothingIfOnlyTheDiallerAllowsIt) { EXPECT_FALSE(shows_payload({.encrypts = false}, {})); }
 TEST_F(Middlebox, ReadsNothingIfOnlyTheAcceptorAllowsIt) { EXPECT_FALSE(shows_payload({}, {.encrypts = false})); }
 
@@ -69,7 +71,8 @@ TEST_F(Middlebox, ThatSwallowsTheLastBytesIsFoundOut) {
     ASSERT_EQ(inject(2), 0);
     run(10ms);
     world.middlebox = nullptr;
-    ASSERT_EQ(receiver->context().receive({.tagged = true, .completion = {.context = this, .entry = true}, .tag = 2}), 0);
+    ASSERT_EQ(receiver->context().receive({.tagged = true, .completion = {.context = this, .entry = true}, .tag = 2}),
+              0);
     receiver_collects = false;
     run(12s);
     EXPECT_EQ(receiver->next_completion().value_or(core::Completion{}).tag, 2U);

@@ -57,7 +57,8 @@ class Flow : public testing::Test {
     }
     while (receiving.size() < 2 * window) {
       const iovec part{receiving.emplace_back(message_words).data(), message_words * sizeof(uint64_t)};
-      ASSERT_EQ(receiver->context().receive({.completion = {.context = this, .entry = true}, .buffers = {&part, 1}}), 0);
+      ASSERT_EQ(receiver->context().receive({.completion = {.context = this, .entry = true}, .buffers = {&part, 1}}),
+                0);
     }
   }
   /// Returns how many messages arrived in that time.
@@ -84,8 +85,8 @@ class Flow : public testing::Test {
   }
   static RailCounts counts(sim::Process& process, size_t fabric) {
     const auto& rails = process.context().sessions().rails().rails();
-    const auto found =
-        std::find_if(rails.begin(), rails.end(), [&](const auto& one) { return one.local == process.host().ip(fabric); });
+    const auto found = std::find_if(rails.begin(), rails.end(),
+                                    [&](const auto& one) { return one.local == process.host().ip(fabric); });
     return found != rails.end() ? *found : RailCounts{};
   }
 

@@ -52,8 +52,9 @@ TEST_F(Rails, AManagementNetworkATunnelAndAContainerBridgeAreOnlySpares) {
 TEST_F(Rails, TwoCardsOfOneSubnetArePairedInOrder) {
   add("eth1", "10.1.0.11", 10'000);
   add("eth2", "10.1.0.21", 10'000);
-  EXPECT_EQ(to({"10.1.0.12", "10.1.0.22"}), (Texts{"10.1.0.12 from 10.1.0.11", "10.1.0.22 from 10.1.0.21",
-                                                   "10.1.0.12 from 10.1.0.21 spare", "10.1.0.22 from 10.1.0.11 spare"}));
+  EXPECT_EQ(to({"10.1.0.12", "10.1.0.22"}),
+            (Texts{"10.1.0.12 from 10.1.0.11", "10.1.0.22 from 10.1.0.21", "10.1.0.12 from 10.1.0.21 spare",
+                   "10.1.0.22 from 10.1.0.11 spare"}));
 }
 
 TEST_F(Rails, ASecondAddressOnOneCardIsNoSecondLink) {

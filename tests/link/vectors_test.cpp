@@ -30,13 +30,15 @@ std::string to_hex(Bytes bytes) {
 TEST(Vectors, NoiseNNpsk0Psk2) {
   using noise::Key;
   start_cryptography();
-  const Bytes prologue = std::as_bytes(std::span(std::string_view("There is no right and wrong. There's only fun and boring.")));
+  const Bytes prologue =
+      std::as_bytes(std::span(std::string_view("There is no right and wrong. There's only fun and boring.")));
   const auto first_psk = array_from<Key>("703883d888e2f9f940316cea656041875b6c9d7be518af442eb7244f1aa6b543");
   const auto second_psk = array_from<Key>("12abc0c131437322feb4c456776e23cc98d9c5186856fd14c3a5374334cb00d3");
   noise::HandshakeState initiator(prologue, first_psk);
   noise::HandshakeState responder(prologue, first_psk);
 
-  Key ephemeral = initiator.write_e(array_from<Key>("276704422affea9979c3d5766e2db4788274daf9e1a6d8f39a356da507c44b7d"));
+  Key ephemeral =
+      initiator.write_e(array_from<Key>("276704422affea9979c3d5766e2db4788274daf9e1a6d8f39a356da507c44b7d"));
   auto text = from_hex("3306693ed668dbdd187eebb8cd545a3222d2171cf30fc776ea3609e4bb8a0dea");
   noise::Tag tag = initiator.encrypt_and_hash(text);
   EXPECT_EQ(to_hex(bytes_of(ephemeral)), "0095701c21b3f16eb4a9c7c609271feef0325ee8d6a4b6d46ddb46ad94bd9659");

@@ -112,10 +112,11 @@ int run(const Arguments& arguments, const char* program) {
            (os::Clock::now() < deadline || tally.operations < arguments.operations));
   std::cout << tally.runs << " seeds passed and " << failures << " failed. Those that passed had " << tally.operations
             << " operations, of which " << tally.errors << " ended in an excused error. Faults: " << tally.resets
-            << " resets, " << tally.damages << " damaged streams, " << tally.blackouts << " blackouts, " << tally.dead_fabrics << " dead networks, "
-            << tally.stops << " stops, " << tally.shortages << " memory shortages, " << tally.kills << " kills, "
-            << tally.closes << " closes. " << tally.last_firsts << " times a rank wanted the last message first. "
-            << tally.lanes << " lanes were dialled, and " << tally.nonces << " pairs of key and nonce were each used once.\n";
+            << " resets, " << tally.damages << " damaged streams, " << tally.blackouts << " blackouts, "
+            << tally.dead_fabrics << " dead networks, " << tally.stops << " stops, " << tally.shortages
+            << " memory shortages, " << tally.kills << " kills, " << tally.closes << " closes. " << tally.last_firsts
+            << " times a rank wanted the last message first. " << tally.lanes << " lanes were dialled, and "
+            << tally.nonces << " pairs of key and nonce were each used once.\n";
   return failures == 0 ? 0 : 1;
 }
 

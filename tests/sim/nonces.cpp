@@ -71,8 +71,8 @@ int __wrap_crypto_aead_chacha20poly1305_ietf_encrypt_detached(uint8_t* out, uint
   const HeapScope outside(nullptr);
   use(text_of(key, crypto_aead_chacha20poly1305_ietf_KEYBYTES),
       text_of(nonce, crypto_aead_chacha20poly1305_ietf_NPUBBYTES));
-  return __real_crypto_aead_chacha20poly1305_ietf_encrypt_detached(out, tag, tag_size, in, size, data, data_size, unused,
-                                                                   nonce, key);
+  return __real_crypto_aead_chacha20poly1305_ietf_encrypt_detached(out, tag, tag_size, in, size, data, data_size,
+                                                                   unused, nonce, key);
 }
 }
 // NOLINTEND(bugprone-reserved-identifier,readability-identifier-naming)

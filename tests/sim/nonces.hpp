@@ -2,8 +2,8 @@
 
 #include <cstddef>
 
-/// A program that links nonces.cpp, with the linker's --wrap for the calls there, fails if it encrypts twice with one key
-/// and nonce.
+/// A program that links nonces.cpp, with the linker's --wrap for the calls there, fails if it encrypts twice with one
+/// key and nonce.
 namespace weft::sim {
 
 /// Returns how many there were.

@@ -40,7 +40,9 @@ Simulation::Simulation(uint64_t seed, bool verbose, Tally& tally)
               .receive_percent = random_.pick({10U, 40U, 60U}),
               .cancel_odds = random_.pick({0U, 10U, 100U})},
       ledger_(random_, habits_.bytes_max),
-      options_{.timeout = timeout, .ring_slots = random_.pick({64U, 64U, 256U}), .records_per_key = random_.pick({1U, 7U, 1U << 20})},
+      options_{.timeout = timeout,
+               .ring_slots = random_.pick({64U, 64U, 256U}),
+               .records_per_key = random_.pick({1U, 7U, 1U << 20})},
       address_kind_(random_.one_in(5) ? link::Address::Kind::open : link::Address::Kind::closed),
       has_plaintext_(random_.one_in(4)) {
   ledger_.sends_are_cancelled = habits_.cancel_odds != 0 && random_.one_in(2);

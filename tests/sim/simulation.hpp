@@ -5,8 +5,8 @@
 namespace weft::sim {
 
 struct Tally {
-  uint64_t runs, operations, errors, resets, damages, nonces, blackouts, dead_fabrics, lanes, stops, shortages, kills, closes,
-      last_firsts;
+  uint64_t runs, operations, errors, resets, damages, nonces, blackouts, dead_fabrics, lanes, stops, shortages, kills,
+      closes, last_firsts;
 };
 
 /// One run: a few ranks on a few hosts. The seed decides their sizes, their habits and which faults there are.

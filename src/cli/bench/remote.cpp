@@ -37,7 +37,8 @@ struct Order {
 
 /// Orders cross as plain structures and providers speak their own protocols, so both sides need the same versions.
 std::string greeting() {
-  return fmt::format("weft {} (wire version {}) with libfabric {}", WEFT_VERSION, link::wire_version, version_text(libfabric().version()));
+  return fmt::format("weft {} (wire version {}) with libfabric {}", WEFT_VERSION, link::wire_version,
+                     version_text(libfabric().version()));
 }
 
 /// Lets the listener be started a moment after the dialling side.
@@ -169,8 +170,9 @@ RemoteHost::RemoteHost(os::Socket session)
     throw std::runtime_error(fmt::format("{} runs {}, and this host {}", listener_.text(), reply->body, greeting()));
   }
   if (!give_proof(session_, key_)) {
-    throw std::runtime_error(fmt::format("{} asks for {}; set FI_WEFT_KEY to the listener's, or to the one that it has printed",
-                                         listener_.text(), key_.empty() ? "a key" : "another key"));
+    throw std::runtime_error(
+        fmt::format("{} asks for {}; set FI_WEFT_KEY to the listener's, or to the one that it has printed",
+                    listener_.text(), key_.empty() ? "a key" : "another key"));
   }
 }
 

@@ -50,8 +50,9 @@ Json json_of(const Endpoint& endpoint) {
       endpoint.peers, {{"name", "id", "path", "address", "state"},
                        {"context", "sent_messages", "sent_bytes", "received_messages", "received_bytes", "one_sided"},
                        {"cross_memory", "encrypted"}});
-  json["links"] = json_of(endpoint.links, {{"interface", "address"},
-                                           {"sent_bytes", "received_bytes", "connections", "breaks", "failovers", "damaged"}});
+  json["links"] = json_of(
+      endpoint.links,
+      {{"interface", "address"}, {"sent_bytes", "received_bytes", "connections", "breaks", "failovers", "damaged"}});
   json["oldest_operations"] = json_of(endpoint.operations, {{"peer", "kind", "state", "tag"}, {"bytes"}});
   json["oldest_posted"] = json_of(endpoint.posted, {{"kind", "source", "tag", "ignore"}, {"bytes"}});
   json["oldest_unexpected"] = json_of(endpoint.unexpected, {{"kind", "source", "tag"}, {"bytes"}});

@@ -18,16 +18,19 @@ std::string tag_of(const Record& record) {
 
 std::string describe_peer(const Record& peer) {
   const auto path = peer.text("path");
-  return fmt::format("{} {}{}, {}; messages sent {} ({} B), received {} ({} B); one-sided {}", peer.text("name"), path,
-                     path == "tcp" ? fmt::format(" {}{}", peer.text("address"), peer.text("encrypted") == "yes" ? "" : " unencrypted") : "", peer.text("state"),
-                     peer.number("sent_messages"), peer.number("sent_bytes"), peer.number("received_messages"),
-                     peer.number("received_bytes"), peer.number("one_sided"));
+  return fmt::format(
+      "{} {}{}, {}; messages sent {} ({} B), received {} ({} B); one-sided {}", peer.text("name"), path,
+      path == "tcp" ? fmt::format(" {}{}", peer.text("address"), peer.text("encrypted") == "yes" ? "" : " unencrypted")
+                    : "",
+      peer.text("state"), peer.number("sent_messages"), peer.number("sent_bytes"), peer.number("received_messages"),
+      peer.number("received_bytes"), peer.number("one_sided"));
 }
 
 std::string describe_link(const Record& link) {
-  return fmt::format("{} {}; sent {} B, received {} B; connections {}, breaks {}, failovers {}, damaged {}", link.text("interface"),
-                     link.text("address"), link.number("sent_bytes"), link.number("received_bytes"),
-                     link.number("connections"), link.number("breaks"), link.number("failovers"), link.number("damaged"));
+  return fmt::format("{} {}; sent {} B, received {} B; connections {}, breaks {}, failovers {}, damaged {}",
+                     link.text("interface"), link.text("address"), link.number("sent_bytes"),
+                     link.number("received_bytes"), link.number("connections"), link.number("breaks"),
+                     link.number("failovers"), link.number("damaged"));
 }
 
 std::string describe_operation(const Record& operation) {

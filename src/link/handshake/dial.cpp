@@ -155,8 +155,8 @@ bool Dial::may_start(const Attempt& attempt, Time now) const {
     const bool is_certain = !earlier.route;
     const bool has_head_start =
         earlier.tries == 1 && now - earlier.started < (earlier.has_delivered() ? stagger_when_connected
-                                                       : has_session()        ? stagger_in_session
-                                                                              : stagger);
+                                                       : has_session()         ? stagger_in_session
+                                                                               : stagger);
     if (is_certain || has_head_start || earlier.stage != Attempt::Stage::greeting) {
       return false;
     }
@@ -315,7 +315,8 @@ void Dial::watch_over(Attempt& attempt, Time now) {
   if (attempt.is_connected() && now - attempt.started > 100ms) {
     const os::Health health = attempt.handshake->stream()->health();
     const Duration silence = health.silence;
-    const bool is_held_up = has_session() && attempt.stage == Attempt::Stage::greeting && !attempt.has_delivered() && health.unanswered;
+    const bool is_held_up =
+        has_session() && attempt.stage == Attempt::Stage::greeting && !attempt.has_delivered() && health.unanswered;
     // A kernel that answers is proof of life.
     if (!is_held_up && (is_known(attempt) || attempt.stage != Attempt::Stage::greeting)) {
       deadline_ = std::max(deadline_, now - silence + options_.keepalive() + plan_.timeout);

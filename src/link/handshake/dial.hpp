@@ -17,13 +17,13 @@ class Dial final : public Task {
   struct Plan {
     Hello hello;
     std::optional<Secret> secret;
-    Identity local_name = 0;    ///< The Unix socket to try first, if any.
-    std::vector<Route> routes;  ///< For a session that exists, only the first is known to lead to the peer.
+    Identity local_name = 0;     ///< The Unix socket to try first, if any.
+    std::vector<Route> routes;   ///< For a session that exists, only the first is known to lead to the peer.
     std::vector<os::Ip> proven;  ///< But these addresses have led there too.
     Time last_heard;
-    Duration timeout;            ///< For how long silence has to last.
-    Duration patience;           ///< For how long refusals have to last.
-    Duration pause_max = 100ms;  ///< Between two tries at one address.
+    Duration timeout;              ///< For how long silence has to last.
+    Duration patience;             ///< For how long refusals have to last.
+    Duration pause_max = 100ms;    ///< Between two tries at one address.
     bool distrusts_first = false;  ///< The first route keeps failing, so the others go before it.
   };
   /// Why a dial failed.

@@ -103,9 +103,9 @@ struct Statement {
   uint8_t allows_plaintext = 0;
   uint16_t data_bytes = 0;
   uint32_t reserved = 0;
-  uint64_t serial = 0;    ///< Rises with each statement of an endpoint, so that a late one is known for stale.
+  uint64_t serial = 0;  ///< Rises with each statement of an endpoint, so that a late one is known for stale.
   Resumption resumption;
-  Address name;           ///< Where the endpoint listens, without its secret.
+  Address name;  ///< Where the endpoint listens, without its secret.
   std::array<char, 64> process{};
   std::array<std::byte, data_bytes_max> data{};  ///< The application's, for fi_connect, fi_accept and fi_reject.
   Digest identity_proof{};
@@ -115,7 +115,8 @@ struct Statement {
 };
 
 struct SealedStatement {
-  Preamble preamble;  ///< Its status is a refusal by an acceptor that could not open the dialler's. The rest is then zero.
+  Preamble
+      preamble;  ///< Its status is a refusal by an acceptor that could not open the dialler's. The rest is then zero.
   noise::Key ephemeral{};  ///< Only the dialler's has one.
   Statement statement;     ///< Encrypted.
   noise::Tag tag{};

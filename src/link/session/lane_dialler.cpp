@@ -117,7 +117,8 @@ void LaneDialler::connected(Dial& dial, Handshake& handshake, const Route& /*rou
   const std::lock_guard lock(table_.lock());
   Errand& errand = errands_.at(&dial);
   if (const Session* const session = session_of(errand); session != nullptr && errand.order) {
-    open_tcp_link(*session)->add_outbound_lane({std::move(handshake.stream()), handshake.traffic_secrets()}, std::move(*errand.order));
+    open_tcp_link(*session)->add_outbound_lane({std::move(handshake.stream()), handshake.traffic_secrets()},
+                                               std::move(*errand.order));
     table_.scheduler().settle();
   }
 }

@@ -3,7 +3,8 @@
 #include "link/cipher.hpp"
 
 /// On an encrypted connection, all bytes after the handshake go in records: a header, the encrypted text and its tag.
-/// A record's nonce holds its number and its header, so one that is replayed, reordered or cut fails like a damaged one.
+/// A record's nonce holds its number and its header, so one that is replayed, reordered or cut fails like a damaged
+/// one.
 namespace weft::link::tcp {
 
 class RecordHeader {

@@ -40,7 +40,8 @@ int RecordStream::seal(std::span<const iovec> parts, bool is_filler) {
     return ENOMEM;
   }
   size_t size = 0;
-  for (Cursor from(parts); !from.is_at_end() && size + text_bytes_max_ + RecordHeader::overhead_bytes <= sizeof(Buffer);) {
+  for (Cursor from(parts);
+       !from.is_at_end() && size + text_bytes_max_ + RecordHeader::overhead_bytes <= sizeof(Buffer);) {
     Bytes text = from.take(text_bytes_max_);
     const RecordHeader header(text.size(), is_filler);
     const Room record = Room(*output_).subspan(size, header.record_bytes());

@@ -57,15 +57,15 @@ class RecordStream final : public Stream {
 
   RecordKeys outbound_keys_;
   std::unique_ptr<Buffer> output_;
-  Bytes unfinished_;  ///< The records in output_ that have not been sent whole.
+  Bytes unfinished_;       ///< The records in output_ that have not been sent whole.
   size_t sent_bytes_ = 0;  ///< Of those.
   size_t committed_bytes_ = 0;
   bool needs_filler_ = false;
 
   RecordKeys inbound_keys_;
   std::unique_ptr<Buffer> input_;
-  Bytes text_;                   ///< In input_: authentic, and not yet read.
-  Room unopened_;                ///< In input_, or else all of fragment_.
+  Bytes text_;                             ///< In input_: authentic, and not yet read.
+  Room unopened_;                          ///< In input_, or else all of fragment_.
   std::unique_ptr<std::byte[]> fragment_;  ///< The start of a record, while the rest is awaited.
   bool is_damaged_ = false;
 };

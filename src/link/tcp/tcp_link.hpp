@@ -1,7 +1,7 @@
 #pragma once
 
-#include "link/link.hpp"
 #include "link/cipher.hpp"
+#include "link/link.hpp"
 #include "link/tcp/damage_watch.hpp"
 #include "link/tcp/frame_reader.hpp"
 #include "link/tcp/inbound_lanes.hpp"
@@ -135,7 +135,7 @@ class TcpLink final : public Link, private Lane::Owner {
   uint64_t written_at_tick_ = 0;
   Time next_query_{};
   RailTable& rails_;
-  RailCounts* rail_ = nullptr;  ///< Of the main connection, or of the last one.
+  RailCounts* rail_ = nullptr;     ///< Of the main connection, or of the last one.
   RailCounts* suspect_ = nullptr;  ///< Where that break showed.
   Reach reach_;
   BreakCause cause_ = BreakCause::choice;  ///< Of the last break.

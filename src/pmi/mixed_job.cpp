@@ -29,7 +29,7 @@ bool are_both_ends_bridged(Connection& hydra, const Job::Place& place,
   };
   const auto start = std::chrono::steady_clock::now();
   bool is_bridged = are_both_there();
-  for (auto waited = start - start; !is_bridged && (waited < 1s || waited < patience());
+  for (std::chrono::steady_clock::duration waited{}; !is_bridged && (waited < 1s || waited < patience());
        waited = std::chrono::steady_clock::now() - start) {
     std::this_thread::sleep_for(1ms + waited / 8);
     is_bridged = are_both_there();

@@ -47,8 +47,9 @@ void LaneDialler::order_lanes(Session& session, Time now) {
       service().network().rails_to(table_.connections().places_of(session), table_.scheduler().options());
   for (tcp::Striper::Order& order : striper->order_lanes(now, rails, session.terms.route.value_or(Route{}))) {
     const size_t rail_index = order.rail_index;
+    const Route route = order.route;
     try {
-      dial(session, Route(order.route), std::move(order), now);
+      dial(session, route, std::move(order), now);
     } catch (const std::bad_alloc&) {
       striper->on_no_lane(rail_index, now);
     }

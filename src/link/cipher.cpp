@@ -7,8 +7,7 @@
 
 namespace weft::link {
 
-// libgcrypt's manual has a library check the version and leave all other set-up to the application. So a program that
-// uses libgcrypt itself, before or after this, keeps its own settings.
+// libgcrypt's manual has a library check the version, and leave all other set-up to the application.
 void start_cryptography() {
   static const bool has_gcrypt = gcry_check_version("1.7.0") != nullptr;
   if (!has_gcrypt) {

@@ -7,6 +7,8 @@
 #include <cstdio>
 #include <string>
 
+#include "runtime/alerts.hpp"
+
 namespace weft::ofi {
 namespace {
 
@@ -186,6 +188,7 @@ int AddressVector::insert(size_t count, fi_addr_t* results, uint64_t flags, void
       ++inserted;
     } catch (const std::exception& cause) {
       error = -report(cause);
+      runtime::tell_first_cause(cause);
       if (reports_) {
         events_->add_error({&fid, context, index}, link::Failure::of(error, cause.what()));
       }

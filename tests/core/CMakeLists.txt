@@ -10,6 +10,7 @@ weft_add_test(units_test
     rendezvous_test.cpp
     ../link/address_test.cpp
     ../link/damage_test.cpp
+    ../link/impostors_test.cpp
     ../link/lanes_test.cpp
     ../link/rails_test.cpp
     ../link/ring_test.cpp

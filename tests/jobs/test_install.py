@@ -71,12 +71,13 @@ def test_libraries_export_only_their_entry_point(moved_prefix):
     } | dict.fromkeys(["mca_osc_weft.so", "mca_pml_weft.so"], ["mca_osc_weft_component", "mca_pml_weft_component"])
 
 
-def test_provider_needs_only_libfabric_and_libsodium(moved_prefix):
+def test_provider_needs_only_libfabric_and_its_cryptography(moved_prefix):
     (provider,) = moved_prefix.rglob("libweft-fi.so")
     lines = output_of("objdump", "-p", provider).splitlines()
     needed = {line.split()[1].partition(".so")[0] for line in lines if "NEEDED" in line}
     assert {name for name in needed - {"libc", "libm", "libgcc_s", "libstdc++"} if not name.startswith("ld-")} == {
         "libfabric",
+        "libgcrypt",
         "libsodium",
     }
 

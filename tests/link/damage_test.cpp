@@ -26,6 +26,18 @@ class Middlebox : public Flow {
     world.middlebox = nullptr;
     return is_seen;
   }
+  /// Swallows one more inject, ends the stream as a process that dies does, and refuses connections.
+  void fake_death() {
+    world.middlebox = [](sim::Connection& connection, size_t side, size_t /*bytes*/) {
+      connection.ends[side].unsent.clear();
+      connection.ends[side].finished = true;
+    };
+    world.refuses = true;
+    ASSERT_EQ(inject(2), 0);
+    run(10ms);
+    world.middlebox = nullptr;
+  }
+  bool is_owing() { return sender->context().sessions().sessions().begin()->second->link()->owes(); }
   ssize_t inject(uint64_t tag) {
     return sender->context().transmit({.kind = core::Request::Kind::tagged, .flags = FI_INJECT, .tag = tag});
   }
@@ -80,6 +92,35 @@ TEST_F(Middlebox, ThatSwallowsTheLastBytesIsFoundOut) {
   EXPECT_EQ(counts(*receiver, 0).damaged, 2U);
 }
 
+TEST_F(Middlebox, ThatSwallowsAnAcknowledgementHoldsNothingUp) {
+  is_sending = false;
+  start(1);
+  ASSERT_EQ(inject(1), 0);
+  run(1s);
+  world.middlebox = [](sim::Connection& connection, size_t /*side*/, size_t /*bytes*/) {
+    connection.ends[1].unsent.clear();
+  };
+  ASSERT_EQ(inject(1), 0);
+  run(100ms);
+  world.middlebox = nullptr;
+  EXPECT_TRUE(is_owing());
+  run(8s);
+  EXPECT_FALSE(is_owing());
+}
+
+TEST_F(Middlebox, ThatEndsTheStreamEarlyDoesNotSettleADebt) {
+  is_sending = false;
+  start(1);
+  ASSERT_EQ(inject(1), 0);
+  run(1s);
+  fake_death();
+  run(300ms);
+  EXPECT_TRUE(is_owing());
+  world.refuses = false;
+  run(1s);
+  EXPECT_FALSE(is_owing());
+}
+
 TEST_F(Middlebox, ThatDamagesEveryRecordEndsTheSessionAndIsNamed) {
   may_fail = true;
   start(1);
@@ -107,14 +148,8 @@ TEST_F(Middlebox, ThatFakesThePeersDeathCannotHaveASendSkipped) {
   start(1);
   ASSERT_EQ(inject(1), 0);
   run(1s);
-  world.middlebox = [](sim::Connection& connection, size_t side, size_t /*bytes*/) {
-    connection.ends[side].unsent.clear();
-    connection.ends[side].finished = true;
-  };
-  world.refuses = true;
-  ASSERT_EQ(inject(2), 0);
+  fake_death();
   run(2s);
-  world.middlebox = nullptr;
   world.refuses = false;
   ASSERT_EQ(receiver->context().receive({.tagged = true, .completion = {.context = this, .entry = true}, .tag = 3}), 0);
   may_fail = true;

@@ -10,7 +10,8 @@ struct Paused;
 struct Deferring;
 struct Connected;
 
-/// Flow control as a receiver sees it, for one peer. This is where credit returns: in on_received().
+/// Flow control as a receiver sees it, for one peer. on_received() gives credit back, and the sender takes it in
+/// SendCredit::on_credit().
 class InboundFlow : public Hook<Paused>, public Hook<Deferring>, public Hook<Connected> {
  public:
   /// The way back to the peer.

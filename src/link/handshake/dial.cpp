@@ -48,6 +48,8 @@ Refusal meaning_of(Status status) {
       return {EINVAL, true, "it has no receive context of that index"};
     case Status::no_session:
       return {ECONNRESET, true, "it has given up the session"};
+    case Status::inquiry:
+      return {ECONNREFUSED, true, "it goes by another name"};
     case Status::rejected:
       return {ECONNREFUSED, true, "its application rejected the connection"};
     default:
@@ -205,7 +207,8 @@ void Dial::advance(Attempt& attempt, Time now) {
     deadline_ = std::max(deadline_, now + plan_.timeout);
     rest(attempt, 0, os::Text("it answers, but cannot connect in return"), false, now);
     attempt.next_try = now + 200ms;
-  } else if (status == Status::damaged) {
+  } else if (status == Status::damaged || (status == Status::wrong_key && has_session())) {
+    // Keys do not change within a session.
     on_error(attempt, EBADMSG, now);
   } else if (status != Status::accepted) {
     on_refusal(attempt, status, now);
@@ -237,6 +240,7 @@ void Dial::state_on_best(Time now) {
 }
 
 void Dial::on_error(Attempt& attempt, int error, Time now) {
+  error = error == EPROTONOSUPPORT && has_session() ? EBADMSG : error;  // A session's peer has this version.
   if (error == EPROTONOSUPPORT) {
     rest(attempt, EPROTO,
          os::Text("it speaks wire version ", attempt.handshake->challenge().preamble.version,
@@ -288,6 +292,7 @@ void Dial::on_refusal(Attempt& attempt, Status status, Time now) {
   const Refusal refusal = meaning_of(status);
   const Statement statement = attempt.handshake->statement();
   last_status_ = status;
+  last_identity_ = attempt.handshake->challenge().identity;
   const bool passes = has_session() && (status == Status::no_descriptors || status == Status::no_resources);
   rest(attempt, passes ? EHOSTUNREACH : refusal.code, os::Text(refusal.reason), !passes, now);
   if (refusal.is_final) {
@@ -396,7 +401,7 @@ void Dial::give_up(int code, Bytes data) {
       code = attempt.error;
     }
   }
-  client_.failed(*this, {Failure::of(code, text), last_status_, data});
+  client_.failed(*this, {Failure::of(code, text), last_status_, data, last_identity_});
   over_ = true;
 }
 

@@ -31,6 +31,7 @@ class Dial final : public Task {
     Failure failure;
     std::optional<Status> status;  ///< The peer's last answer, if it gave one.
     Bytes data;                    ///< What its application rejected the connection with.
+    Identity identity = 0;         ///< Of whoever gave that answer.
   };
 
   /// The dial is over after connected() and failed(), and after identified() returns nothing. Then it calls finish().
@@ -113,6 +114,7 @@ class Dial final : public Task {
   Time deadline_;
   Time expected_run_;
   std::optional<Status> last_status_;
+  Identity last_identity_ = 0;
   bool was_overdue_ = false;
   bool over_ = false;
 };

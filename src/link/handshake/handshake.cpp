@@ -3,13 +3,15 @@
 #include <sodium.h>
 
 #include <cerrno>
+#include <functional>
 #include <initializer_list>
+#include <numeric>
 
 namespace weft::link {
 namespace {
 
 // Each use of the hash starts with its own domain, so that no proof can stand in for another.
-enum class HashDomain : uint8_t { keys, psk, transcript, dialler, acceptor, lanes };
+enum class HashDomain : uint8_t { keys, psk, transcript, dialler, acceptor, lanes, traffic };
 
 Digest hash(Bytes key, HashDomain domain, std::initializer_list<Bytes> parts) {
   Digest digest{};
@@ -41,9 +43,15 @@ noise::Key write_ephemeral(noise::HandshakeState& noise) {
   return public_key;
 }
 
-/// 0 for this version's.
+/// 0 for this version's. No other program's first bytes come close to the magic, so a near miss is damage.
 int error_of(const Preamble& preamble) {
-  return preamble.magic != Preamble().magic ? EPROTO : preamble.version != wire_version ? EPROTONOSUPPORT : 0;
+  const auto magic = Preamble().magic;
+  const size_t same =
+      std::inner_product(magic.begin(), magic.end(), preamble.magic.begin(), size_t{0}, std::plus(), std::equal_to());
+  if (same != magic.size()) {
+    return same >= magic.size() - 2 ? EBADMSG : EPROTO;
+  }
+  return preamble.version != wire_version ? EPROTONOSUPPORT : 0;
 }
 
 // Anyone on the path can send these, so none may say that a peer has closed, or has lost or rejected anything.
@@ -271,19 +279,23 @@ int Handshake::await_statement() {
   return theirs_.statement.name.is_well_formed() ? 0 : EPROTO;
 }
 
-Secret Handshake::lane_key() const {
-  const Digest digest = hash(bytes_of(transport_->from_initiator.next_key()), HashDomain::lanes, {});
+Secret Handshake::lane_key(const Secret& session_key) const {
+  const Digest digest =
+      hash(bytes_of(transport_->from_initiator.next_key()), HashDomain::lanes, {bytes_of(session_key)});
   Secret key{};
   std::copy_n(digest.begin(), key.size(), key.begin());
   return key;
 }
 
-std::optional<TrafficSecrets> Handshake::traffic_secrets() const {
+std::optional<TrafficSecrets> Handshake::traffic_secrets(const Secret& session_key) const {
   if (allows_plaintext_ && theirs_.statement.allows_plaintext != 0) {
     return std::nullopt;
   }
-  const noise::Key of_acceptor = transport_->from_initiator.next_key();
-  const noise::Key of_dialler = transport_->from_responder.next_key();
+  const auto secret_of = [&](const noise::CipherState& direction) {
+    return hash(bytes_of(direction.next_key()), HashDomain::traffic, {bytes_of(session_key)});
+  };
+  const Digest of_acceptor = secret_of(transport_->from_initiator);
+  const Digest of_dialler = secret_of(transport_->from_responder);
   return dialling_ ? TrafficSecrets{of_dialler, of_acceptor} : TrafficSecrets{of_acceptor, of_dialler};
 }
 

@@ -54,6 +54,7 @@ enum class Status : uint8_t {
   closing,  ///< The endpoint is closing in good order.
   severed,  ///< Completed sends between the two endpoints were lost. A dialler says this too, in a notice of loss.
   damaged,  ///< The dialler's message did not arrive as it was sent.
+  inquiry,  ///< The dialler only wants the Challenge's identity confirmed by someone who has the keys.
 };
 
 inline constexpr const char* severed_reason =
@@ -187,8 +188,9 @@ class Handshake {
   const IdentityProof& identity_proof() const { return identity_proof_; }
   /// Both sides have these after a handshake, and no other handshake gives the same. There are no secrets if both
   /// allow plaintext.
-  Secret lane_key() const;
-  std::optional<TrafficSecrets> traffic_secrets() const;
+  /// `session_key` is of the session's first handshake, so that nobody else can use a resume.
+  Secret lane_key(const Secret& session_key = {}) const;
+  std::optional<TrafficSecrets> traffic_secrets(const Secret& session_key = {}) const;
   std::unique_ptr<Stream>& stream() { return stream_; }
   const std::unique_ptr<Stream>& stream() const { return stream_; }
   const std::vector<os::Descriptor>& descriptors() const { return passed_; }

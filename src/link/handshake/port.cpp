@@ -49,8 +49,9 @@ class Port::Greeting final : public Task {
   int begin() {
     const int error = handshake_->await_hello();
     if (error == EPROTONOSUPPORT) {
-      os::warn("refused a peer that speaks wire version ", handshake_->hello().preamble.version,
-               "; this weft speaks wire version ", wire_version);
+      os::log(std::exchange(port_.alerts_, false) ? os::Severity::job_alert : os::Severity::warning,
+              "refused a peer that speaks wire version ", handshake_->hello().preamble.version,
+              "; this weft speaks wire version ", wire_version);
       handshake_->challenge(Status::wrong_version);
     } else if (error == EBADMSG) {
       handshake_->challenge(Status::damaged);
@@ -197,7 +198,9 @@ Status Port::judge(Handshake& handshake, Path path, std::optional<Secret>& lane_
 
 void Port::admit(std::unique_ptr<Handshake> handshake) {
   const Hello& hello = handshake->hello();
-  if (Acceptor* const acceptor = acceptor_for(hello)) {
+  if (handshake->statement().status == Status::inquiry) {
+    handshake->state({.status = Status::inquiry});
+  } else if (Acceptor* const acceptor = acceptor_for(hello)) {
     acceptor->admit(*handshake);
   } else if (hello.purpose >= Purpose::resume) {
     handshake->state({.status = Status::no_session});

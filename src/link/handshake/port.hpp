@@ -46,6 +46,8 @@ class Port final : public Task {
 
   /// Begins to answer. Until then diallers wait in the kernel's queue.
   void start();
+  /// Has the first peer of another wire version named on standard error.
+  void enable_alerts() { alerts_ = true; }
   /// A null handler refuses new requests.
   void on_request(RequestHandler handler);
   /// Answers a request. False if there is none from that peer.
@@ -78,6 +80,7 @@ class Port final : public Task {
   std::map<uint64_t, std::unique_ptr<Greeting>> greetings_;  ///< Oldest first.
   uint64_t last_greeting_ = 0;
   bool warned_ = false;
+  bool alerts_ = false;
   RequestHandler request_handler_;
   std::map<Identity, std::unique_ptr<Handshake>> requests_;
 };

@@ -217,7 +217,11 @@ std::shared_ptr<Port> open_port(const Binding& binding, Port::Role role, const D
   Credentials credentials = Credentials::draw(address, auth, std::string(os::process_name().view()));
   // An active endpoint is only ever probed, and probes come over TCP.
   listeners.local = options.shared_memory && role != Port::Role::active ? listen_local(credentials.identity) : nullptr;
-  return Port::make(own_service, role, std::move(credentials), std::move(listeners));
+  auto port = Port::make(own_service, role, std::move(credentials), std::move(listeners));
+  if (options.warns) {
+    port->enable_alerts();
+  }
+  return port;
 }
 
 }  // namespace weft::link::kernel

@@ -194,10 +194,9 @@ std::optional<int> ConnectionManager::identified(Dial& dial, Handshake& handshak
   if (session == nullptr) {
     return std::nullopt;
   }
-  if (const Identity identity = handshake.challenge().identity; identity != session->key().identity) {
-    table_.rename(session->key().identity, identity);  // The peer is dialled afresh under its real name.
-    table_.scheduler().settle();
-    return std::nullopt;
+  // Anyone can answer at a host and port with any identity.
+  if (handshake.challenge().identity != session->key().identity) {
+    return handshake.state({.status = Status::inquiry});
   }
   if (session->has_secret() && !handshake.identity_proof().is_from(session->address().secret)) {
     return EACCES;
@@ -232,6 +231,10 @@ void ConnectionManager::connected(Dial& dial, Handshake& handshake, const Route&
   if (session == nullptr) {
     return;
   }
+  if (handshake.challenge().identity != session->key().identity) {
+    table_.fail(*session, Failure::of(EPROTO, "it accepted a connection that was not asked for"));
+    return;
+  }
   const auto& passed = handshake.descriptors();
   try {
     if (session->link() != nullptr) {
@@ -255,7 +258,11 @@ void ConnectionManager::connected(Dial& dial, Handshake& handshake, const Route&
 void ConnectionManager::failed(Dial& dial, const Dial::Verdict& verdict) {
   const std::lock_guard lock(table_.lock());
   if (Session* const session = session_of(dial)) {
-    table_.on_dial_failed(*session, verdict);
+    if (verdict.status == Status::inquiry && verdict.identity != session->key().identity) {
+      table_.rename(session->key().identity, verdict.identity);  // The peer is dialled afresh under its real name.
+    } else {
+      table_.on_dial_failed(*session, verdict);
+    }
     table_.scheduler().settle();
   }
 }
@@ -334,7 +341,8 @@ std::optional<Status> ConnectionManager::answer(Session* known, Handshake& hands
   }
   // A dialler that never got the verdict asks for the same session again, as a new one. That counts as a resume too.
   const bool resumes = known != nullptr && as_tcp(known->link()) != nullptr && known->terms.id == hello.session &&
-                       hello.path == Path::tcp;
+                       hello.path == Path::tcp &&
+                       (hello.purpose == Purpose::resume || !as_tcp(known->link())->has_received());
   return resumes ? accept_resumed(*known, handshake) : accept_new(table_.session(key), handshake);
 }
 
@@ -427,10 +435,17 @@ std::optional<Status> ConnectionManager::accept_lane(Session* session, Handshake
 
 void ConnectionManager::give_stream(Session& session, Handshake& handshake) {
   const Statement& theirs = handshake.statement();
-  session.terms.lane_key = handshake.lane_key();
-  session.terms.peer_serial = theirs.serial;
+  Terms& terms = session.terms;
+  const bool is_first = handshake.hello().purpose != Purpose::resume;
+  const Secret session_key = is_first ? Secret{} : terms.session_key;
+  terms.lane_key = handshake.lane_key(session_key);
+  terms.peer_serial = theirs.serial;
+  if (is_first) {
+    terms.session_key = terms.lane_key;
+    terms.peer_proof = handshake.identity_proof();
+  }
   if (tcp::TcpLink* const link = as_tcp(session.link())) {
-    link->resume({std::move(handshake.stream()), handshake.traffic_secrets()}, theirs.resumption);
+    link->resume({std::move(handshake.stream()), handshake.traffic_secrets(session_key)}, theirs.resumption);
   } else {
     session.link()->take_stream(std::move(handshake.stream()), theirs.resumption.received);
   }
@@ -439,7 +454,6 @@ void ConnectionManager::give_stream(Session& session, Handshake& handshake) {
 void ConnectionManager::attach(Session& session, std::unique_ptr<Link> link, Handshake& handshake) {
   const Statement& theirs = handshake.statement();
   session.link_up(std::move(link));
-  session.terms.peer_proof = handshake.identity_proof();
   give_stream(session, handshake);
   try {
     session.introduce(theirs.process.data(), theirs.name);

@@ -30,6 +30,7 @@ struct Terms {
   IdentityProof peer_proof;
   std::optional<Route> route;  ///< How the peer's listener was last known to be reachable.
   uint8_t proven_bits = 0;     ///< Bit n is set if a connection has found the peer at candidate n of its address.
+  Secret session_key{};        ///< From the first handshake.
   Secret lane_key{};           ///< From the handshake of the present socket.
 
   /// The route that a dialler has failed over from.

@@ -2,8 +2,13 @@
 
 #include <cassert>
 
+#include "link/tcp/prefix.hpp"
+
 namespace weft::link::tcp {
 namespace {
+
+// A record as short as a query is completed by the next query, and needs no filler.
+constexpr size_t short_record_bytes = sizeof(Prefix) + RecordHeader::overhead_bytes;
 
 /// A place in a scatter-gather list.
 class Cursor {
@@ -58,7 +63,7 @@ int RecordStream::seal(std::span<const iovec> parts, bool is_filler) {
     committed_bytes_ += header.stream_bytes();
   }
   unfinished_ = {output_->data(), size};
-  needs_filler_ = !is_filler;
+  needs_filler_ = !is_filler && (needs_filler_ || size > short_record_bytes);
   return 0;
 }
 

@@ -454,6 +454,19 @@ bool TcpLink::watch_for_stall(Time now) {
   return true;
 }
 
+// The peer may be stopped. Or else the last frames, or their acknowledgement, have been cut out of the stream, and only
+// a later record can show that.
+void TcpLink::expose_loss() {
+  const bool is_flushed = queue_.unsent_bytes() == 0 && stream_->unacknowledged_bytes() == 0;
+  stream_->expose_loss();
+  if (striper_) {
+    striper_->outbound.expose_loss();
+  }
+  if (is_encrypted_ && is_flushed) {
+    send_control(Prefix::Kind::query);
+  }
+}
+
 // A socket in doubt is dropped rather than judged: the kernel's retries are too far apart to keep to the timeout. The
 // attempts to replace it then tell a silent host from one whose process is merely stopped.
 void TcpLink::check_health(Time now) {
@@ -468,12 +481,12 @@ void TcpLink::check_health(Time now) {
   if (inbound_) {
     inbound_->close_silent(options.keepalive() + options.doubt());
   }
-  if (std::exchange(acknowledged_at_last_check_, queue_.acknowledged()) == queue_.acknowledged() &&
-      queue_.acknowledged() < last_frame_end_) {
-    stream_->expose_loss();
-    if (striper_) {
-      striper_->outbound.expose_loss();
-    }
+  const uint64_t waiting_at = queue_.acknowledged() < last_frame_end_ ? queue_.acknowledged() : UINT64_MAX;
+  if (std::exchange(waiting_at_last_check_, waiting_at) == waiting_at && waiting_at != UINT64_MAX) {
+    expose_loss();
+  }
+  if (state_ != State::open) {
+    return;
   }
   if (const Duration silence = silence_watch_.measure(now, stream_->health(), options); silence > options.doubt()) {
     break_off(BreakCause::main, silence);

@@ -41,7 +41,7 @@ class TcpLink final : public Link, private Lane::Owner {
   bool is_encrypted() const override { return is_encrypted_; }
   void close(Farewell farewell) override;
   bool owes() const override { return delivered() < last_owed_end_; }
-  uint64_t delivered() const override { return std::max(queue_.acknowledged(), read_by_peer_); }
+  uint64_t delivered() const override { return queue_.acknowledged(); }
   Unconfirmed unconfirmed() const override { return queue_.marks_past(read_by_peer_); }
   bool has_unproven() const override { return queue_.marks_past(0).sends != 0; }
 
@@ -49,6 +49,7 @@ class TcpLink final : public Link, private Lane::Owner {
   void resume(Socket socket, const Resumption& theirs);
   /// Whether the main connection keeps failing on a route that still passes handshakes.
   bool distrusts_route() const { return is_back_on_failed_rail_ || damage_.is_repeated(); }
+  bool has_received() const { return reader_.taken() != 0; }
   DamageWatch& damage() { return damage_; }
   /// Lets go of the socket, if there is one, and returns what to tell the peer.
   Resumption suspend(BreakCause cause = BreakCause::hang_up);
@@ -85,6 +86,7 @@ class TcpLink final : public Link, private Lane::Owner {
   void write();
   void on_write_error(os::Io io);
   void say_farewell();
+  void expose_loss();
 
   size_t read_once();
   void deliver();
@@ -114,7 +116,7 @@ class TcpLink final : public Link, private Lane::Owner {
   uint64_t last_frame_end_ = 0;
   uint64_t last_owed_end_ = 0;
   uint64_t farewell_end_ = UINT64_MAX;
-  uint64_t read_by_peer_ = 0;
+  uint64_t read_by_peer_ = 0;  ///< As its kernel tells, which counts only once the peer is found dead.
   bool in_burst_ = false;
   bool blocked_ = false;                ///< The socket is full.
   bool write_failed_ = false;           ///< The socket is of no more use, once what it holds has been read.
@@ -146,7 +148,7 @@ class TcpLink final : public Link, private Lane::Owner {
   SilenceWatch silence_watch_;
   DamageWatch damage_;
   Duration silence_{};
-  uint64_t acknowledged_at_last_check_ = 0;
+  uint64_t waiting_at_last_check_ = UINT64_MAX;  ///< The first byte of a frame that was unacknowledged then.
   uint64_t end_at_last_check_ = 0;
 };
 

@@ -23,3 +23,7 @@ weft_add_test(units_test
     ../os/quantity_test.cpp
   LIBRARIES sim_world rapidcheck)
 set_property(TEST units_test APPEND PROPERTY ENVIRONMENT RC_PARAMS=seed=1)
+# These have one thread, and move many megabytes.
+if(WEFT_SANITIZE MATCHES thread)
+  set_property(TEST units_test APPEND PROPERTY ENVIRONMENT GTEST_FILTER=-Lanes.*:Middlebox.*)
+endif()

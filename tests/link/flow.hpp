@@ -12,7 +12,7 @@ namespace weft::link::tcp {
 class Flow : public testing::Test {
  protected:
   static constexpr size_t window = 4;
-  static constexpr size_t message_words = 64 << 10;
+  static constexpr size_t message_bytes = 512 << 10;
 
   void start(size_t fabrics, const Options& of_sender = {}, const Options& of_receiver = {}) {
     world.fabrics.assign(fabrics, {.bytes_a_round = 2000});
@@ -21,10 +21,14 @@ class Flow : public testing::Test {
     sender->addresses().insert(receiver->address());
   }
 
-  static std::vector<uint64_t> message(uint64_t number) {
-    std::vector<uint64_t> words(message_words);
-    std::iota(words.begin(), words.end(), number * message_words);
-    return words;
+  /// Words that count up, from the message's number.
+  static std::string message(uint64_t number) {
+    static const std::vector<uint64_t> words = [] {
+      std::vector<uint64_t> all(message_bytes / sizeof(uint64_t) + 1000);
+      std::iota(all.begin(), all.end(), 0);
+      return all;
+    }();
+    return {reinterpret_cast<const char*>(&words[number % 1000]), message_bytes};
   }
 
   void note(const Failure& failure) {
@@ -40,7 +44,7 @@ class Flow : public testing::Test {
       sending.erase(sending.begin(), sending.begin() + (entry->context != nullptr ? 1 : 0));
     }
     while (is_sending && sending.size() < window) {
-      const iovec part{sending.emplace_back(message(sent++)).data(), message_words * sizeof(uint64_t)};
+      const iovec part{sending.emplace_back(message(sent++)).data(), message_bytes};
       ASSERT_EQ(sender->context().transmit({.kind = core::Request::Kind::message,
                                             .flags = FI_DELIVERY_COMPLETE,
                                             .completion = {.context = this, .entry = true},
@@ -56,7 +60,7 @@ class Flow : public testing::Test {
       receiving.pop_front();
     }
     while (receiving.size() < 2 * window) {
-      const iovec part{receiving.emplace_back(message_words).data(), message_words * sizeof(uint64_t)};
+      const iovec part{receiving.emplace_back(message_bytes, 0).data(), message_bytes};
       ASSERT_EQ(receiver->context().receive({.completion = {.context = this, .entry = true}, .buffers = {&part, 1}}),
                 0);
     }
@@ -93,8 +97,8 @@ class Flow : public testing::Test {
   sim::World world{1};
   sim::Host near{world, 1};
   sim::Host far{world, 2};
-  std::deque<std::vector<uint64_t>> sending;
-  std::deque<std::vector<uint64_t>> receiving;
+  std::deque<std::string> sending;
+  std::deque<std::string> receiving;
   std::optional<sim::Process> sender;
   std::optional<sim::Process> receiver;
   uint64_t sent = 0;

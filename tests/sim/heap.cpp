@@ -34,10 +34,15 @@ void* operator new(size_t size) {
 void* operator new[](size_t size) { return operator new(size); }
 void* operator new(size_t size, const std::nothrow_t& /*tag*/) noexcept { return allocate(size); }
 void* operator new[](size_t size, const std::nothrow_t& /*tag*/) noexcept { return allocate(size); }
+void* operator new(size_t size, std::align_val_t alignment, const std::nothrow_t& /*tag*/) noexcept {
+  void* const trial = allocate(1);  // It fails when another would.
+  const bool has_memory = trial != nullptr;
+  std::free(trial);
+  return has_memory ? std::aligned_alloc(static_cast<size_t>(alignment), size) : nullptr;
+}
 void* operator new(size_t size, std::align_val_t alignment) {
-  operator delete(operator new(1));  // It fails when another would.
-  ++live_count;
-  return std::aligned_alloc(static_cast<size_t>(alignment), size);
+  void* const memory = operator new(size, alignment, std::nothrow);
+  return memory != nullptr ? memory : throw std::bad_alloc();
 }
 void operator delete(void* memory, std::align_val_t /*alignment*/) noexcept { release(memory); }
 void operator delete(void* memory, size_t /*size*/, std::align_val_t /*alignment*/) noexcept { release(memory); }

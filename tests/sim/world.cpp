@@ -67,9 +67,10 @@ class FakeStream final : public link::Stream, public Pollable {
     const iovec part{const_cast<std::byte*>(bytes.data()), bytes.size()};
     const os::Io io =
         connection_->write(side_, {&part, 1}, is_torn ? world_.random.between(1, bytes.size()) : SIZE_MAX);
-    link::Hello hello;
-    std::memcpy(&hello, bytes.data(), bytes.size() == sizeof hello ? sizeof hello : 0);
-    world_.lanes_dialled += hello.purpose == link::Purpose::lane && io.error == 0 ? 1 : 0;
+    if (link::Hello hello; bytes.size() == sizeof hello && io.error == 0) {
+      std::memcpy(&hello, bytes.data(), sizeof hello);
+      world_.lanes_dialled += hello.purpose == link::Purpose::lane ? 1 : 0;
+    }
     for (const int descriptor : passed.first(io.error == 0 ? passed.size() : 0)) {
       connection_->ends[1 - side_].passed.emplace_back(dup(descriptor));
     }

@@ -113,6 +113,9 @@ void prepare_alerts() {
 
 bool print_if_alert(os::Severity severity, const os::Text& text) {
   const bool is_job_alert = severity == os::Severity::job_alert;
+  if (is_job_alert) {
+    tell_launcher();
+  }
   if (severity == os::Severity::alert || (is_job_alert && (!rank_in_job() || speaks_for_node(text)))) {
     std::fprintf(stderr, "weft: %s: %s\n", os::process_name().c_str(), text.c_str());
   }
@@ -133,6 +136,8 @@ void tell_first_cause(const std::exception& error) {
     }
   }
   os::alert(error.what());
+  // The job is about to be aborted, and Hydra drops the output that it has not forwarded by then.
+  std::this_thread::sleep_for(std::chrono::milliseconds(rank_in_job() ? 300 : 0));
 }
 
 }  // namespace weft::runtime

@@ -7,7 +7,8 @@
 /// The lines that weft prints on standard error, and how a parallel job is kept from printing each for every rank.
 namespace weft::runtime {
 
-/// Names a Unix socket of the `weft exec` that started this process. A connection to it says that weft could not start.
+/// Names a Unix socket of the `weft exec` that started this process. A connection to it says that weft has
+/// told of a failure.
 inline constexpr const char* failure_listener_variable = "WEFT_FAILURE_LISTENER";
 
 /// Sets a descriptor aside, in a rank under FI_WEFT_WARN.

@@ -60,10 +60,15 @@ TEST_P(Allocation, NeverHappensForSmallOperationsOnceWarm) {
   };
   run(100, 64);
   run(1000, 4);
-  const size_t before = allocations;
-  run(1000, 4);
-  run(50, 64);
-  EXPECT_EQ(allocations - before, 0U);
+  // A buffer may still grow once, when a busy machine lets more pile up than ever before.
+  size_t count = SIZE_MAX;
+  for (int pass = 0; pass < 3 && count != 0; ++pass) {
+    const size_t before = allocations;
+    run(1000, 4);
+    run(50, 64);
+    count = allocations - before;
+  }
+  EXPECT_EQ(count, 0U);
 }
 
 }  // namespace

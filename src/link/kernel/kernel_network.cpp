@@ -2,6 +2,7 @@
 
 #include <pthread.h>
 
+#include <latch>
 #include <optional>
 
 #include "link/kernel/rails.hpp"
@@ -156,10 +157,13 @@ class ServiceThread {
     os::BiasedLock::prepare();
     thread_ = os::start_thread("weft", [this] {
       os::BiasedLock::never_favour_this_thread();
+      started_.count_down();
       for (Time next = service_.turn(); !stopping_; next = service_.turn()) {
         epoll_.sleep_until(next);
       }
     });
+    // A fork waits for the service's mutex, but a thread that is starting may hold an allocator's lock without that.
+    started_.wait();
   }
 
   KernelNetwork network_;
@@ -168,6 +172,7 @@ class ServiceThread {
   std::optional<os::Event> spare_{std::in_place};
   Service service_;
   std::atomic<bool> stopping_ = false;
+  std::latch started_{1};
   std::thread thread_;
 };
 

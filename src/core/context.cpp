@@ -112,6 +112,7 @@ ssize_t Context::transmit_to(Peer& peer, const Request& request) {
 
 // An application that only injects never polls, so it would never see a `pause` frame. This polls for it.
 [[gnu::noinline]] void Context::look_for_pause() {
+  sends_until_look_ = sends_between_looks;
   if (polls_at_last_look_ == worker_->polls()) {
     worker_->poll();
   }

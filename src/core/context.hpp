@@ -105,7 +105,7 @@ class Context : private link::SessionTable::Owner, protected Peer::Owner {
   ssize_t transmit_to(Peer& peer, const Request& request);
   ssize_t transmit_later(Peer& peer, const Request& request);
   void count_direct_send() {
-    if (++direct_sends_ % sends_between_looks == 0) [[unlikely]] {
+    if (--sends_until_look_ <= 0) [[unlikely]] {
       look_for_pause();
     }
   }
@@ -115,7 +115,7 @@ class Context : private link::SessionTable::Owner, protected Peer::Owner {
   std::shared_ptr<os::BiasedLock> lock_ = std::make_shared<os::BiasedLock>();
   uint32_t generation_ = os::Descriptor::generation();
   bool is_running_ = false;  ///< It has started, and has not begun to close.
-  uint16_t direct_sends_ = 0;
+  int64_t sends_until_look_ = sends_between_looks;
   std::shared_ptr<Receives> receives_ = std::make_shared<Receives>();
   Routes routes_;
   Completions completions_;
@@ -132,7 +132,7 @@ class Context : private link::SessionTable::Owner, protected Peer::Owner {
   std::optional<Linger> linger_;
 };
 
-[[gnu::always_inline]] inline bool Context::try_inject(const Inject& inject) {
+inline bool Context::try_inject(const Inject& inject) {
   os::BiasedLock& lock = *lock_;
   if (inject.payload.size() > TransmitQueue::line_payload_bytes || is_inherited() || !lock.enter_biased())
       [[unlikely]] {
@@ -140,8 +140,7 @@ class Context : private link::SessionTable::Owner, protected Peer::Owner {
   }
   auto* const peer = static_cast<Peer*>(routes_.known_first(inject.destination));
   const bool has_left = peer != nullptr && is_running_ && completions_.counter(CounterEvent::send) == nullptr &&
-                        (direct_sends_ + 1) % sends_between_looks != 0 && peer->transmit_queue().try_inject(inject);
-  direct_sends_ += has_left ? 1 : 0;
+                        --sends_until_look_ > 0 && peer->transmit_queue().try_inject(inject);
   lock.leave_biased();
   return has_left;
 }
@@ -151,14 +150,10 @@ class Context : private link::SessionTable::Owner, protected Peer::Owner {
   if ((request.flags & (FI_PEEK | FI_CLAIM)) != 0 || is_inherited() || !lock.enter_biased()) [[unlikely]] {
     return false;
   }
-  Identity source = any_source;
-  bool is_usual = !completions_.is_closed();
-  if (is_directed(request)) {
-    const Channel* const peer = routes_.known_first(request.source);
-    is_usual = is_usual && peer != nullptr && peer->link() != nullptr;
-    source = is_usual ? peer->key().identity : any_source;
-  }
-  const bool is_posted = is_usual && queues().try_post(completions_, request, source);
+  const Channel* const peer = is_directed(request) ? routes_.known_first(request.source) : nullptr;
+  const bool is_posted = (!is_directed(request) || (peer != nullptr && peer->link() != nullptr)) &&
+                         !completions_.is_closed() &&
+                         queues().try_post(completions_, request, peer != nullptr ? peer->key().identity : any_source);
   lock.leave_biased();
   return is_posted;
 }

@@ -7,14 +7,6 @@ namespace weft::core {
 using link::Failure;
 using link::SessionState;
 
-namespace {
-
-bool is_message_frame(Bytes frame) {
-  return !frame.empty() && static_cast<wire::Kind>(frame[0]) == wire::Kind::message;
-}
-
-}  // namespace
-
 os::Text describe_loss(size_t sends) {
   return os::Text(sends, " completed send", sends == 1 ? "" : "s", " may be lost");
 }
@@ -31,13 +23,16 @@ Peer::Peer(Supervisor& supervisor, link::PeerKey key, const Shared& shared)
       shared_(shared) {}
 
 [[gnu::flatten]] bool Peer::on_frame(Bytes frame, size_t body_bytes) {
-  return (is_message_frame(frame) && body_bytes == 0 && is_between_requests() && receiver_.try_deliver(frame)) ||
+  CompletionSink& sink = shared_.completions.receives();
+  const auto push = [&](const Completion& entry) { return sink.try_push(entry); };
+  return (wire::is_message(frame) && body_bytes == 0 && is_between_requests() &&
+          receiver_.reports_only_to(sink.queue().get()) && receiver_.try_deliver(frame, push)) ||
          take_frame(frame, body_bytes);
 }
 
 [[gnu::noinline, gnu::flatten]] bool Peer::take_frame(Bytes frame, size_t body_bytes) {
   try {
-    if (is_message_frame(frame) ? !is_between_requests() || !receiver_.on_message(frame, body_bytes)
+    if (wire::is_message(frame) ? !is_between_requests() || !receiver_.on_message(frame, body_bytes)
                                 : !dispatch(frame, body_bytes)) [[unlikely]] {
       violation("it sent a frame that breaks the protocol");
     }

@@ -38,6 +38,8 @@ class Peer final : public Channel, private InboundFlow::Sender {
 
   TransmitQueue& transmit_queue() { return transmit_; }
   MessageReceiver& receiver() { return receiver_; }
+  /// Whether the last message or write from this peer is whole, so that another may follow.
+  bool is_between_requests() const { return receiver_.unfinished() == nullptr && target_.left() == 0; }
 
   bool pump() override;
   bool is_busy() const override {
@@ -57,7 +59,6 @@ class Peer final : public Channel, private InboundFlow::Sender {
   /// Any frame but a message. False for a violation.
   bool dispatch(Bytes frame, size_t body_bytes);
   bool on_more(Bytes bytes, size_t body_bytes);
-  bool is_between_requests() const { return receiver_.unfinished() == nullptr && target_.left() == 0; }
   bool owes_farewell() const { return is_hanging_up() && can_write(); }
 
   void on_connected(Bytes data) override;

@@ -23,7 +23,7 @@ size_t ProgressSet::add_locked(Worker& worker) {
   } else {
     members_.push_back({&worker, 1});
   }
-  return members_.size();
+  return count_members();
 }
 
 size_t ProgressSet::remove(Worker& worker) {
@@ -32,25 +32,27 @@ size_t ProgressSet::remove(Worker& worker) {
     member.count -= member.worker == &worker ? 1 : 0;
   }
   std::erase_if(members_, [](const Member& member) { return member.count == 0; });
+  return count_members();
+}
+
+size_t ProgressSet::count_members() {
+  only_worker_ = members_.size() == 1 ? members_.front().worker : nullptr;
   return members_.size();
 }
 
 [[gnu::flatten]] bool ProgressSet::progress() {
-  const std::unique_lock lock(lock_, std::try_to_lock);
-  if (!lock) [[unlikely]] {
-    return false;
-  }
+  return progress([](Worker& worker) { return worker.progress(); });
+}
+
+[[gnu::noinline]] bool ProgressSet::progress_each() {
   bool worked = false;
   for (const Member& member : members_) {
     worked |= member.worker->progress();
   }
-  if (worked) {
-    idler_.on_work();
-  }
   return worked;
 }
 
-void ProgressSet::idle() {
+[[gnu::noinline]] void ProgressSet::idle() {
   domain_.triggers.run();
   std::unique_lock lock(lock_, std::try_to_lock);
   if (lock) [[likely]] {

@@ -21,6 +21,19 @@ class ProgressSet {
 
   /// Polls each worker once. True if anything happened.
   bool progress();
+  /// The same, but if the set has just one worker, as most do, then `progress_one` polls that.
+  template <typename ProgressOne>
+  bool progress(ProgressOne progress_one) {
+    if (!lock_.try_lock()) [[unlikely]] {
+      return false;
+    }
+    const std::lock_guard lock(lock_, std::adopt_lock);
+    const bool worked = only_worker_ != nullptr ? progress_one(*only_worker_) : progress_each();
+    if (worked) {
+      idler_.on_work();
+    }
+    return worked;
+  }
   /// After a progress() that left the caller with nothing: helps the domain's other workers, and yields, now and then.
   void idle();
   /// Has the service look after the workers, because the caller is going to sleep.
@@ -36,9 +49,12 @@ class ProgressSet {
 
   // Under the lock.
   size_t add_locked(Worker& worker);
+  size_t count_members();
+  bool progress_each();
   bool contains(const Worker& worker) const;
 
   os::BiasedLock lock_;
+  Worker* only_worker_ = nullptr;  ///< Null unless there is one member.
   std::vector<Member> members_;
   Domain& domain_;
   os::Idler idler_;

@@ -28,7 +28,7 @@ Worker::~Worker() {
   async_progress_.stop_watching();
 }
 
-[[gnu::flatten]] bool Worker::progress() {
+bool Worker::progress() {
   if (is_inherited()) [[unlikely]] {
     return false;
   }
@@ -36,10 +36,15 @@ Worker::~Worker() {
   return lock && poll();
 }
 
-bool Worker::poll() {
-  polls_.store(polls() + 1, std::memory_order_relaxed);
+[[gnu::noinline, gnu::flatten]] bool Worker::poll() {
+  count_poll();
   async_progress_.on_poll();
-  const bool worked = turn();
+  const bool worked = begin_turn();
+  return finish_poll() || worked;
+}
+
+[[gnu::flatten]] bool Worker::finish_poll() {
+  const bool worked = finish_turn();
   if (has_pending_work()) [[unlikely]] {
     async_progress_.want_ticks();
   }
@@ -47,13 +52,19 @@ bool Worker::poll() {
 }
 
 bool Worker::turn() {
+  const bool worked = begin_turn();
+  return finish_turn() || worked;
+}
+
+bool Worker::begin_turn() {
   assert(!busy_.in_progress);
   scheduler_.flush();
   busy_.in_progress = true;
-  bool worked = scheduler_.poll();
-  if (!busy_.empty()) {
-    worked |= busy_.pump();
-  }
+  return scheduler_.poll();
+}
+
+bool Worker::finish_turn() {
+  const bool worked = !busy_.empty() && busy_.pump();
   busy_.in_progress = false;
   scheduler_.settle();
   return worked;

@@ -32,12 +32,26 @@ class Worker final : private link::AsyncProgress::Client {
   void hand_over();
   void forget(const Region& region);
 
+  /// Whether it was made before a fork, by another process. Its lock must then not be taken.
+  bool is_inherited() const { return generation_ != os::Descriptor::generation(); }
   /// Counts the application's polls, for other threads to see.
   uint64_t polls() const { return polls_.load(std::memory_order_relaxed); }
   const std::shared_ptr<os::BiasedLock>& lock() const { return lock_; }
 
   // These are for its contexts, under the lock.
   bool poll();
+  /// Whether poll() would do nothing now but poll the scheduler's active links. If so, this counts as a poll.
+  bool try_skip_to_active() {
+    count_poll();
+    return !async_progress_.wants_answer() && !has_pending_work() && scheduler_.try_skip_to_active();
+  }
+  /// The caller then polls those itself. If it has used poll_link() for any, it is_in_poll() and has to finish_poll().
+  bool poll_link(link::Link& link) {
+    busy_.in_progress = true;
+    return link::PollScheduler::poll_active(link);
+  }
+  bool is_in_poll() const { return busy_.in_progress; }
+  bool finish_poll();
   link::PollScheduler& scheduler() { return scheduler_; }
   link::AsyncProgress& async_progress() { return async_progress_; }
   BusyChannels& busy_channels() { return busy_; }
@@ -48,8 +62,10 @@ class Worker final : private link::AsyncProgress::Client {
   Worker(link::Service& service, const link::Options& options, RegionTable& regions,
          std::shared_ptr<os::BiasedLock> lock);
   bool turn() override;
+  bool begin_turn();
+  bool finish_turn();
   bool has_pending_work() const override { return !busy_.empty(); }
-  bool is_inherited() const { return generation_ != os::Descriptor::generation(); }
+  void count_poll() { polls_.store(polls() + 1, std::memory_order_relaxed); }
 
   std::shared_ptr<os::BiasedLock> lock_;
   uint32_t generation_ = os::Descriptor::generation();

@@ -12,7 +12,7 @@
 namespace weft::link {
 
 /// Raised whenever two builds could not work together. Addresses and handshakes carry it.
-inline constexpr uint8_t wire_version = 3;
+inline constexpr uint8_t wire_version = 4;
 
 /// An endpoint's public name: a hash of its secret.
 using Identity = uint64_t;

@@ -68,11 +68,13 @@ class Buffers {
   static constexpr size_t parts_max = 4;
 
   void assign(std::span<const iovec> parts) {
-    clear();
     if (parts.size() == 1) [[likely]] {
-      append(parts[0].iov_base, parts[0].iov_len);
+      parts_[0] = {parts[0].iov_base, parts[0].iov_len};
+      size_ = parts_[0].iov_len;
+      count_ = size_ != 0 ? 1 : 0;
       return;
     }
+    clear();
     for (const iovec& part : parts) {
       append(part.iov_base, part.iov_len);
     }

@@ -219,10 +219,10 @@ class Link : public Watcher,
   State state_ = State::open;
   std::unique_ptr<Stream> stream_;
   Watch watch_;
+  bool idle_ = false;  ///< Nothing has arrived since the scheduler's last sweep.
 
  private:
   Path path_;
-  bool idle_ = false;
   bool is_peer_dead_ = false;
   size_t borrow_bytes_;
   Failure failure_;

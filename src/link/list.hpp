@@ -26,11 +26,17 @@ void delist(T& item) {
   static_cast<Hook<Tag>&>(item).unlink();
 }
 
+/// As empty(), which spends two more instructions on a case that a List never has.
+template <typename AnyList>
+bool is_empty(const AnyList& list) {
+  return list.begin() == list.end();
+}
+
 /// Takes the first item off a list, or gives null.
 template <typename AnyList>
 auto* take_first(AnyList& list) {
   typename AnyList::value_type* item = nullptr;
-  if (!list.empty()) {
+  if (!is_empty(list)) {
     item = &list.front();
     list.pop_front();
   }

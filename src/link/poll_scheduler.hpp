@@ -63,16 +63,27 @@ class PollScheduler {
       doorbells_->answer(*this);
     }
     for (Link& link : active_) {
-      if (link.poll()) {
-        link.idle_ = false;
-        worked = true;
-      }
+      worked |= poll_active(link);
     }
     if (hot_ != nullptr) {
       worked |= poll_hot();
     }
     if (--polls_until_rare_ <= 0) [[unlikely]] {
       worked |= poll_rarely();
+    }
+    return worked;
+  }
+
+  /// Whether flush(), poll() and settle() would do nothing now but poll the active() links. If so, this counts as a
+  /// poll.
+  bool try_skip_to_active() {
+    return hot_ == nullptr && is_empty(held_) && is_empty(troubled_) && rung_->load() == 0 && --polls_until_rare_ > 0;
+  }
+  List<Link, Active>& active() { return active_; }
+  static bool poll_active(Link& link) {
+    const bool worked = link.poll();
+    if (worked) {
+      link.idle_ = false;
     }
     return worked;
   }

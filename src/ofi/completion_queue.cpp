@@ -2,19 +2,48 @@
 
 #include <cstring>
 
+#include "core/direct_poll.hpp"
 #include "os/log.hpp"
 
 namespace weft::ofi {
 
 static_assert(offsetof(core::Completion, tag) == offsetof(fi_cq_tagged_entry, tag));
 
+/// The array that the caller of fi_cq_read has given.
+template <typename Entry>
+struct EntryArray {
+  Entry* entries;
+  size_t capacity;
+  size_t size = 0;
+
+  bool is_full() const { return size == capacity; }
+  // Member by member, so that a completion can come in registers, and no wide load waits for narrow stores.
+  bool take(const core::Completion& completion) {
+    Entry& entry = entries[size++];
+    entry.op_context = completion.context;
+    if constexpr (sizeof entry >= sizeof(fi_cq_msg_entry)) {
+      entry.flags = completion.flags;
+      entry.len = completion.size;
+    }
+    if constexpr (sizeof entry >= sizeof(fi_cq_data_entry)) {
+      entry.buf = completion.buffer;
+      entry.data = completion.data;
+    }
+    if constexpr (sizeof entry >= sizeof(fi_cq_tagged_entry)) {
+      entry.tag = completion.tag;
+    }
+    return true;
+  }
+};
+
 template <typename Entry>
 [[gnu::always_inline]] inline ssize_t CompletionQueue::pop(void* buffer, size_t count, fi_addr_t* sources) {
   if (buffer == nullptr && count != 0) [[unlikely]] {
     return -FI_EINVAL;
   }
+  EntryArray<Entry> array{static_cast<Entry*>(buffer), count};
   const ssize_t result = queue->pop(count, [&](const core::Completion& completion, size_t index) {
-    std::memcpy(static_cast<Entry*>(buffer) + index, &completion, sizeof(Entry));
+    array.take(completion);
     if (sources != nullptr) {
       sources[index] = completion.source;
     }
@@ -35,13 +64,36 @@ template <typename Entry>
 }
 
 template <typename Entry>
-ssize_t CompletionQueue::read(void* buffer, size_t count, fi_addr_t* sources) {
+[[gnu::always_inline]] inline ssize_t CompletionQueue::read(void* buffer, size_t count) {
+  if (buffer == nullptr || queue->size() != 0) [[unlikely]] {
+    return read_from<Entry>(buffer, count, nullptr);
+  }
+  EntryArray<Entry> array{static_cast<Entry*>(buffer), count};
+  bool worked = false;
+  try {
+    worked = progress_set.progress([&](core::Worker& worker) { return core::poll_directly(worker, *queue, array); });
+  } catch (const std::exception&) {
+    if (array.size == 0) {
+      throw;  // Otherwise the entries would be lost.
+    }
+  }
+  return array.size != 0 ? static_cast<ssize_t>(array.size)
+                         : finish_read<Entry>(array.entries, array.capacity, nullptr, worked);
+}
+
+template <typename Entry>
+[[gnu::noinline]] ssize_t CompletionQueue::read_from(void* buffer, size_t count, fi_addr_t* sources) {
   // If more entries are waiting than the caller can take, it will call again, so this call need not poll.
-  const bool worked = (count == 0 || queue->size() <= count) && progress_set.progress();
+  return finish_read<Entry>(buffer, count, sources, (count == 0 || queue->size() <= count) && progress_set.progress());
+}
+
+template <typename Entry>
+[[gnu::noinline]] ssize_t CompletionQueue::finish_read(void* buffer, size_t count, fi_addr_t* sources,
+                                                       bool has_worked) {
   if (queue->size() != 0) {
     return pop<Entry>(buffer, count, sources);
   }
-  if (!worked) {
+  if (!has_worked) {
     progress_set.idle();
   }
   return -FI_EAGAIN;
@@ -108,10 +160,10 @@ namespace {
 template <typename Entry>
 struct Format {
   static ssize_t read(fid_cq* queue, void* buffer, size_t count) {
-    return CompletionQueue::of(queue).read<Entry>(buffer, count, nullptr);
+    return CompletionQueue::of(queue).read<Entry>(buffer, count);
   }
   static ssize_t read_from(fid_cq* queue, void* buffer, size_t count, fi_addr_t* sources) {
-    return CompletionQueue::of(queue).read<Entry>(buffer, count, sources);
+    return CompletionQueue::of(queue).read_from<Entry>(buffer, count, sources);
   }
   static ssize_t wait(fid_cq* queue, void* buffer, size_t count, const void* condition, int timeout_ms) {
     return wait_from(queue, buffer, count, nullptr, condition, timeout_ms);
@@ -132,7 +184,7 @@ struct Format {
   }
 
   static inline fi_ops_cq operations{.size = sizeof(fi_ops_cq),
-                                     .read = guarded<read>,
+                                     .read = flat_guarded<read>,
                                      .readfrom = guarded<read_from>,
                                      .readerr = guarded<read_error>,
                                      .sread = guarded<wait>,

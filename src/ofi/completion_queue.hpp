@@ -25,7 +25,9 @@ class CompletionQueue final : public Object<CompletionQueue, fid_cq>, public Wai
 
   /// `Entry` is the structure of the queue's format.
   template <typename Entry>
-  ssize_t read(void* buffer, size_t count, fi_addr_t* sources);
+  ssize_t read(void* buffer, size_t count);
+  template <typename Entry>
+  ssize_t read_from(void* buffer, size_t count, fi_addr_t* sources);
   template <typename Entry>
   ssize_t wait_and_read(void* buffer, size_t count, fi_addr_t* sources, const void* condition, int timeout_ms);
   ssize_t read_error(fi_cq_err_entry& entry);
@@ -38,6 +40,8 @@ class CompletionQueue final : public Object<CompletionQueue, fid_cq>, public Wai
  private:
   template <typename Entry>
   ssize_t pop(void* buffer, size_t count, fi_addr_t* sources);
+  template <typename Entry>
+  ssize_t finish_read(void* buffer, size_t count, fi_addr_t* sources, bool has_worked);
   ssize_t announce_error();
 
   bool has_threshold_;

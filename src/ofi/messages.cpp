@@ -69,15 +69,21 @@ ssize_t send_data(fid_ep* fid, const void* buffer, size_t size, void* /*descript
 }
 
 template <Kind kind, uint64_t flags>
-[[gnu::noinline]] ssize_t inject_any(fid_ep* fid, const void* buffer, size_t size, uint64_t data, fi_addr_t destination,
-                                     uint64_t tag) {
+ssize_t inject_any(fid_ep* fid, const void* buffer, size_t size, uint64_t data, fi_addr_t destination, uint64_t tag) {
   Endpoint& endpoint = Endpoint::of(fid);
   const iovec part{const_cast<void*>(buffer), size};
   return send(endpoint, {&part, 1}, {kind, destination, tag, data, nullptr}, inject_flags(endpoint) | flags);
 }
 
+// The fast paths throw nothing, and end in a jump to the general one.
+template <auto function, typename... Arguments>
+[[gnu::noinline]] ssize_t fall_back(Arguments... arguments) noexcept {
+  return guarded<function>(arguments...);
+}
+
 template <Kind kind, uint64_t flags>
-ssize_t inject_data(fid_ep* fid, const void* buffer, size_t size, uint64_t data, fi_addr_t destination, uint64_t tag) {
+[[gnu::flatten]] ssize_t inject_data(fid_ep* fid, const void* buffer, size_t size, uint64_t data, fi_addr_t destination,
+                                     uint64_t tag) {
   const Endpoint& endpoint = Endpoint::of(fid);
   const core::Inject inject{
       .destination = destination,
@@ -88,7 +94,7 @@ ssize_t inject_data(fid_ep* fid, const void* buffer, size_t size, uint64_t data,
   const bool is_usual = (buffer != nullptr || size == 0) && (endpoint.transmit_flags & FI_FENCE) == 0;
   return is_usual && endpoint.core->try_inject(inject)
              ? 0
-             : inject_any<kind, flags>(fid, buffer, size, data, destination, tag);
+             : fall_back<inject_any<kind, flags>>(fid, buffer, size, data, destination, tag);
 }
 
 template <bool tagged>
@@ -100,23 +106,30 @@ template <bool tagged>
 }
 
 template <bool tagged>
-ssize_t receive_buffer(fid_ep* fid, void* buffer, size_t size, void* /*descriptor*/, fi_addr_t source, uint64_t tag,
-                       uint64_t ignore, void* context) {
-  const Endpoint& endpoint = Endpoint::of(fid);
-  const uint64_t flags = endpoint.receive_flags;
-  if (const iovec part{buffer, size};
-      buffer != nullptr && size <= message_bytes_max && (flags & (FI_TRIGGER | FI_MULTI_RECV)) == 0 &&
-      endpoint.core->try_receive({tagged,
-                                  0,
-                                  source,
-                                  {.context = context, .entry = endpoint.bindings().reports(false, flags)},
-                                  tag,
-                                  ignore,
-                                  {&part, 1}})) {
-    return 0;
-  }
+ssize_t receive_any(fid_ep* fid, void* buffer, size_t size, void* /*descriptor*/, fi_addr_t source, uint64_t tag,
+                    uint64_t ignore, void* context) {
   const iovec part{buffer, size};
   return receive_list<tagged>(fid, &part, nullptr, 1, source, tag, ignore, context);
+}
+
+template <bool tagged>
+[[gnu::always_inline]] inline bool try_receive(const Endpoint& endpoint, iovec part, fi_addr_t source, uint64_t tag,
+                                               uint64_t ignore, void* context) {
+  const uint64_t flags = endpoint.receive_flags;
+  if (part.iov_base == nullptr) [[unlikely]] {
+    return false;
+  }
+  return part.iov_len <= message_bytes_max && (flags & (FI_TRIGGER | FI_MULTI_RECV)) == 0 &&
+         endpoint.bindings().reports(false, flags) &&
+         endpoint.core->try_receive({tagged, 0, source, {.context = context, .entry = true}, tag, ignore, {&part, 1}});
+}
+
+template <bool tagged>
+[[gnu::flatten]] ssize_t receive_buffer(fid_ep* fid, void* buffer, size_t size, void* descriptor, fi_addr_t source,
+                                        uint64_t tag, uint64_t ignore, void* context) {
+  return try_receive<tagged>(Endpoint::of(fid), {buffer, size}, source, tag, ignore, context)
+             ? 0
+             : fall_back<receive_any<tagged>>(fid, buffer, size, descriptor, source, tag, ignore, context);
 }
 
 ssize_t tagged_send(fid_ep* fid, const void* buffer, size_t size, void* descriptor, fi_addr_t destination, uint64_t tag,
@@ -124,7 +137,8 @@ ssize_t tagged_send(fid_ep* fid, const void* buffer, size_t size, void* descript
   return send_data<Kind::tagged, 0>(fid, buffer, size, descriptor, 0, destination, tag, context);
 }
 
-ssize_t tagged_inject(fid_ep* fid, const void* buffer, size_t size, fi_addr_t destination, uint64_t tag) {
+[[gnu::flatten]] ssize_t tagged_inject(fid_ep* fid, const void* buffer, size_t size, fi_addr_t destination,
+                                       uint64_t tag) {
   return inject_data<Kind::tagged, 0>(fid, buffer, size, 0, destination, tag);
 }
 
@@ -197,25 +211,25 @@ ssize_t plain_receive_message(fid_ep* fid, const fi_msg* given, uint64_t flags) 
 }  // namespace
 
 fi_ops_tagged tagged_operations{.size = sizeof(fi_ops_tagged),
-                                .recv = guarded<receive_buffer<true>>,
+                                .recv = receive_buffer<true>,
                                 .recvv = guarded<receive_list<true>>,
                                 .recvmsg = guarded<tagged_receive_message>,
                                 .send = guarded<tagged_send>,
                                 .sendv = guarded<send_list<Kind::tagged>>,
                                 .sendmsg = guarded<tagged_send_message>,
-                                .inject = guarded<tagged_inject>,
+                                .inject = tagged_inject,
                                 .senddata = guarded<send_data<Kind::tagged, FI_REMOTE_CQ_DATA>>,
-                                .injectdata = guarded<inject_data<Kind::tagged, FI_REMOTE_CQ_DATA>>};
+                                .injectdata = inject_data<Kind::tagged, FI_REMOTE_CQ_DATA>};
 
 fi_ops_msg message_operations{.size = sizeof(fi_ops_msg),
-                              .recv = guarded<plain_receive>,
+                              .recv = plain_receive,
                               .recvv = guarded<plain_receive_list>,
                               .recvmsg = guarded<plain_receive_message>,
                               .send = guarded<plain_send>,
                               .sendv = guarded<plain_send_list>,
                               .sendmsg = guarded<plain_send_message>,
-                              .inject = guarded<plain_inject>,
+                              .inject = plain_inject,
                               .senddata = guarded<plain_send_data>,
-                              .injectdata = guarded<plain_inject_data>};
+                              .injectdata = plain_inject_data};
 
 }  // namespace weft::ofi

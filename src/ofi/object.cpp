@@ -9,7 +9,7 @@
 
 namespace weft::ofi {
 
-int report(const std::exception& error) {
+[[gnu::noinline]] int report(const std::exception& error) {
   const bool is_memory = dynamic_cast<const std::bad_alloc*>(&error) != nullptr;
   os::warn(is_memory ? "this process has run out of memory (see ulimit -v)" : error.what());
   // The machine or the settings are to blame for these, and the program is unlikely to pass on more than the code.

@@ -29,9 +29,13 @@ struct Guard<function> {
       return static_cast<Result>(report(error));
     }
   }
+  [[gnu::flatten]] static Result flat_call(Arguments... arguments) { return call(arguments...); }
 };
 template <auto function>
 inline constexpr auto guarded = &Guard<function>::call;
+/// The same as one piece of code, with every call inlined that is not marked `noinline`.
+template <auto function>
+inline constexpr auto flat_guarded = &Guard<function>::flat_call;
 
 /// Converts to any entry of a table, as a call that weft does not offer.
 inline constexpr struct {

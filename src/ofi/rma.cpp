@@ -79,13 +79,13 @@ ssize_t inject(fid_ep* endpoint, const void* buffer, size_t size, fi_addr_t peer
 }  // namespace
 
 fi_ops_rma rma_operations{.size = sizeof(fi_ops_rma),
-                          .read = guarded<access_buffer<Kind::read, void*>>,
+                          .read = flat_guarded<access_buffer<Kind::read, void*>>,
                           .readv = guarded<access_list<Kind::read>>,
                           .readmsg = guarded<access_message<Kind::read>>,
-                          .write = guarded<access_buffer<Kind::write, const void*>>,
+                          .write = flat_guarded<access_buffer<Kind::write, const void*>>,
                           .writev = guarded<access_list<Kind::write>>,
                           .writemsg = guarded<access_message<Kind::write>>,
-                          .inject = guarded<inject>,
+                          .inject = flat_guarded<inject>,
                           .writedata = guarded<write_data>,
                           .injectdata = guarded<inject_data<FI_REMOTE_CQ_DATA>>};
 

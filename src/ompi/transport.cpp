@@ -1,5 +1,6 @@
 #include "ompi/transport.hpp"
 
+#include "core/direct_poll.hpp"
 #include "link/cipher.hpp"
 #include "link/kernel/kernel_network.hpp"
 #include "os/error.hpp"
@@ -18,6 +19,19 @@ void write_log(os::Severity severity, const os::Text& text) {
                         ompi_pml_base_framework.framework_output, "weft: %s", text.c_str());
   }
 }
+
+/// Ends the receives whose entries a poll hands over directly.
+struct Ender {
+  int count = 0;
+
+  // Bounds the time of one poll.
+  bool is_full() const { return count == 64; }
+  bool take(const core::Completion& entry) {
+    const bool has_ended = static_cast<Pending*>(entry.context)->try_end(entry);
+    count += has_ended ? 1 : 0;
+    return has_ended;
+  }
+};
 
 // For a program that ends without MPI_Finalize.
 [[gnu::destructor]] void close_at_exit() { runtime::close_endpoints_at_exit(); }
@@ -104,8 +118,9 @@ void Transport::forget(const ompi_proc_t& process) {
 }
 
 int Transport::progress() {
-  const bool worked = context_->worker()->progress();
-  const int count = end_done();
+  Ender ender;
+  const bool worked = core::poll_directly(*context_->worker(), *queue_, ender);
+  const int count = ender.count + end_done();
   if (worked || count != 0) {
     idler_.on_work();
   } else if (!opal_progress_yield_when_idle && idler_.is_time_to_yield()) [[unlikely]] {

@@ -13,7 +13,7 @@ namespace weft::ompi {
 class Pending {
  public:
   virtual void on_done(const core::Completion& completion) = 0;
-  /// Does the same for a success, if it can without calling the transport or the application. The queue is locked.
+  /// Does the same for a success, if it can without calling the transport or the application. A lock is held.
   virtual bool try_end(const core::Completion& /*completion*/) { return false; }
 
  protected:

@@ -1,7 +1,6 @@
 // Peers, played by hand, that have some of what a handshake asks for.
 #include <gtest/gtest.h>
 
-#include "link/tcp/record_stream.hpp"
 #include "sim/process.hpp"
 
 namespace weft::link {
@@ -22,17 +21,16 @@ class Impostor : public testing::Test {
                                           .completion = {.context = this, .entry = true}}),
               0);
   }
-  /// Dials the victim, which is open, and expects to be accepted.
-  void dial(Handshake& handshake, Purpose purpose) {
+  /// Dials the victim, which is open, and returns its verdict in the handshake.
+  void dial(Handshake& handshake, Purpose purpose, const Secret& session_key = {}) {
     world.carry();
     handshake.prepare({.to = victim->identity(), .purpose = purpose, .session = {1}}, std::nullopt);
     handshake.await_challenge();
     run(10ms);
     ASSERT_EQ(handshake.await_challenge(), 0);
-    ASSERT_EQ(handshake.state({}), 0);
+    ASSERT_EQ(handshake.state({.session_proof = handshake.session_proof(session_key)}), 0);
     run(10ms);
     ASSERT_EQ(handshake.await_statement(), 0);
-    ASSERT_EQ(handshake.statement().status, Status::accepted);
   }
 
   sim::World world{1};
@@ -57,20 +55,42 @@ TEST_F(Impostor, WithoutTheKeyCannotHaveASendGoElsewhere) {
   EXPECT_NE(victim->context().sessions().resolve(own.address.identity()), victim->identity());
 }
 
-TEST_F(Impostor, ThatResumesAnotherPeersSessionReadsNothing) {
+TEST_F(Impostor, CannotResumeAnotherPeersSession) {
   victim.emplace(host, 1, Address::Kind::open, core::Config{});
   Handshake first(host.connect({{host.ip(0), 1}}, {}), own);
   dial(first, Purpose::session);
-  RecordWorkspace workspace({});
-  for (const auto& [session_key, error] : {std::pair(Secret{}, EBADMSG), std::pair(first.lane_key(), 0)}) {
+  ASSERT_EQ(first.statement().status, Status::accepted);
+  for (const auto& [session_key, status] :
+       {std::pair(Secret{}, Status::no_session), std::pair(first.lane_key(), Status::accepted)}) {
     Handshake resume(host.connect({{host.ip(0), 1}}, {}), own);
-    dial(resume, Purpose::resume);
-    tcp::RecordStream stream(std::move(resume.stream()), resume.traffic_secrets(session_key).value(), workspace, {},
-                             false);
-    std::byte byte{};
-    const iovec part{&byte, 1};
-    EXPECT_EQ(stream.read({&part, 1}).error, error);
+    dial(resume, Purpose::resume, session_key);
+    EXPECT_EQ(resume.statement().status, status);
+    EXPECT_EQ(resume.has_proved_session(first.lane_key()), status == Status::accepted);
   }
+}
+
+TEST_F(Impostor, ThatAnswersAResumeIsNotBelieved) {
+  victim.emplace(host, 1, Address::Kind::open, core::Config{});
+  victim->addresses().insert(own.address);
+  const auto listener = host.listen(2);
+  send();
+  // The first dial is an inquiry, the second makes the session, and its reset leads to the resume.
+  for (const Purpose purpose : {Purpose::session, Purpose::session, Purpose::resume}) {
+    run(100ms);
+    Handshake handshake(listener->accept(), own);
+    ASSERT_EQ(handshake.await_hello(), 0);
+    ASSERT_EQ(handshake.hello().purpose, purpose);
+    ASSERT_EQ(handshake.challenge(Status::accepted), 0);
+    handshake.await_statement();
+    run(10ms);
+    ASSERT_EQ(handshake.await_statement(), 0);
+    ASSERT_EQ(handshake.state({.status = handshake.statement().status}), 0);
+    run(10ms);
+    handshake.stream()->reset_on_close();
+  }
+  const auto completion = victim->next_completion();
+  ASSERT_TRUE(completion);
+  EXPECT_EQ(completion->failure.code, EACCES);
 }
 
 }  // namespace

@@ -53,7 +53,7 @@ TEST(Ring, CarriesFramesOfEverySizeBetweenTwoThreads) {
       const uint64_t word = decoy(stamp.word() >> 32, offset);
       ASSERT_EQ(std::memcmp(reader.frame() + offset, &word, sizeof word), 0) << "frame " << count;
     }
-    reader.advance(stamp);
+    reader.advance(stamp.slots());
     reader.publish();
   }
 }
@@ -70,7 +70,7 @@ TEST(Ring, CountsTheTrackedFramesThatWereNotRead) {
   EXPECT_EQ(writer.unconsumed().sends, 2U);
   Stamp stamp{};
   ASSERT_TRUE(reader.peek(stamp));
-  reader.advance(stamp);
+  reader.advance(stamp.slots());
   reader.publish();
   EXPECT_EQ(writer.unconsumed().sends, 1U);
 }

@@ -1,5 +1,7 @@
 #include "sim/process.hpp"
 
+#include "core/direct_poll.hpp"
+
 namespace weft::sim {
 
 Process::Process(Host& host, uint16_t port, link::Address::Kind kind, const core::Config& config)
@@ -43,9 +45,26 @@ void Process::expose(link::Room memory, uint64_t key) {
 
 void Process::kill() { context_.sessions().abort_all(); }
 
+bool Process::progress(size_t count) {
+  struct {
+    boost::circular_buffer<core::Completion>& entries;
+    size_t count;
+
+    bool is_full() const { return entries.size() >= count; }
+    bool take(const core::Completion& entry) {
+      entries.push_back(entry);
+      return true;
+    }
+  } reader{direct_entries_, std::min(count, direct_entries_.capacity())};
+  return core::poll_directly(worker(), *queue_, reader);
+}
+
 std::optional<core::Completion> Process::next_completion() {
   std::optional<core::Completion> next;
-  if (queue_->pop(1, [&](const core::Completion& entry, size_t /*index*/) { next = entry; }) == -FI_EAVAIL) {
+  if (!direct_entries_.empty()) {
+    next = direct_entries_.front();
+    direct_entries_.pop_front();
+  } else if (queue_->pop(1, [&](const core::Completion& entry, size_t /*index*/) { next = entry; }) == -FI_EAVAIL) {
     next = queue_->pop_error()->completion;
   }
   return next;

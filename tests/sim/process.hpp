@@ -1,5 +1,7 @@
 #pragma once
 
+#include <boost/circular_buffer.hpp>
+
 #include "core/context.hpp"
 #include "sim/world.hpp"
 
@@ -26,6 +28,8 @@ class Process {
   core::Context& context() { return context_; }
   core::Worker& worker() { return *context_.worker(); }
   core::AddressTable& addresses() { return *addresses_; }
+  /// Polls as fi_cq_read does, with room for `count` entries that next_completion() then gives first.
+  bool progress(size_t count);
   /// The next entry of the completion queue, be it an error or not.
   std::optional<core::Completion> next_completion();
 
@@ -39,6 +43,7 @@ class Process {
   std::shared_ptr<core::AddressTable> addresses_ = std::make_shared<core::AddressTable>(0);
   std::shared_ptr<os::Alarm> alarm_ = std::make_shared<os::Alarm>(false);
   std::shared_ptr<core::CompletionQueue> queue_;
+  boost::circular_buffer<core::Completion> direct_entries_{8};
   core::Domain domain_;
   core::Context context_;
 };

@@ -250,7 +250,7 @@ void Rank::cancel_receives() {
 }
 
 bool Rank::poll() {
-  bool worked = !sleeps_ && enter([&] { return process_->worker().progress(); });
+  bool worked = !sleeps_ && enter([&] { return process_->progress(static_cast<size_t>(number_) % 3); });
   while (auto completion = process_->next_completion()) {
     worked = true;
     if (const auto claimed = claims_.extract(completion->context)) {

@@ -47,7 +47,7 @@ Simulation::Simulation(uint64_t seed, bool verbose, Tally& tally)
       has_plaintext_(random_.one_in(4)) {
   ledger_.sends_are_cancelled = habits_.cancel_odds != 0 && random_.one_in(2);
   ledger_.has_open_addresses = address_kind_ == link::Address::Kind::open;
-  world_.window_bytes = random_.pick({512U, 4096U, 65'536U});
+  world_.window_bytes = random_.pick({600U, 4096U, 65'536U});
   world_.fragment_odds = random_.pick({0U, 2U, 10U});
   world_.delay_odds = random_.pick({0U, 2U, 5U});
   world_.neighbours_pid = random_.one_in(4) ? 0 : getpid();

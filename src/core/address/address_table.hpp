@@ -32,6 +32,7 @@ class AddressTable {
   uint64_t index_of(fi_addr_t address) const { return address & (UINT64_MAX >> context_bits_); }
   /// Changes with each removal, after which an index may mean another peer.
   uint64_t version() const { return header_->version.load(std::memory_order_relaxed); }
+  const std::atomic<uint64_t>& version_word() const { return header_->version; }
 
  private:
   struct Header {

@@ -26,6 +26,7 @@ Channel* Routes::find(fi_addr_t address, link::SessionTable& sessions) {
   peers_[context].resize(std::max<size_t>(peers_[context].size(), index + 1));
   peers_[context][index] = &peer;
   first_ = peers_[0];
+  table_version_ = &table_->version_word();
   peer.routing.is_routed = true;
   return &peer;
 }

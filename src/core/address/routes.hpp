@@ -38,12 +38,15 @@ class Routes {
   }
 
  private:
-  bool is_in_first(fi_addr_t address) const { return address < first_.size() && version_ == table_->version(); }
+  bool is_in_first(fi_addr_t address) const {
+    return address < first_.size() && version_ == table_version_->load(std::memory_order_relaxed);
+  }
   Channel* known_in_any_context(fi_addr_t address) const;
   fi_addr_t look_up(Channel& peer) const;
 
   std::shared_ptr<AddressTable> table_;
   std::span<Channel*> first_;  ///< The peers in context 0, whose addresses are their indexes.
+  const std::atomic<uint64_t>* table_version_ = nullptr;
   uint64_t version_ = 0;
   size_t departures_ = 0;
   std::vector<std::vector<Channel*>> peers_;  ///< By context, and by index in the vector.

@@ -79,10 +79,10 @@ class BusyChannels {
   explicit BusyChannels(link::PollScheduler::Ticker& ticker) : ticker_(ticker) {}
 
   void add(Channel& channel);
-  bool empty() const { return channels_.empty(); }
+  bool empty() const { return link::is_empty(channels_); }
   bool pump();
 
-  /// Set during Worker::turn(). add() then asks for no tick, because the worker does so afterwards if work is left.
+  /// Set during a poll. add() then asks for no tick, because the worker does so afterwards if work is left.
   bool in_progress = false;
 
  private:

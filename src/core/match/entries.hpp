@@ -15,6 +15,13 @@ struct MessageInfo {
   bool is_tagged() const { return (flags & wire::tagged) != 0; }
   bool has_data() const { return (flags & wire::has_data) != 0; }
   bool is_deferred() const { return (flags & wire::deferred) != 0; }
+  uint64_t completion_flags() const {
+    static constexpr std::array<uint64_t, 4> table{FI_RECV | FI_MSG, FI_RECV | FI_TAGGED,
+                                                   FI_RECV | FI_MSG | FI_REMOTE_CQ_DATA,
+                                                   FI_RECV | FI_TAGGED | FI_REMOTE_CQ_DATA};
+    static_assert(wire::tagged == 1 && wire::has_data == 2);
+    return table[flags % table.size()];
+  }
   /// An eager payload counts against either the cap on injects or its sender's credit. A pulled one counts as an
   /// inject.
   size_t injected_bytes() const { return (flags & wire::injected) != 0 ? size : 0; }

@@ -17,7 +17,7 @@ class MatchQueues {
   ~MatchQueues();
 
   const size_t& receive_count() const { return receives_.in_use(); }
-  Matcher& matcher(bool tagged) { return matchers_[tagged ? 1 : 0]; }
+  Matcher& matcher(bool tagged) { return tagged ? matchers_[1] : matchers_[0]; }
 
   /// Posts a receive, or peeks. Returns 0 or a negative error.
   int post(Completions& completions, const ReceiveRequest& request, Identity source);

@@ -92,7 +92,7 @@ class Matcher {
   void restore(Pattern& pattern);
   void remove(Pattern& pattern) {
     assert(posted_count_ != 0);
-    link::delist<Queued>(pattern);
+    posted_.erase(posted_.iterator_to(pattern));
     --posted_count_;
     if (posted_index_.is_live()) [[unlikely]] {
       unindex(pattern);

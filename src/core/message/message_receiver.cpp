@@ -6,53 +6,6 @@ using link::Bulk;
 using link::Failure;
 using State = UnexpectedMessage::State;
 
-namespace {
-
-uint64_t completion_flags(const MessageInfo& info) {
-  static constexpr std::array<uint64_t, 4> table{FI_RECV | FI_MSG, FI_RECV | FI_TAGGED,
-                                                 FI_RECV | FI_MSG | FI_REMOTE_CQ_DATA,
-                                                 FI_RECV | FI_TAGGED | FI_REMOTE_CQ_DATA};
-  static_assert(wire::tagged == 1 && wire::has_data == 2);
-  return table[info.flags % table.size()];
-}
-
-}  // namespace
-
-// Everything that on_message() checks is checked here too, since the frame comes from another process.
-bool MessageReceiver::try_deliver(Bytes frame) {
-  wire::Message message{};
-  if (frame.size() < sizeof message || !wire::take(frame, message.header) || !wire::take(frame, message.tag) ||
-      !wire::take(frame, message.data) || frame.size() > link::short_bytes_max ||
-      frame.size() != message.header.count ||
-      (message.header.flags & (wire::injected | wire::wants_answer)) != wire::injected) [[unlikely]] {
-    return false;
-  }
-  const MessageInfo info{message.data, frame.size(), message.header.flags};
-  MatchQueues& queues = shared_.queues;
-  Completions& completions = shared_.completions;
-  Matcher& matcher = queues.matcher(info.is_tagged());
-  auto* const receive = static_cast<PostedReceive*>(matcher.match_front(message.tag, channel_.key().identity));
-  if (receive == nullptr || receive->plain_bytes < static_cast<ptrdiff_t>(info.size) || wants_sources_ ||
-      completions.is_closed() || completions.counter(CounterEvent::receive) != nullptr) [[unlikely]] {
-    return false;
-  }
-  // If the push then fails, on_message() copies the same bytes again.
-  std::byte* const buffer = receive->buffers.front().data();
-  link::copy_short(buffer, frame.data(), frame.size());
-  if (!completions.receives().try_push({.context = receive->completion.context,
-                                        .flags = completion_flags(info),
-                                        .size = info.size,
-                                        .buffer = buffer,
-                                        .data = info.has_data() ? info.data : 0,
-                                        .tag = message.tag})) [[unlikely]] {
-    return false;
-  }
-  channel_.traffic.count_received(info.size);
-  matcher.remove(*receive);
-  queues.recycle(*receive);
-  return true;
-}
-
 bool MessageReceiver::on_message(Bytes frame, size_t body_bytes) {
   wire::Message message{};
   if (frame.size() < sizeof message || !wire::take(frame, message.header) || !wire::take(frame, message.tag) ||
@@ -364,7 +317,7 @@ void MessageReceiver::lose(UnexpectedMessage& message, Failure failure, bool kee
 }
 
 Completion MessageReceiver::describe(uint64_t tag, const MessageInfo& info) const {
-  return {.flags = completion_flags(info),
+  return {.flags = info.completion_flags(),
           .size = info.size,
           .data = info.has_data() ? info.data : 0,
           .tag = tag,

@@ -28,8 +28,15 @@ class MessageReceiver final : private MessageSource, private IncomingMessage::Ow
         replies_(replies),
         rendezvous_(channel, replies) {}
 
-  /// The fast path for a message frame: a short inject, for the earliest receive. False if on_message() has to take it.
-  bool try_deliver(Bytes frame);
+  /// Whether an entry in that queue is all that the application wants to know of a message from this peer.
+  bool reports_only_to(const CompletionQueue* queue) const {
+    return shared_.completions.receives().queue().get() == queue && !wants_sources_ &&
+           shared_.completions.counter(CounterEvent::receive) == nullptr;
+  }
+  /// If so, the fast path for a frame: a short inject, for the earliest receive. `report` takes the entry, or declines.
+  /// False if the frame has to go the general way.
+  template <typename Report>
+  bool try_deliver(Bytes frame, Report report);
   // Frames. They throw only before they have changed anything, and return false for a violation.
   bool on_message(Bytes frame, size_t body_bytes);
   bool on_request_to_send(Bytes frame);
@@ -95,5 +102,42 @@ class MessageReceiver final : private MessageSource, private IncomingMessage::Ow
   size_t with_sender_count_ = 0;  ///< Unexpected messages whose payload is with the peer.
   uint32_t link_number_ = 0;
 };
+
+// Everything that on_message() checks is checked here too, since the frame comes from another process.
+template <typename Report>
+bool MessageReceiver::try_deliver(Bytes frame, Report report) {
+  const size_t size = frame.size() - sizeof(wire::Message);
+  if (size > link::short_bytes_max) [[unlikely]] {
+    return false;
+  }
+  const auto header = wire::load<uint64_t>(frame, offsetof(wire::Message, header));
+  const MessageInfo info{.size = size, .flags = std::bit_cast<wire::Header>(header).flags};
+  constexpr auto free_bits = std::bit_cast<uint64_t>(wire::Header{.flags = wire::tagged | wire::has_data});
+  if ((header & ~free_bits) != wire::inject_header(0, size)) [[unlikely]] {
+    return false;
+  }
+  const auto tag = wire::load<uint64_t>(frame, offsetof(wire::Message, tag));
+  MatchQueues& queues = shared_.queues;
+  Matcher& matcher = queues.matcher(info.is_tagged());
+  auto* const receive = static_cast<PostedReceive*>(matcher.match_front(tag, channel_.key().identity));
+  if (receive == nullptr || receive->plain_bytes < static_cast<ptrdiff_t>(size)) [[unlikely]] {
+    return false;
+  }
+  // If the report is then declined, on_message() copies the same bytes again.
+  std::byte* const buffer = receive->buffers.front().data();
+  link::copy_short(buffer, frame.data() + sizeof(wire::Message), size);
+  if (!report(Completion{.context = receive->completion.context,
+                         .flags = info.completion_flags(),
+                         .size = size,
+                         .buffer = buffer,
+                         .data = info.has_data() ? wire::load<uint64_t>(frame, offsetof(wire::Message, data)) : 0,
+                         .tag = tag})) [[unlikely]] {
+    return false;
+  }
+  channel_.traffic.count_received(size);
+  matcher.remove(*receive);
+  queues.recycle(*receive);
+  return true;
+}
 
 }  // namespace weft::core

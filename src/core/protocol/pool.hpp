@@ -48,7 +48,8 @@ class Pool {
   void give(T& object) {
     assert(in_use_ != 0);
     spare_.push_front(object);
-    if (count_ - --in_use_ > spare_max) [[unlikely]] {
+    --in_use_;
+    if (count_ > spare_max) [[unlikely]] {
       shrink();
     }
   }
@@ -70,8 +71,10 @@ class Pool {
     ++count_;
   }
   [[gnu::noinline]] void shrink() {
-    spare_.pop_front_and_dispose(std::default_delete<T>());
-    --count_;
+    if (count_ - in_use_ > spare_max) {
+      spare_.pop_front_and_dispose(std::default_delete<T>());
+      --count_;
+    }
   }
 
   boost::intrusive::slist<T, boost::intrusive::constant_time_size<false>, boost::intrusive::linear<true>> spare_;

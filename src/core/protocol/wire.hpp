@@ -1,5 +1,6 @@
 #pragma once
 
+#include <bit>
 #include <cstdint>
 #include <cstring>
 
@@ -112,6 +113,22 @@ inline constexpr size_t atomic_bytes_max = 1024;
 inline constexpr size_t prompt_read_bytes_max = 2048;
 /// Requests that one initiator may have waiting for an answer.
 inline constexpr size_t requests_max = size_t{1} << 17;
+
+/// The Header of a whole inject, as one word, which the compiler keeps in a register.
+constexpr uint64_t inject_header(uint8_t flags, size_t size) {
+  return std::bit_cast<uint64_t>(Header{.kind = Kind::message, .flags = injected}) |
+         flags * std::bit_cast<uint64_t>(Header{.flags = 1}) | size * std::bit_cast<uint64_t>(Header{.count = 1});
+}
+
+inline bool is_message(link::Bytes frame) { return !frame.empty() && static_cast<Kind>(frame[0]) == Kind::message; }
+
+/// Copies a field out of a frame that is known to be long enough.
+template <typename T>
+T load(link::Bytes frame, size_t offset) {
+  T object;
+  std::memcpy(&object, frame.data() + offset, sizeof object);
+  return object;
+}
 
 /// Moves the front of a frame into `object`. The copy is what gets checked, since the peer can change the original.
 template <typename T>

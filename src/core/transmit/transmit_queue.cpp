@@ -22,6 +22,9 @@ uint8_t message_flags(Kind kind, uint64_t flags) {
   return (kind == Kind::tagged ? wire::tagged : 0) | ((flags & FI_REMOTE_CQ_DATA) != 0 ? wire::has_data : 0);
 }
 
+// A short payload takes less of the receiver's memory than its envelope, which credit does not cover either.
+bool needs_no_credit(uint64_t flags, size_t size) { return (flags & FI_INJECT) != 0 || size <= link::short_bytes_max; }
+
 Room gather(const iovec& part, Room to) {
   link::copy_bytes(to.data(), static_cast<const std::byte*>(part.iov_base), part.iov_len);
   return to.subspan(part.iov_len);
@@ -55,7 +58,7 @@ TransmitQueue::TransmitQueue(Channel& channel, ReplyQueue& replies, Operations& 
 
 bool TransmitQueue::try_send(const Request& request) {
   link::Link* const link = channel_.link();
-  const bool injected = (request.flags & FI_INJECT) != 0;
+  const bool injected = needs_no_credit(request.flags, request.size);
   if (request.size > direct_bytes_max_ || request.packer != nullptr ||
       (request.flags & (needs_answer | FI_MATCH_COMPLETE | FI_FENCE)) != 0 || link == nullptr ||
       holds_messages_back() || (!injected && !credit_.covers(request.size))) {
@@ -194,7 +197,7 @@ bool TransmitQueue::start_message(Operation& operation) {
       {wire::Kind::message, message_flags(operation.kind, operation.flags)}, operation.tag, operation.data};
   // A session that is ending has only small messages left, and cannot wait for credit or a match.
   const bool is_ending = channel_.is_hanging_up();
-  const bool injected = (operation.flags & FI_INJECT) != 0 || is_ending;
+  const bool injected = needs_no_credit(operation.flags, operation.size) || is_ending;
   assert(!injected || operation.is_small());
   if (!is_ending &&
       ((operation.flags & FI_MATCH_COMPLETE) != 0 || (!injected && operation.size > eager_bytes_max(operation)))) {

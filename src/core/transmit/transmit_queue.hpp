@@ -84,25 +84,19 @@ class TransmitQueue {
   const Config& config_;
 };
 
-[[gnu::always_inline]] inline bool TransmitQueue::try_inject(const Inject& inject) {
+inline bool TransmitQueue::try_inject(const Inject& inject) {
   link::Link* const link = channel_.link();
   if (link == nullptr || link->path() != link::Path::shm || holds_messages_back()) [[unlikely]] {
     return false;
   }
-  auto& ring = static_cast<link::shm::ShmLink&>(*link);
-  std::byte* const frame = ring.reserve_line();
-  if (frame == nullptr) [[unlikely]] {
-    return false;
-  }
   const size_t size = inject.payload.size();
-  const wire::Header header{.kind = wire::Kind::message,
-                            .flags = static_cast<uint8_t>(inject.flags | wire::injected),
-                            .count = static_cast<uint32_t>(size)};
-  const Room rest = wire::put(wire::put(wire::put({frame, ring.line_bytes}, header), inject.tag), inject.data);
-  link::copy_short(rest.data(), inject.payload.data(), size);
-  channel_.traffic.count_sent(size);
-  ring.commit_line(sizeof(wire::Message) + size, link::Stake::unwatched);
-  return true;
+  return static_cast<link::shm::ShmLink&>(*link).try_send_line(
+      sizeof(wire::Message) + size, link::Stake::unwatched, [&](Room frame) {
+        channel_.traffic.count_sent(size);
+        frame =
+            wire::put(wire::put(wire::put(frame, wire::inject_header(inject.flags, size)), inject.tag), inject.data);
+        link::copy_short(frame.data(), inject.payload.data(), size);
+      });
 }
 
 }  // namespace weft::core

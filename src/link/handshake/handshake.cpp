@@ -11,7 +11,7 @@ namespace weft::link {
 namespace {
 
 // Each use of the hash starts with its own domain, so that no proof can stand in for another.
-enum class HashDomain : uint8_t { keys, psk, transcript, dialler, acceptor, lanes, traffic };
+enum class HashDomain : uint8_t { keys, psk, transcript, dialler, acceptor, lanes, traffic, session };
 
 Digest hash(Bytes key, HashDomain domain, std::initializer_list<Bytes> parts) {
   Digest digest{};
@@ -279,20 +279,28 @@ int Handshake::await_statement() {
   return theirs_.statement.name.is_well_formed() ? 0 : EPROTO;
 }
 
-Secret Handshake::lane_key(const Secret& session_key) const {
-  const Digest digest =
-      hash(bytes_of(transport_->from_initiator.next_key()), HashDomain::lanes, {bytes_of(session_key)});
+Digest Handshake::prove_session(const Secret& session_key, bool of_dialler) const {
+  return hash(bytes_of(session_key), HashDomain::session,
+              {bytes_of(hello_), bytes_of(challenge_.ephemeral), bytes_of(of_dialler)});
+}
+
+bool Handshake::has_proved_session(const Secret& session_key) const {
+  return crypto_verify_32(statement().session_proof.data(), prove_session(session_key, !dialling_).data()) == 0;
+}
+
+Secret Handshake::lane_key() const {
+  const Digest digest = hash(bytes_of(transport_->from_initiator.next_key()), HashDomain::lanes, {});
   Secret key{};
   std::copy_n(digest.begin(), key.size(), key.begin());
   return key;
 }
 
-std::optional<TrafficSecrets> Handshake::traffic_secrets(const Secret& session_key) const {
+std::optional<TrafficSecrets> Handshake::traffic_secrets() const {
   if (allows_plaintext_ && theirs_.statement.allows_plaintext != 0) {
     return std::nullopt;
   }
-  const auto secret_of = [&](const noise::CipherState& direction) {
-    return hash(bytes_of(direction.next_key()), HashDomain::traffic, {bytes_of(session_key)});
+  const auto secret_of = [](const noise::CipherState& direction) {
+    return hash(bytes_of(direction.next_key()), HashDomain::traffic, {});
   };
   const Digest of_acceptor = secret_of(transport_->from_initiator);
   const Digest of_dialler = secret_of(transport_->from_responder);

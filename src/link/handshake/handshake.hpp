@@ -110,6 +110,7 @@ struct Statement {
   std::array<char, 64> process{};
   std::array<std::byte, data_bytes_max> data{};  ///< The application's, for fi_connect, fi_accept and fi_reject.
   Digest identity_proof{};
+  Digest session_proof{};  ///< In a resume: that this side was in the session's first handshake.
 
   Bytes application_data() const { return Bytes(data).first(std::min<size_t>(data_bytes, data.size())); }
   void set_application_data(Bytes bytes);
@@ -123,7 +124,7 @@ struct SealedStatement {
   noise::Tag tag{};
   Checksum checksum{};
 };
-static_assert(sizeof(Hello) == 80 && sizeof(Challenge) == 104 && sizeof(SealedStatement) == 512);
+static_assert(sizeof(Hello) == 80 && sizeof(Challenge) == 104 && sizeof(SealedStatement) == 544);
 
 /// Of a message's bytes, apart from the magic, the version and the checksum itself.
 Checksum checksum_of(Bytes message);
@@ -188,9 +189,11 @@ class Handshake {
   const IdentityProof& identity_proof() const { return identity_proof_; }
   /// Both sides have these after a handshake, and no other handshake gives the same. There are no secrets if both
   /// allow plaintext.
-  /// `session_key` is of the session's first handshake, so that nobody else can use a resume.
-  Secret lane_key(const Secret& session_key = {}) const;
-  std::optional<TrafficSecrets> traffic_secrets(const Secret& session_key = {}) const;
+  Secret lane_key() const;
+  std::optional<TrafficSecrets> traffic_secrets() const;
+  /// For a resume. `session_key` is the lane key of the session's first handshake.
+  Digest session_proof(const Secret& session_key) const { return prove_session(session_key, dialling_); }
+  bool has_proved_session(const Secret& session_key) const;
   std::unique_ptr<Stream>& stream() { return stream_; }
   const std::unique_ptr<Stream>& stream() const { return stream_; }
   const std::vector<os::Descriptor>& descriptors() const { return passed_; }
@@ -206,6 +209,7 @@ class Handshake {
   void split();
   int open_dialler_statement();
   int open_verdict();
+  Digest prove_session(const Secret& session_key, bool of_dialler) const;
 
   std::unique_ptr<Stream> stream_;
   Credentials& own_;

@@ -33,10 +33,11 @@ class AsyncProgress final : public Task, public PollScheduler::Ticker {
 
   /// The application is about to poll.
   void on_poll() {
-    if (state_.load(std::memory_order_relaxed) >= ProgressState::asked) [[unlikely]] {
+    if (wants_answer()) [[unlikely]] {
       answer();
     }
   }
+  bool wants_answer() const { return state_.load(std::memory_order_relaxed) >= ProgressState::asked; }
   void want_slow_ticks() override {
     if (pace_.want_ticks()) [[unlikely]] {
       post();

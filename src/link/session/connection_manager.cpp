@@ -220,6 +220,7 @@ std::optional<int> ConnectionManager::identified(Dial& dial, Handshake& handshak
   }
   if (tcp::TcpLink* link = as_tcp(session->link())) {
     mine.resumption = link->suspend();
+    mine.session_proof = handshake.session_proof(session->terms.session_key);
   }
   session->terms.stated = true;
   return handshake.state(mine, descriptors);
@@ -233,6 +234,11 @@ void ConnectionManager::connected(Dial& dial, Handshake& handshake, const Route&
   }
   if (handshake.challenge().identity != session->key().identity) {
     table_.fail(*session, Failure::of(EPROTO, "it accepted a connection that was not asked for"));
+    return;
+  }
+  if (session->link() != nullptr && !handshake.has_proved_session(session->terms.session_key)) {
+    table_.fail(*session,
+                Failure::of(EACCES, "something else has answered in its place, and does not know the session"));
     return;
   }
   const auto& passed = handshake.descriptors();
@@ -350,7 +356,8 @@ Status ConnectionManager::judge(const Session* session, const Handshake& handsha
   const Hello& hello = handshake.hello();
   const bool linked = session != nullptr && session->link() != nullptr;
   const bool same_session = linked && session->terms.id == hello.session && !session->terms.dialled;
-  if (hello.purpose == Purpose::resume && !(same_session && session->link()->path() == hello.path)) {
+  if (hello.purpose == Purpose::resume && !(same_session && session->link()->path() == hello.path &&
+                                            handshake.has_proved_session(session->terms.session_key))) {
     return Status::no_session;
   }
   if (linked && handshake.statement().serial < session->terms.peer_serial) {
@@ -406,6 +413,7 @@ std::optional<Status> ConnectionManager::accept_resumed(Session& session, Handsh
     session.terms.route = route;
   }
   mine.resumption = as_tcp(session.link())->suspend();
+  mine.session_proof = handshake.session_proof(session.terms.session_key);
   if (handshake.state(mine) != 0) {
     as_tcp(session.link())->break_off(BreakCause::hang_up);
     return std::nullopt;
@@ -437,17 +445,18 @@ void ConnectionManager::give_stream(Session& session, Handshake& handshake) {
   const Statement& theirs = handshake.statement();
   Terms& terms = session.terms;
   const bool is_first = handshake.hello().purpose != Purpose::resume;
-  const Secret session_key = is_first ? Secret{} : terms.session_key;
-  terms.lane_key = handshake.lane_key(session_key);
+  // A peer that has not proved the session can have received nothing of it.
+  const Resumption resumption = is_first ? Resumption() : theirs.resumption;
+  terms.lane_key = handshake.lane_key();
   terms.peer_serial = theirs.serial;
   if (is_first) {
     terms.session_key = terms.lane_key;
     terms.peer_proof = handshake.identity_proof();
   }
   if (tcp::TcpLink* const link = as_tcp(session.link())) {
-    link->resume({std::move(handshake.stream()), handshake.traffic_secrets(session_key)}, theirs.resumption);
+    link->resume({std::move(handshake.stream()), handshake.traffic_secrets()}, resumption);
   } else {
-    session.link()->take_stream(std::move(handshake.stream()), theirs.resumption.received);
+    session.link()->take_stream(std::move(handshake.stream()), resumption.received);
   }
 }
 

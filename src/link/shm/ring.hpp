@@ -53,6 +53,8 @@ class Stamp {
   static constexpr uint32_t slots_for(size_t bytes) {
     return static_cast<uint32_t>((bytes + 8 + sizeof(RingMemory::Slot) - 1) / sizeof(RingMemory::Slot));
   }
+  /// Whether the frame lies in the stamp's own cache line.
+  bool is_line() const { return !has(pooled) && bytes() <= sizeof RingMemory::Slot::bytes; }
   uint32_t slots() const { return has(pooled) ? 1 : slots_for(bytes()); }
 
  private:
@@ -89,22 +91,31 @@ class RingWriter {
     return memory_.frame_at(position_ & mask_);
   }
 
-  /// The same for one slot, but null also if only a look at the reader would show room.
-  std::byte* reserve_line() { return position_ + 1 < limit_ ? memory_.frame_at(position_ & mask_) : nullptr; }
-
   void commit(size_t bytes, uint16_t flags) {
     const Stamp stamp(position_, bytes, flags);
-    for (uint32_t slot = 1; slot < stamp.slots(); ++slot) {
+    const uint32_t slots = (flags & Stamp::pooled) != 0 ? 1 : Stamp::slots_for(bytes);
+    for (uint32_t slot = 1; slot < slots; ++slot) {
       holds_payload_[(position_ & mask_) + slot] = true;
     }
-    publish(stamp, stamp.slots());
+    publish(stamp, *next_slot(), position_ + slots);
   }
-  void commit_line(size_t bytes, uint16_t flags) { publish({position_, bytes, flags}, 1); }
+  /// Both for one slot, which `fill` writes. Returns that, or null if only a look at the reader might show room.
+  template <typename Fill>
+  const RingMemory::Slot* try_write_line(size_t bytes, uint16_t flags, Fill fill) {
+    const uint64_t position = position_;
+    if (position + 1 >= limit_) [[unlikely]] {
+      return nullptr;
+    }
+    RingMemory::Slot& slot = *next_slot();
+    fill(Room(slot.bytes));
+    publish({position, bytes, flags}, slot, position + 1);
+    return &slot;
+  }
 
-  /// Prefetches the next few lines for writing, so that a burst does not wait for each in turn. More than three at a
-  /// time are slower between distant cores.
-  void claim_ahead() const {
-    const RingMemory::Slot* const next = &memory_.slots[position_ & mask_];
+  RingMemory::Slot* next_slot() const { return &memory_.slots[position_ & mask_]; }
+  /// Prefetches a few lines for writing, so that a burst does not wait for each in turn. More than three at a time are
+  /// slower between distant cores.
+  static void claim_after(const RingMemory::Slot* next) {
     os::prefetch_for_write(next + 1);
     os::prefetch_for_write(next + 2);
     os::prefetch_for_write(next + 3);
@@ -120,12 +131,11 @@ class RingWriter {
   }
 
  private:
-  void publish(Stamp stamp, uint32_t slots) {
-    assert(slots == stamp.slots() && position_ + slots < limit_);
-    RingMemory::Slot& first = memory_.slots[position_ & mask_];
-    position_ += slots;
+  void publish(Stamp stamp, RingMemory::Slot& first, uint64_t end) {
+    assert(end == position_ + stamp.slots() && end < limit_);
+    position_ = end;
     // Old payload where the reader looks next could pass for a commit word.
-    if (const uint64_t next = position_ & mask_; holds_payload_[next]) [[unlikely]] {
+    if (const uint64_t next = end & mask_; holds_payload_[next]) [[unlikely]] {
       holds_payload_[next] = false;
       memory_.slots[next].word.store(0, std::memory_order_relaxed);
     }
@@ -151,8 +161,8 @@ class RingReader {
   /// In a burst: where the next frame starts is known only once this one has been loaded, so the processor cannot tell.
   void read_ahead() const { __builtin_prefetch(slot_ + 4); }
   const std::byte* frame() const { return reinterpret_cast<const std::byte*>(slot_) + sizeof slot_->word; }
-  void advance(const Stamp& stamp) {
-    position_ += stamp.slots();
+  void advance(uint32_t slots) {
+    position_ += slots;
     slot_ = &memory_.slots[position_ & mask_];
   }
   Unconfirmed unread() const { return count_sends(memory_, mask_, position_); }

@@ -101,7 +101,7 @@ Room ShmLink::reserve(size_t bytes, uintptr_t origin) {
   return {};
 }
 
-void ShmLink::commit(size_t bytes, Commit how) {
+[[gnu::flatten]] void ShmLink::commit(size_t bytes, Commit how) {
   const uint16_t flags = Stamp::flags_for(how.stake);
   pooled_slot_ == nullptr ? stamp(bytes, flags) : stamp_pooled(bytes, flags);
 }
@@ -112,9 +112,9 @@ void ShmLink::commit(size_t bytes, Commit how) {
   stamp(bytes, flags | Stamp::pooled);
 }
 
-[[gnu::always_inline]] inline void ShmLink::stamp(size_t bytes, uint16_t flags) {
+void ShmLink::stamp(size_t bytes, uint16_t flags) {
   writer_.commit(bytes, flags);
-  on_committed();
+  on_committed(writer_.next_slot());
 }
 
 [[gnu::noinline]] void ShmLink::ring_bell() noexcept {
@@ -138,22 +138,24 @@ void ShmLink::wake_peer() {
 }
 
 bool ShmLink::poll() {
-  in_burst_ = false;
   Stamp stamp;
-  return reader_.peek(stamp) && drain(stamp);
+  return begin_poll(stamp) && drain(stamp);
 }
 
-[[gnu::noinline]] bool ShmLink::drain(Stamp stamp) {
+[[gnu::noinline, gnu::flatten]] bool ShmLink::drain(Stamp stamp) {
   int delivered = 0;
   stalled_ = false;
   while (deliver(stamp) && ++delivered < frames_a_poll && reader_.peek(stamp)) {
     reader_.read_ahead();
   }
-  reader_.publish();
-  if (theirs_.wants_room.load(std::memory_order_relaxed) != 0 && theirs_.wants_room.exchange(0) != 0) [[unlikely]] {
+  release_slots();
+  return delivered != 0;
+}
+
+[[gnu::noinline]] void ShmLink::announce_room() {
+  if (theirs_.wants_room.exchange(0) != 0) {
     notify();
   }
-  return delivered != 0;
 }
 
 // Where a frame lies that is not simply in the ring. If that is nowhere, this ends the session.
@@ -171,7 +173,7 @@ bool ShmLink::poll() {
   return nullptr;
 }
 
-[[gnu::always_inline]] inline bool ShmLink::deliver(Stamp stamp) {
+bool ShmLink::deliver(Stamp stamp) {
   const bool is_in_ring = !stamp.has(Stamp::pooled) && stamp.bytes() <= Stamp::inline_bytes_max;
   const std::byte* const frame = is_in_ring ? reader_.frame() : locate(stamp);
   if (state_ != State::open) [[unlikely]] {
@@ -182,7 +184,7 @@ bool ShmLink::poll() {
     scheduler_.keep_warm(*this);
     return false;
   }
-  reader_.advance(stamp);
+  reader_.advance(stamp.slots());
   return true;
 }
 
@@ -204,9 +206,7 @@ bool ShmLink::on_event(uint32_t /*events*/) {
   if (drain_socket() && !has_peer_left()) {
     poll();
     // Answer the writer's request for room even if nothing was read. It asks only once, until the flag is cleared.
-    if (theirs_.wants_room.exchange(0) != 0) {
-      notify();
-    }
+    announce_room();
     return true;  // Even without a frame: the wake-up is spent, so whoever sleeps next has to ask for another.
   }
   watch_ = {};

@@ -27,13 +27,29 @@ class ShmLink final : public Link, private CrossMemory::Notifier {
 
   Room reserve(size_t bytes, uintptr_t origin) override;
   void commit(size_t bytes, Commit how) override;
-  /// Those two for a frame of up to line_bytes, inline. Null means only that reserve() has to be asked.
+  /// Those two for a frame of up to line_bytes, inline: `fill` writes it. False means only that reserve() has to be
+  /// asked.
   static constexpr size_t line_bytes = sizeof RingMemory::Slot::bytes;
-  std::byte* reserve_line() { return writer_.reserve_line(); }
-  void commit_line(size_t bytes, Stake stake) {
-    writer_.commit_line(bytes, Stamp::flags_for(stake));
-    on_committed();
+  template <typename Fill>
+  bool try_send_line(size_t bytes, Stake stake, Fill fill) {
+    const RingMemory::Slot* const slot = writer_.try_write_line(bytes, Stamp::flags_for(stake), fill);
+    if (slot != nullptr) [[likely]] {
+      on_committed(slot + 1);
+    }
+    return slot != nullptr;
   }
+
+  /// The first half of a poll, inline: whether a frame has arrived.
+  bool begin_poll(Stamp& stamp) {
+    in_burst_ = false;
+    return reader_.peek(stamp);
+  }
+  /// The line in which that frame starts.
+  Bytes line() const { return {reader_.frame(), line_bytes}; }
+  /// The second half, inline, for as long as `take` takes frames of one line. It stops early once `is_full()`. False if
+  /// it has come to a frame that needs an ordinary poll.
+  template <typename Take, typename IsFull>
+  bool take_lines(Stamp stamp, Take take, IsFull is_full);
 
   Bulk* bulk() override { return &bulk_; }
   void close(Farewell farewell) override;
@@ -66,14 +82,21 @@ class ShmLink final : public Link, private CrossMemory::Notifier {
   Room starve();
   void stamp(size_t bytes, uint16_t flags);
   void stamp_pooled(size_t bytes, uint16_t flags);
-  void on_committed() {
+  void on_committed(const RingMemory::Slot* next) {
     if (std::exchange(in_burst_, true)) {
-      writer_.claim_ahead();
+      RingWriter::claim_after(next);
     }
     notify();
   }
   void ring_bell() noexcept;
   bool drain(Stamp stamp);
+  void release_slots() {
+    reader_.publish();
+    if (theirs_.wants_room.load(std::memory_order_relaxed) != 0) [[unlikely]] {
+      announce_room();
+    }
+  }
+  void announce_room();
   const std::byte* locate(Stamp stamp);
   bool deliver(Stamp stamp);
   bool drain_socket();
@@ -101,5 +124,22 @@ class ShmLink final : public Link, private CrossMemory::Notifier {
   ErrorRun write_errors_;
   ErrorRun read_errors_;
 };
+
+template <typename Take, typename IsFull>
+bool ShmLink::take_lines(Stamp stamp, Take take, IsFull is_full) {
+  if (stalled_ || state_ != State::open) [[unlikely]] {
+    return false;
+  }
+  idle_ = false;
+  while (stamp.is_line() && take(Bytes(reader_.frame(), stamp.bytes()))) {
+    reader_.advance(1);
+    if (is_full() || !reader_.peek(stamp)) {
+      release_slots();
+      return true;
+    }
+    reader_.read_ahead();
+  }
+  return false;
+}
 
 }  // namespace weft::link::shm

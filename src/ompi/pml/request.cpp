@@ -126,7 +126,7 @@ void Request::drop() {
   spares.pool.give(*this);
 }
 
-bool Request::try_inject(const Data& data, const Envelope& envelope) {
+[[gnu::flatten]] bool Request::try_inject(const Data& data, const Envelope& envelope) {
   return data.is_dense() && Transport::current->context().try_inject(
                                 {.destination = RankAddresses::known(envelope.communicator, envelope.rank),
                                  .flags = core::wire::tagged | core::wire::has_data,
@@ -136,7 +136,7 @@ bool Request::try_inject(const Data& data, const Envelope& envelope) {
 }
 
 // No other thread can end the request, so it is filled in after it has been posted.
-Request* Request::try_receive(const Data& data, const Envelope& envelope) {
+[[gnu::flatten]] Request* Request::try_receive(const Data& data, const Envelope& envelope) {
   const bool is_directed = envelope.rank != MPI_ANY_SOURCE;
   const fi_addr_t source = is_directed ? RankAddresses::known(envelope.communicator, envelope.rank) : FI_ADDR_UNSPEC;
   const iovec room{const_cast<void*>(data.base), data.size()};

@@ -48,7 +48,7 @@ bool Linger::awaits_writer(os::Time now) {
   });
   if (writer != nullptr && now - began_ >= long_wait && !std::exchange(has_told_, true)) {
     os::alert("closing waits for ", writer->name(),
-              ", which is copying a message into this process; if it is stopped, continue or kill it");
+              ", which is copying data into this process; if it is stopped, continue or kill it");
   }
   return writer != nullptr;
 }

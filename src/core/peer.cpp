@@ -61,6 +61,8 @@ Peer::Peer(Supervisor& supervisor, link::PeerKey key, const Shared& shared)
       return on_more(rest, body_bytes);
     case wire::Kind::payload:
       return receiver_.rendezvous().on_payload(frame, body_bytes);
+    case wire::Kind::result:
+      return transmit_.answers().on_answer(header, rest, body_bytes);
     default:
       break;
   }
@@ -77,15 +79,16 @@ Peer::Peer(Supervisor& supervisor, link::PeerKey key, const Shared& shared)
     case wire::Kind::finish:
       return shared_.completions.is_closed() || transmit_.rendezvous().on_frame(frame);
     case wire::Kind::acknowledge:
-    case wire::Kind::result:
     case wire::Kind::refuse:
-      return transmit_.answers().on_answer(header, rest);
+      return transmit_.answers().on_answer(header, rest, 0);
     case wire::Kind::credit:
     case wire::Kind::recall:
     case wire::Kind::pause:
     case wire::Kind::proceed:
       transmit_.on_flow_control(header);
       return true;
+    case wire::Kind::send_rest:
+      return transmit_.on_send_rest(frame);
     case wire::Kind::want_credit:
       flow_.on_want_credit(header.count);
       return true;
@@ -111,9 +114,10 @@ bool Peer::pump() {
     return false;
   }
   bool worked = receiver_.rendezvous().is_busy() && receiver_.rendezvous().pump();
+  worked |= target_.is_busy() && target_.pump();
   worked |= replies_.is_busy() && replies_.pump();
   worked |= transmit_.is_busy() && can_write() && transmit_.pump();
-  if (owes_farewell() && !replies_.is_busy() && !transmit_.has_backlog()) [[unlikely]] {
+  if (owes_farewell() && !replies_.is_busy() && !transmit_.has_backlog() && !transmit_.answers().has_offered_write()) [[unlikely]] {
     say_farewell(shared_.sessions.farewell() == link::Farewell::exited ? link::Farewell::exited
                                                                        : link::Farewell::closed);
   }
@@ -121,6 +125,7 @@ bool Peer::pump() {
 }
 
 void Peer::leave() {
+  replies_.take_back_loans();
   hang_up();
   if (owes_farewell()) {
     mark_busy();

@@ -85,6 +85,7 @@ void Worker::forget(const Region& region) {
   if (!is_inherited()) {
     const std::lock_guard lock(*lock_);
     regions_.forget(region);
+    scheduler_.settle();
   }
 }
 

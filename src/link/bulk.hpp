@@ -11,6 +11,8 @@ namespace weft::link {
 ///
 /// The sender offers its buffers in a frame. The receiver takes the offer, pulls chunks, and tells the sender where its
 /// own buffers are, so that the sender can push other chunks whenever it has time.
+///
+/// For a read or write, the initiator offers its buffers and the target copies alone, since only it may touch a region.
 class Bulk {
  public:
   /// One side's buffers, as a frame carries them.
@@ -56,9 +58,18 @@ class Bulk {
   /// Receiver: gives up on a transfer. The following pulls copy nothing, and the sender begins no further chunk.
   virtual void abort(const Copy& copy) = 0;
 
-  /// Receiver: after abort(), returns once the sender has finished the chunk that it had begun.
+  /// Initiator. No offer means that this read or write is to go in frames. One that `is_alone` on the link is timed until
+  /// end_access(), to learn which way is quicker. revoke() and retire() serve these offers too.
+  virtual std::optional<Offer> begin_access(const Buffers& buffers, bool is_read, bool is_alone) = 0;
+  virtual void end_access() = 0;
+  /// Target: copies between `run` and the offer's buffers from `offset` on. False if the rest has to go in frames.
+  virtual bool serve(const Offer& offer, size_t offset, Room run, bool is_read) = 0;
+  /// Bounds the time of one serve().
+  static constexpr size_t run_bytes_max = size_t{1} << 20;
+
+  /// After abort() or revoke(), returns once the peer has finished the write into this process that it had begun.
   virtual void await_helper() = 0;
-  /// Receiver: whether that would have to wait.
+  /// Whether that would have to wait.
   virtual bool is_being_written() const = 0;
 
   /// False once the system has refused a copy.

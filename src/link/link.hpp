@@ -129,6 +129,7 @@ class Link : public Watcher,
   struct Commit {
     Stake stake = Stake::none;
     bool more = false;  ///< Another frame follows at once.
+    bool may_change = false;  ///< The lent bytes are of a region, which anyone may write meanwhile.
   };
 
   /// A frame of up to this size always gets its room in one piece.
@@ -148,11 +149,12 @@ class Link : public Watcher,
   bool borrows(size_t bytes) const { return bytes >= borrow_bytes_; }
   /// Commits a frame, followed by the front of `body`, and returns how much of that it took. Those bytes must stay as
   /// they are until the peer has answered them or the link is gone.
-  virtual size_t commit_lending(size_t /*bytes*/, Bytes /*body*/) { return 0; }
+  virtual size_t commit_lending(size_t /*bytes*/, Bytes /*body*/, Commit /*how*/) { return 0; }
   /// Whether every byte that was lent, up to a mark(), has come back.
   virtual bool has_returned(uint64_t /*mark*/) const { return true; }
   virtual uint64_t mark() const { return 0; }
-  /// Stops using the lent bytes, by copying or delivering them, so that their buffers are free. False without memory.
+  /// Stops using the lent bytes, by copying or delivering them, so that their buffers are free. False without memory; the caller
+  /// then has to end the link.
   virtual bool return_loans() { return true; }
   /// Whether its present connection, or its last one, is encrypted.
   virtual bool is_encrypted() const { return false; }

@@ -7,6 +7,7 @@
 #include "ofi/endpoint/connected_endpoint.hpp"
 #include "ofi/endpoint/scalable_endpoint.hpp"
 #include "ofi/memory_region.hpp"
+#include "ofi/mpich_workaround.hpp"
 #include "ofi/offer.hpp"
 #include "ofi/transfers.hpp"
 #include "ofi/waiting.hpp"
@@ -78,6 +79,7 @@ Domain::Domain(Fabric& fabric, const fi_info& info, void* context)
       format(AddressFormat::of(fabric.persona, info.addr_format)),
       caps(info.caps),
       mr_mode(info.domain_attr != nullptr ? info.domain_attr->mr_mode : 0),
+      needless_send_flags(fabric.settings.mpich_workaround ? flags_needless_for_mpich(info) : 0),
       auth_key(auth_key_of(info.domain_attr).begin(), auth_key_of(info.domain_attr).end()) {
   ops = &domain_operations;
   mr = &registration_operations;

@@ -26,6 +26,7 @@ class Domain : public Object<Domain, fid_domain> {
   const AddressFormat format;
   const uint64_t caps;
   const int mr_mode;
+  const uint64_t needless_send_flags;  ///< Default flags that do not count for a send.
   std::vector<std::byte> auth_key;
   gni::Tunables tunables;
   Use<EventQueue> events;

@@ -51,13 +51,17 @@ struct Outgoing {
   return endpoint.core->try_receive(request) ? 0 : endpoint.core->receive(request);
 }
 
+uint64_t default_send_flags(const Endpoint& endpoint) {
+  return endpoint.transmit_flags & ~endpoint.domain->needless_send_flags;
+}
+
 // The tagged calls. Each untagged one is its twin without a tag.
 
 template <Kind kind>
 ssize_t send_list(fid_ep* fid, const iovec* parts, void** /*descriptors*/, size_t count, fi_addr_t destination,
                   uint64_t tag, void* context) {
   Endpoint& endpoint = Endpoint::of(fid);
-  return send(endpoint, {parts, count}, {kind, destination, tag, 0, context}, endpoint.transmit_flags);
+  return send(endpoint, {parts, count}, {kind, destination, tag, 0, context}, default_send_flags(endpoint));
 }
 
 template <Kind kind, uint64_t flags>
@@ -65,7 +69,7 @@ ssize_t send_data(fid_ep* fid, const void* buffer, size_t size, void* /*descript
                   fi_addr_t destination, uint64_t tag, void* context) {
   Endpoint& endpoint = Endpoint::of(fid);
   const iovec part{const_cast<void*>(buffer), size};
-  return send(endpoint, {&part, 1}, {kind, destination, tag, data, context}, endpoint.transmit_flags | flags);
+  return send(endpoint, {&part, 1}, {kind, destination, tag, data, context}, default_send_flags(endpoint) | flags);
 }
 
 template <Kind kind, uint64_t flags>

@@ -4,6 +4,14 @@
 
 namespace weft::ofi {
 
+/// MPICH makes FI_DELIVERY_COMPLETE a default flag for the sake of its RMA. Its sends inherit that, though MPI asks only
+/// that their buffers be free, and each would wait for a round trip. Returns the default flags that do not count for a
+/// send, if the tag format is MPICH's: its protocol bits, and the 31 bits of an MPI tag.
+inline uint64_t flags_needless_for_mpich(const fi_info& info) {
+  const uint64_t format = info.ep_attr != nullptr ? info.ep_attr->mem_tag_format : 0;
+  return static_cast<uint32_t>(format) == INT32_MAX && format >> 32 != 0 ? FI_DELIVERY_COMPLETE : 0;
+}
+
 /// MPICH's MPI_Dist_graph_create probes for a message from any source, and then receives from any source with the size
 /// that it saw. It polls its shared memory once in between, and prefers what it finds there. So a message that comes
 /// early over the network gives a wrong graph, or a hang. Each probe that misses has MPICH take one message out of its

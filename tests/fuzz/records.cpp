@@ -31,8 +31,9 @@ void run(FuzzedDataProvider& input) {
   link::RecordWorkspace workspace(staging);
   const link::Options options{.record_bytes = input.PickValueInArray<size_t>({16, 1000, SIZE_MAX}),
                               .records_per_key = 3};
-  link::tcp::RecordStream writer(std::move(dialled), {{1}, {2}}, workspace, options, input.ConsumeBool());
-  link::tcp::RecordStream reader(listener->accept(), {{2}, {1}}, workspace, options, false);
+  const bool copies_text = input.ConsumeBool();
+  link::tcp::RecordStream writer(std::move(dialled), {{1}, {2}}, workspace, options, copies_text);
+  link::tcp::RecordStream reader(listener->accept(), {{2}, {1}}, workspace, options, copies_text);
   bool is_tampered = false;
   world.middlebox = [&](sim::Connection& connection, size_t side, size_t /*bytes*/) {
     if (input.ConsumeIntegral<uint8_t>() > 200) {

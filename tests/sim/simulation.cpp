@@ -105,6 +105,7 @@ void Simulation::spawn() {
   config.link.shared_memory = !random_.one_in(6);
   config.link.cross_memory = !random_.one_in(6);
   config.link.pool_blocks = random_.pick({0U, 1U, 3U, 32U});
+  config.link.single_copy_read_bytes = config.link.single_copy_write_bytes = random_.pick({1U, 1U, 20'000U});
   config.link.tcp_unsent_bytes = random_.pick({64U, 3000U, 262'144U});
   config.link.tcp_copied_bytes = random_.pick({2000U, 40'000U, 8'000'000U});
   config.link.streams_max = random_.pick({1U, 2U, 6U, 16U});

@@ -18,6 +18,9 @@ class BareSocket final : public BareExercise {
       : BareExercise(seat.team),
         seat_(seat),
         size_(seat.trial.size),
+        // A put is answered by one byte, and a get is asked for by one, as a window is.
+        request_bytes_(seat.trial.workload == Workload::get || window_of(seat.trial) != 0 ? 1 : size_),
+        reply_bytes_(seat.trial.workload == Workload::put ? 1 : size_),
         window_(window_of(seat.trial)),
         batched_(window_ > 0 && size_ <= max_batched_bytes),
         buffer_(batched_ ? size_ * window_ : size_, 1) {
@@ -34,12 +37,12 @@ class BareSocket final : public BareExercise {
   Sample lead(Pass pass) override {
     const auto start = Clock::now();
     for (uint64_t step = 0; step < pass.steps; ++step) {
-      send(window_ == 0 ? size_ : 1);
+      send(request_bytes_);
       if (batched_) {
         receive(size_ * window_);
       } else {
         for (size_t message = 0; message < std::max<size_t>(window_, 1); ++message) {
-          receive(size_);
+          receive(reply_bytes_);
         }
       }
     }
@@ -49,8 +52,8 @@ class BareSocket final : public BareExercise {
 
   void follow(Pass pass) override {
     for (uint64_t step = 0; step < pass.steps; ++step) {
-      receive(window_ == 0 ? size_ : 1);
-      send(size_);
+      receive(request_bytes_);
+      send(reply_bytes_);
       if (batched_) {
         send(size_ * (window_ - 1));
       } else {
@@ -92,6 +95,8 @@ class BareSocket final : public BareExercise {
 
   const Seat seat_;
   const size_t size_;
+  const size_t request_bytes_;
+  const size_t reply_bytes_;
   const size_t window_;
   const bool batched_;
   const Slots buffer_;

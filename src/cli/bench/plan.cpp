@@ -117,6 +117,9 @@ std::vector<std::pair<const char*, Mechanism>> limits_for(Workload workload, Pat
   if (workload == Workload::bandwidth && size >= 64 * kibibyte) {
     return {{"copy by one side", Mechanism::copy_by_one}, {"copy by both sides", Mechanism::copy_by_both}};
   }
+  if ((workload == Workload::put || workload == Workload::get) && size >= 64 * kibibyte) {
+    return {{"copy by one side", Mechanism::copy_by_one}};
+  }
   const bool streams = workload == Workload::rate || workload == Workload::bandwidth || workload == Workload::threads;
   if (streams && size < 64 * kibibyte) {
     return {{"ring", Mechanism::shared_lines}};

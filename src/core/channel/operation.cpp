@@ -34,7 +34,7 @@ bool Operation::emit(link::Link& link, Bytes header) {
   }
   std::memcpy(room.data(), header.data(), header.size());
   if (lends) {
-    sent += link.commit_lending(header.size(), run);
+    sent += link.commit_lending(header.size(), run, {});
     lent_until = link.mark();
   } else {
     const Room rest = room.subspan(header.size());
@@ -81,6 +81,7 @@ void Operations::accept(Operation& operation, const Request& request) {
   operation.size = request.size;
   operation.sent = operation.to_send = operation.answered = operation.lent_until = 0;
   operation.offer.reset();
+  operation.is_timed = false;
   operation.segment_count = static_cast<uint8_t>(request.remote.size());
   for (size_t index = 0; index < request.remote.size(); ++index) {
     const wire::Segment& segment = request.remote[index];

@@ -21,6 +21,7 @@ struct Operation final : Hook<Queued>, ById, Pooled {
   bool wants_answer = false;
   bool is_strided = false;
   bool is_deferred = false;  ///< It is a rendezvous only for lack of credit.
+  bool is_timed = false;  ///< See Bulk::begin_access.
   bool is_disowned = false;  ///< Its transmit context has closed, and nobody is to hear of it.
   uint64_t flags = 0;
   CompletionRequest completion;
@@ -51,6 +52,8 @@ struct Operation final : Hook<Queued>, ById, Pooled {
   bool is_small() const { return kind != Request::Kind::read && size <= wire::inject_bytes_max; }
   /// A read that the target carries out bit by bit, so that a later write could overtake it.
   bool is_slow_read() const { return kind == Request::Kind::read && size > wire::prompt_read_bytes_max; }
+  /// A write that the target is to copy out of this process. If it cannot, the payload has to be the next to follow.
+  bool is_offered_write() const { return kind == Request::Kind::write && offer; }
 
   /// Writes one frame: the header, and as much of the payload as the link takes. False if it has no room.
   bool emit(link::Link& link, Bytes header);

@@ -70,6 +70,9 @@ std::shared_ptr<Region> RegionTable::find(uint64_t key) {
 }
 
 void RegionCache::forget(const Region& region) {
+  while (Lender* const lender = link::take_first(lenders_)) {
+    lender->take_back_loans();
+  }
   last_ = nullptr;
   if (const auto found = known_.find(region.key); found != known_.end() && found->second.get() == &region) {
     known_.erase(found);
@@ -163,14 +166,18 @@ bool RemoteIov::gather(RegionCache& regions, size_t offset, link::Room to) const
   return true;
 }
 
-void RemoteIov::count(RegionCache& regions, bool modified, Counter* endpoint_counter) const {
-  if (endpoint_counter == nullptr && count_ == 1) [[likely]] {
-    const Region* const region = regions.known(segments_[0].key);
-    if (region == nullptr || (modified ? region->write_counter : region->read_counter).load() == nullptr) {
-      return;
-    }
+bool RemoteIov::is_counted(RegionCache& regions, bool modified) const {
+  if (count_ != 1) [[unlikely]] {
+    return true;
   }
-  count_each(regions, modified, endpoint_counter);
+  const Region* const region = regions.known(segments_[0].key);
+  return region != nullptr && (modified ? region->write_counter : region->read_counter).load() != nullptr;
+}
+
+void RemoteIov::count(RegionCache& regions, bool modified, Counter* endpoint_counter) const {
+  if (endpoint_counter != nullptr || is_counted(regions, modified)) [[unlikely]] {
+    count_each(regions, modified, endpoint_counter);
+  }
 }
 
 [[gnu::noinline]] void RemoteIov::count_each(RegionCache& regions, bool modified, Counter* endpoint_counter) const {

@@ -44,11 +44,22 @@ class RegionTable {
 /// The regions that one worker has served, so that it needs no lock but its own to serve them again.
 class RegionCache {
  public:
+  /// Something that has lent bytes of regions to a link.
+  class Lender : public link::Hook<Lender> {
+   public:
+    virtual void take_back_loans() = 0;
+
+   protected:
+    ~Lender() = default;
+  };
+
   explicit RegionCache(RegionTable& table) : table_(table) {}
 
   Region* find(uint64_t key) { return last_ != nullptr && last_->key == key ? last_ : search(key, true); }
   /// Finds only what find() has found before, and so never allocates.
   Region* known(uint64_t key) { return last_ != nullptr && last_->key == key ? last_ : search(key, false); }
+  void note_loan(Lender& lender) { link::enlist<Lender>(lenders_, lender); }
+  /// Afterwards this worker does not touch the region.
   void forget(const Region& region);
   void clear();
 
@@ -57,6 +68,7 @@ class RegionCache {
 
   Region* last_ = nullptr;
   RegionTable& table_;
+  link::List<Lender, Lender> lenders_;
   std::unordered_map<uint64_t, std::shared_ptr<Region>> known_;
 };
 
@@ -76,6 +88,8 @@ class RemoteIov {
   link::Room at(RegionCache& regions, size_t offset) const;
   /// Fills `to` from `offset` on. False if a region has been closed.
   bool gather(RegionCache& regions, size_t offset, link::Room to) const;
+  /// Whether any of the regions may have a counter for the operation.
+  bool is_counted(RegionCache& regions, bool modified) const;
   /// Counts the operation once on each counter that it concerns.
   void count(RegionCache& regions, bool modified, Counter* endpoint_counter) const;
 

@@ -38,6 +38,8 @@ enum class Kind : uint8_t {
   surrender,    ///< The answer: Header::count bytes of credit come back.
   pause,        ///< Send no more messages.
   proceed,
+
+  send_rest,  ///< Transfer: the target has copied `size` bytes of an offered write, and needs the rest in frames.
 };
 
 // Header::flags.
@@ -48,6 +50,8 @@ inline constexpr uint8_t injected = 8;      ///< It has used no credit.
 inline constexpr uint8_t is_reply = 16;     ///< This credit answers want_credit.
 inline constexpr uint8_t deferred = 32;  ///< This message would be eager but for credit, so it may be pulled unmatched.
 inline constexpr uint8_t strided = 64;   ///< Access::data is a Stride.
+/// For a read or write: a Bulk::Offer follows the Segments. For a result: all of it has been copied into that offer.
+inline constexpr uint8_t offered = 128;
 
 enum class AccessError : uint8_t {
   none,

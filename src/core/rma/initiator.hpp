@@ -16,14 +16,14 @@ inline size_t payload_bytes(const Request& request) {
 
 /// Writes the front of that frame, for a Request or an Operation, and returns the rest of the room.
 template <typename Access>
-link::Room put_access(link::Room room, const Access& access, std::span<const wire::Segment> segments) {
+link::Room put_access(link::Room room, const Access& access, std::span<const wire::Segment> segments, uint8_t flags = 0) {
   using Kind = Request::Kind;
   const bool has_result = access.kind == Kind::read || access.kind == Kind::fetching_atomic;
   const wire::Header header{
       .kind = access.kind == Kind::write  ? wire::Kind::write
               : access.kind == Kind::read ? wire::Kind::read
                                           : wire::Kind::atomic,
-      .flags = static_cast<uint8_t>(((access.flags & FI_REMOTE_CQ_DATA) != 0 ? wire::has_data : 0) |
+      .flags = static_cast<uint8_t>(flags | ((access.flags & FI_REMOTE_CQ_DATA) != 0 ? wire::has_data : 0) |
                                     (has_result ? wire::wants_answer : 0) | (access.is_strided ? wire::strided : 0)),
       .detail = static_cast<uint8_t>(segments.size()),
       .datatype = access.datatype,

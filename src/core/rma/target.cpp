@@ -18,21 +18,60 @@ AccessError RmaTarget::check(uint64_t access) {
     return false;
   }
   completions_.receives().ensure();
-  if (request_.header.kind == wire::Kind::write) {
+  if ((request_.header.flags & wire::offered) != 0) [[unlikely]] {
+    if (!on_offer(frame)) {
+      return false;
+    }
+  } else if (request_.header.kind == wire::Kind::write) {
     if (frame.size() + body_bytes > iov_.size()) {
       return false;
     }
-    error_ = check(FI_REMOTE_WRITE);
-    completions_.receives().hold();
-    holds_entry_ = true;
-    left_ = iov_.size();
-    channel_.feed(*this, frame, left_);
+    begin_write(frame);
   } else if (body_bytes != 0 || (request_.header.kind == wire::Kind::atomic && !atomic(frame))) {
     return false;
   } else if (request_.header.kind == wire::Kind::read) {
-    read();
+    read(nullptr);
   }
   channel_.traffic.count_one_sided(iov_.size());
+  return true;
+}
+
+void RmaTarget::begin_write(Bytes bytes) {
+  error_ = check(FI_REMOTE_WRITE);
+  completions_.receives().hold();
+  holds_entry_ = true;
+  left_ = iov_.size();
+  channel_.feed(*this, bytes, left_);
+}
+
+[[gnu::noinline]] bool RmaTarget::on_offer(Bytes frame) {
+  link::Bulk::Offer offer;
+  if (!wire::take(frame, offer) || channel_.link()->bulk() == nullptr || offer.buffers().size() != iov_.size() ||
+      iov_.size() <= wire::prompt_read_bytes_max || request_.header.kind == wire::Kind::atomic) {
+    return false;
+  }
+  if (request_.header.kind == wire::Kind::read) {
+    read(&offer);
+    return true;
+  }
+  begin_write({});
+  offer_ = offer;
+  channel_.mark_busy();
+  return true;
+}
+
+bool RmaTarget::pump() {
+  const Room rest = room();
+  const Room run = rest.first(std::min(rest.size(), link::Bulk::run_bytes_max));
+  const size_t offset = iov_.size() - left_;
+  if (run.empty()) {
+    advance(left_);  // It is refused.
+  } else if (channel_.link()->bulk()->serve(*offer_, offset, run, false)) {
+    advance(run.size());
+  } else {
+    offer_.reset();
+    replies_.send(link::bytes_of(wire::Transfer{{.kind = wire::Kind::send_rest}, 0, offset}));
+  }
   return true;
 }
 
@@ -61,6 +100,7 @@ void RmaTarget::advance(size_t bytes) {
 
 void RmaTarget::on_ended() {
   left_ = 0;
+  offer_.reset();
   if (std::exchange(holds_entry_, false)) {
     completions_.receives().release();
   }
@@ -75,11 +115,11 @@ void RmaTarget::report_data(uint64_t flags) {
   }
 }
 
-void RmaTarget::read() {
+void RmaTarget::read(const link::Bulk::Offer* offer) {
   if (const AccessError error = check(FI_REMOTE_READ); error != AccessError::none) {
     replies_.refuse(error);
   } else if (iov_.size() > wire::prompt_read_bytes_max) {
-    replies_.answer_read(iov_);
+    replies_.answer_read(iov_, offer);
   } else {
     iov_.gather(regions_, 0, replies_.begin_result(iov_.size()));
     iov_.count(regions_, false, completions_.counter(CounterEvent::remote_read));

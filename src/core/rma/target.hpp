@@ -26,10 +26,16 @@ class RmaTarget final : public link::Sink {
   Room room() override;
   void advance(size_t bytes) override;
 
+  /// Copies the next run of an offered write out of the initiator. True if it did anything.
+  bool pump();
+  bool is_busy() const { return offer_.has_value(); }
+
   void on_ended();
 
  private:
-  void read();
+  void read(const link::Bulk::Offer* offer);
+  bool on_offer(Bytes frame);
+  void begin_write(Bytes bytes);
   bool atomic(Bytes operands);
   wire::AccessError check(uint64_t access);
   void report_data(uint64_t flags);
@@ -45,6 +51,7 @@ class RmaTarget final : public link::Sink {
   wire::AccessError error_ = wire::AccessError::none;
   wire::Access request_{};
   RemoteIov iov_;
+  std::optional<link::Bulk::Offer> offer_;  ///< Of the write that is under way.
 };
 
 }  // namespace weft::core

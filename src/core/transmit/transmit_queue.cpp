@@ -88,7 +88,7 @@ bool TransmitQueue::try_send(const Request& request) {
 
 [[gnu::noinline, gnu::flatten]] bool TransmitQueue::try_access(const Request& request) {
   if (request.size > wire::inject_bytes_max || (request.flags & FI_FENCE) != 0 || !channel_.can_write() ||
-      has_backlog() || answers_.has_slow_reads() ||
+      has_backlog() || answers_.has_slow() ||
       answers_.size() >= std::min(config_.queue_size, wire::requests_max)) {
     return false;
   }
@@ -168,6 +168,9 @@ bool TransmitQueue::pump_backlog() {
 }
 
 bool TransmitQueue::may_start(const Operation& operation) const {
+  if (answers_.has_offered_write()) {
+    return false;
+  }
   if (channel_.is_hanging_up()) {
     return true;
   }
@@ -175,10 +178,10 @@ bool TransmitQueue::may_start(const Operation& operation) const {
     return false;
   }
   if (operation.is_message()) {
-    return !is_paused() && !(answers_.has_slow_reads() && config_.keep_sends_behind_reads);
+    return !is_paused() && !(answers_.has_slow() && config_.keep_sends_behind_reads);
   }
   // Slow reads are carried out in turn. Anything else takes effect when it arrives, and so could overtake one.
-  const bool would_overtake = answers_.has_slow_reads() && !operation.is_slow_read();
+  const bool would_overtake = answers_.has_slow() && !operation.is_slow_read();
   return !(would_overtake && config_.keep_reads_in_order) && answers_.size() < wire::requests_max;
 }
 
@@ -233,13 +236,43 @@ bool TransmitQueue::start_rendezvous(Operation& operation, const wire::Message& 
 }
 
 bool TransmitQueue::start_access(Operation& operation) {
-  std::array<std::byte, sizeof(wire::Access) + sizeof operation.segments> header;
-  const Room rest = put_access(header, operation, std::span(operation.segments).first(operation.segment_count));
+  link::Link& link = *channel_.link();
+  std::array<std::byte, sizeof(wire::Access) + sizeof operation.segments + sizeof(link::Bulk::Offer)> header;
+  const bool is_read = operation.kind == Kind::read;
+  if (link.bulk() != nullptr && !channel_.is_hanging_up() && operation.size > wire::prompt_read_bytes_max) {
+    if (link.reserve(header.size(), 0).empty()) {
+      return false;
+    }
+    operation.is_timed = answers_.size() == 0;
+    operation.offer = link.bulk()->begin_access(is_read ? operation.result : operation.payload, is_read, operation.is_timed);
+  }
+  Room rest = put_access(header, operation, std::span(operation.segments).first(operation.segment_count),
+                         operation.offer ? wire::offered : 0);
+  if (operation.offer) {
+    rest = wire::put(rest, *operation.offer);
+    operation.to_send = 0;
+  }
   operation.wants_answer = true;
-  if (!operation.emit(*channel_.link(), Bytes(header).first(header.size() - rest.size()))) {
+  if (!operation.emit(link, Bytes(header).first(header.size() - rest.size()))) {
+    assert(!operation.offer);
     return false;
   }
   channel_.traffic.count_one_sided(operation.size);
+  return true;
+}
+
+bool TransmitQueue::on_send_rest(Bytes frame) {
+  wire::Transfer transfer{};
+  if (!wire::take(frame, transfer) || !answers_.has_offered_write() || transfer.size >= answers_.back().size) {
+    return false;
+  }
+  Operation& operation = answers_.take_offered_write();
+  operation.stage = Stage::sending;
+  operation.to_send = operation.size;
+  operation.sent = transfer.size;
+  backlog_.push_front(operation);
+  ++backlog_size_;
+  channel_.mark_busy();
   return true;
 }
 
@@ -319,6 +352,7 @@ void TransmitQueue::cancel_large() {
 void TransmitQueue::wind_down() {
   cancel_large();
   for_each([](Operation& operation) { operation.result.clear(); });
+  answers_.revoke_offers(Kind::read);
   rendezvous_.stop();
 }
 
@@ -330,7 +364,12 @@ bool TransmitQueue::abandon() {
   });
   rendezvous_.cancel_all();
   cancel_large();
-  return has_loans_back && rendezvous_.keep_payloads() &&
+  answers_.revoke_offers(Kind::read);
+  answers_.revoke_offers(Kind::write);
+  if (answers_.has_slow() && channel_.link()->bulk() != nullptr) {
+    channel_.link()->bulk()->await_helper();
+  }
+  return has_loans_back && (!answers_.has_offered_write() || answers_.back().keep_payload()) && rendezvous_.keep_payloads() &&
          std::all_of(backlog_.begin(), backlog_.end(), std::mem_fn(&Operation::keep_payload));
 }
 

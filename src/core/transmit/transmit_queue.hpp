@@ -37,6 +37,8 @@ class TransmitQueue {
 
   /// `credit`, `recall`, `pause` or `proceed`.
   void on_flow_control(const wire::Header& header);
+  /// False for a violation.
+  bool on_send_rest(Bytes frame);
   AnswerQueue& answers() { return answers_; }
   RendezvousSender& rendezvous() { return rendezvous_; }
 
@@ -63,7 +65,7 @@ class TransmitQueue {
 
  private:
   size_t pending() const { return backlog_size_ + answers_.size(); }
-  bool holds_messages_back() const { return backlog_size_ != 0 || credit_.is_paused() || answers_.has_slow_reads(); }
+  bool holds_messages_back() const { return backlog_size_ != 0 || credit_.is_paused() || answers_.has_slow(); }
   size_t eager_bytes_max(const Operation& operation) const;
   bool may_start(const Operation& operation) const;
   bool start_message(Operation& operation);

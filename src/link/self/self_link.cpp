@@ -29,9 +29,9 @@ Room SelfLink::reserve(size_t bytes, uintptr_t /*origin*/) {
   return Room(writing_.bytes).subspan(start, size);
 }
 
-void SelfLink::commit(size_t bytes, Commit /*how*/) { commit_lending(bytes, {}); }
+void SelfLink::commit(size_t bytes, Commit how) { commit_lending(bytes, {}, how); }
 
-size_t SelfLink::commit_lending(size_t bytes, Bytes body) {
+size_t SelfLink::commit_lending(size_t bytes, Bytes body, Commit /*how*/) {
   const Record record{bytes, body.first(std::min(body.size(), lent_bytes_max))};
   std::memcpy(&writing_.bytes[writing_.written], &record, sizeof record);
   writing_.written += sizeof record + bytes;

@@ -13,7 +13,7 @@ class SelfLink final : public Link {
 
   Room reserve(size_t bytes, uintptr_t origin) override;
   void commit(size_t bytes, Commit how) override;
-  size_t commit_lending(size_t bytes, Bytes body) override;
+  size_t commit_lending(size_t bytes, Bytes body, Commit how) override;
   bool return_loans() override;
   void close(Farewell /*farewell*/) override { end({}); }
   bool has_unread() const override { return !is_dozing(); }

@@ -55,12 +55,13 @@ std::optional<uint32_t> claim(Side::Transfer& transfer, uint32_t chunks, bool pu
 
 }  // namespace
 
-CrossMemory::CrossMemory(PairMemory& pair, size_t side, pid_t pid, const Network& network, Notifier& notifier)
+CrossMemory::CrossMemory(PairMemory& pair, size_t side, pid_t pid, const Network& network, const Options& options, Notifier& notifier)
     : pair_(pair),
       mine_(pair.sides[side]),
       theirs_(pair.sides[1 - side]),
       pid_(pid),
       network_(network),
+      options_(options),
       notifier_(notifier),
       can_pull_(pid != 0),
       can_push_(pid != 0) {
@@ -90,7 +91,7 @@ bool CrossMemory::withdraw(const Offer& offer) {
 
 void CrossMemory::revoke(const Offer& offer) { transfer_of(mine_, offer).state.store(state_of(offer, Phase::over)); }
 
-void CrossMemory::retire(const Offer& offer) { free_slots_ |= bit_of(offer); }
+void CrossMemory::retire(const Offer& offer) { free_slots_ |= bit_of(offer); read_slots_ &= ~bit_of(offer); }
 
 bool CrossMemory::push(const Copy& copy) {
   Side::Transfer& transfer = transfer_of(mine_, copy.offer);
@@ -118,7 +119,9 @@ bool CrossMemory::take(const Offer& offer) {
 }
 
 bool CrossMemory::admit_help(const Copy& copy) {
-  const bool helps = can_pull_ && chunk_count(copy.size) > 1;
+  // In an exchange the peer has its own message to pull, and bytes that are pulled end up in the right cache.
+  const bool is_exchange = (free_slots_ | read_slots_) != UINT64_MAX;
+  const bool helps = can_pull_ && chunk_count(copy.size) > 1 && !is_exchange;
   helped_slots_ |= helps ? bit_of(copy.offer) : 0;
   return helps;
 }
@@ -144,10 +147,50 @@ Bulk::Step CrossMemory::pull(const Copy& copy) {
 
 void CrossMemory::abort(const Copy& copy) { transfer_of(theirs_, copy.offer).failed.store(1); }
 
+std::optional<Bulk::Offer> CrossMemory::begin_access(const Buffers& buffers, bool is_read, bool is_alone) {
+  const size_t size = buffers.size();
+  if (size < (is_read ? options_.single_copy_read_bytes : options_.single_copy_write_bytes)) {
+    return std::nullopt;
+  }
+  // Each class is four times the one before, from 16 KiB on.
+  auto& choices = choices_[is_read ? 1 : 0];
+  CopyChoice& choice = choices[std::min<size_t>(std::bit_width(size >> 15) / 2, choices.size() - 1)];
+  const std::optional<Offer> offered = choice.is_single_copy() ? offer(buffers) : std::nullopt;
+  if (offered && is_read) {
+    read_slots_ |= bit_of(*offered);
+  } else if (offered) {
+    notifier_.await_reader();
+  }
+  if (is_alone) {
+    timed_ = {offered.has_value() == choice.is_single_copy() ? &choice : nullptr, size, network_.now()};
+  }
+  return offered;
+}
+
+void CrossMemory::end_access() {
+  if (CopyChoice* const choice = std::exchange(timed_.choice, nullptr)) {
+    choice->record(static_cast<float>((network_.now() - timed_.start).count()) / static_cast<float>(timed_.bytes));
+  }
+}
+
+bool CrossMemory::serve(const Offer& offer, size_t offset, Room run, bool is_read) {
+  if (!(is_read ? can_push_ : can_pull_) || !is_peer_there()) {
+    return false;
+  }
+  const auto stands = [&] { return transfer_of(theirs_, offer).state.load() == state_of(offer, Phase::offered); };
+  Buffers local;
+  local.append(run.data(), run.size());
+  mine_.pushing.store(is_read ? 1 : 0);  // Sequentially consistent, against shut() and revoke().
+  // An initiator that has revoked the offer meanwhile may have reused its buffer under the copy.
+  const bool has_copied = stands() && call_kernel(local, offer.buffers().slice(offset, run.size()), !is_read) && stands();
+  mine_.pushing.store(0, std::memory_order_release);
+  return has_copied;
+}
+
 // The one wait without a bound. A peer that was stopped just before it wrote a chunk will write it when it continues,
 // and nothing can take that back, so the buffer must not return to its owner.
 bool CrossMemory::is_being_written() const {
-  return helped_slots_ != 0 && theirs_.pushing.load() != 0 && notifier_.is_connected();
+  return (helped_slots_ | read_slots_) != 0 && theirs_.pushing.load() != 0 && notifier_.is_connected();
 }
 
 void CrossMemory::await_helper() {
@@ -156,7 +199,7 @@ void CrossMemory::await_helper() {
     if (os::Clock::now() >= tell_at) {
       tell_at = os::never;
       os::alert("waiting for process ", pid_,
-                ", which was stopped while it copied a message into this one; continue or kill it");
+                ", which was stopped while it copied data into this one; continue or kill it");
     }
     std::this_thread::sleep_for(50us);
   }
@@ -189,8 +232,10 @@ bool CrossMemory::is_peer_there() {
 bool CrossMemory::copy_chunk(const Copy& copy, uint32_t chunk, bool pulling) {
   const size_t offset = chunk * chunk_bytes(copy.size);
   const size_t size = std::min(chunk_bytes(copy.size), copy.size - offset);
-  const Buffers local = copy.local.slice(offset, size);
-  const Buffers remote = copy.offer.buffers().slice(offset, size);
+  return call_kernel(copy.local.slice(offset, size), copy.offer.buffers().slice(offset, size), pulling);
+}
+
+bool CrossMemory::call_kernel(const Buffers& local, const Buffers& remote, bool pulling) {
   const int error = (pulling ? os::read_process : os::write_process)(pid_, local.parts(), remote.parts());
   // A fault belongs to one buffer, such as a device's mapping, and not to the peer.
   if (error != 0 && error != EFAULT) {

@@ -40,7 +40,7 @@ ShmLink::ShmLink(PollScheduler& scheduler, Receiver& receiver, const Stream& str
       writer_(mine_.ring, scheduler.options().ring_slots),
       segment_(SharedSegment::of(scheduler)),
       bulk_(pair(), memory.dialled ? 1 : 0, scheduler.options().cross_memory ? stream.neighbour().pid : 0,
-            scheduler.network(), *this),
+            scheduler.network(), scheduler.options(), *this),
       bell_(segment_.assign_bell(*this)),
       peer_pid_(stream.neighbour().pid) {
   mine_.attached.store(1);

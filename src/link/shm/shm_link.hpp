@@ -74,6 +74,7 @@ class ShmLink final : public Link, private CrossMemory::Notifier {
       ring_bell();
     }
   }
+  void await_reader() override { starve(); }
   bool is_connected() override { return stream_ && drain_socket(); }
 
   PairMemory& pair() const { return *reinterpret_cast<PairMemory*>(pair_mapping_.data()); }

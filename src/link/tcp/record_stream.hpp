@@ -9,10 +9,10 @@ namespace weft::link::tcp {
 /// the first that has not. write() counts bytes as written once their whole record is.
 class RecordStream final : public Stream {
  public:
-  /// The cipher reads a text twice, so one that changes meanwhile arrives as a damaged record. `copies_text` prevents
-  /// that, for about a tenth of the bandwidth.
+  /// The cipher reads a text twice, so one that changes meanwhile arrives as a damaged record. That is prevented
+  /// while `copies_text` is true, for about a tenth of the bandwidth.
   RecordStream(std::unique_ptr<Stream> socket, const TrafficSecrets& secrets, RecordWorkspace& workspace,
-               const Options& options, bool copies_text)
+               const Options& options, const bool& copies_text)
       : socket_(std::move(socket)),
         workspace_(workspace),
         text_bytes_max_(std::min(options.record_bytes, RecordHeader::text_bytes_max)),
@@ -53,7 +53,7 @@ class RecordStream final : public Stream {
   std::unique_ptr<Stream> socket_;
   RecordWorkspace& workspace_;
   size_t text_bytes_max_;
-  bool copies_text_;
+  const bool& copies_text_;
 
   RecordKeys outbound_keys_;
   std::unique_ptr<Buffer> output_;

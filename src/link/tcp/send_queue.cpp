@@ -4,6 +4,8 @@
 #include <cassert>
 #include <new>
 
+#include "os/memory_access.hpp"
+
 namespace weft::link::tcp {
 namespace {
 
@@ -65,11 +67,14 @@ void SendQueue::lend(Bytes bytes) {
 bool SendQueue::copy_loans() {
   for (Loan& loan : loans_) {
     if (!loan.copy) {
-      loan.copy.reset(new (std::nothrow) std::byte[loan.bytes.size()]);
+      loan.copy.reset(new (std::nothrow) std::byte[loan.bytes.size()]());
       if (!loan.copy) {
         return false;
       }
-      std::memcpy(loan.copy.get(), loan.bytes.data(), loan.bytes.size());
+      // An application may unmap a region just before it closes that, once it knows that the peer has the bytes.
+      if (os::is_accessible(loan.bytes.data(), loan.bytes.size(), false)) {
+        std::memcpy(loan.copy.get(), loan.bytes.data(), loan.bytes.size());
+      }
       loan.bytes = {loan.copy.get(), loan.bytes.size()};
     }
   }

@@ -74,12 +74,22 @@ void TcpLink::commit(size_t bytes, Commit how) {
   dispatch(how.more);
 }
 
-size_t TcpLink::commit_lending(size_t bytes, Bytes body) {
+size_t TcpLink::commit_lending(size_t bytes, Bytes body, Commit how) {
   body = body.first(std::min(body.size(), body_bytes_max));
   append(Prefix::Kind::frame, bytes, body.size());
   queue_.lend(body);
+  last_owed_end_ = how.stake != Stake::none ? queue_.end() : last_owed_end_;
+  changeable_end_ = how.may_change ? queue_.end() : changeable_end_;
   dispatch(false);
   return body.size();
+}
+
+bool TcpLink::return_loans() {
+  const bool has_copied = queue_.copy_loans();
+  if (!has_copied) {
+    suspend();
+  }
+  return has_copied;
 }
 
 // The first frame since the last poll leaves at once. The others wait for each other until the next poll or tick.
@@ -114,6 +124,7 @@ void TcpLink::flush() {
 
 // Stripes begin only where the main connection has finished its records.
 void TcpLink::write() {
+  copies_text_ = damage_.has_peer_seen_any() || queue_.acknowledged() < changeable_end_;
   const bool wants_stripes = striper_ && state_ == State::open && striper_->takes_unsent();
   const uint64_t end = wants_stripes ? queue_.written() + stream_->committed_bytes() : queue_.end();
   while (queue_.written() != end && stream_ && rail_ != nullptr && !blocked_ && !write_failed_) {
@@ -371,7 +382,7 @@ std::unique_ptr<Stream> TcpLink::stream_of(Socket socket) {
     return std::move(socket.stream);
   }
   return std::make_unique<RecordStream>(std::move(socket.stream), *socket.secrets, scheduler_.record_workspace(),
-                                        scheduler_.options(), damage_.has_peer_seen_any());
+                                        scheduler_.options(), copies_text_);
 }
 
 void TcpLink::resume(Socket socket, const Resumption& theirs) try {

@@ -34,10 +34,10 @@ class TcpLink final : public Link, private Lane::Owner {
   Room reserve(size_t bytes, uintptr_t origin) override;
   void commit(size_t bytes, Commit how) override;
   void send_held() override { write(); }
-  size_t commit_lending(size_t bytes, Bytes body) override;
+  size_t commit_lending(size_t bytes, Bytes body, Commit how) override;
   bool has_returned(uint64_t mark) const override { return queue_.acknowledged() >= mark; }
   uint64_t mark() const override { return queue_.end(); }
-  bool return_loans() override { return queue_.copy_loans(); }
+  bool return_loans() override;
   bool is_encrypted() const override { return is_encrypted_; }
   void close(Farewell farewell) override;
   bool owes() const override { return delivered() < last_owed_end_; }
@@ -115,9 +115,11 @@ class TcpLink final : public Link, private Lane::Owner {
   std::byte* reserved_ = nullptr;
   uint64_t last_frame_end_ = 0;
   uint64_t last_owed_end_ = 0;
+  uint64_t changeable_end_ = 0;
   uint64_t farewell_end_ = UINT64_MAX;
   uint64_t read_by_peer_ = 0;  ///< As its kernel tells, which counts only once the peer is found dead.
   bool in_burst_ = false;
+  bool copies_text_ = false;  ///< See RecordStream.
   bool blocked_ = false;                ///< The socket is full.
   bool write_failed_ = false;           ///< The socket is of no more use, once what it holds has been read.
   bool write_put_off_ = false;          ///< The kernel lacked something, and each tick tries again.

@@ -86,7 +86,7 @@ class Session {
     const std::vector<std::byte> frame = draw_frame();
     if (!ring_) {
       const std::vector<std::byte> body(input_.ConsumeBool() ? draw_size() : 0);
-      write(link::bytes_of(link::tcp::Prefix{link::tcp::Prefix::Kind::frame, static_cast<uint16_t>(frame.size()),
+      write(link::bytes_of(link::tcp::Prefix{link::tcp::Prefix::Kind::frame, 0, static_cast<uint16_t>(frame.size()),
                                              static_cast<uint32_t>(body.size()), received_}));
       write(frame);
       write(body);

@@ -39,7 +39,7 @@ uint64_t bit_of(const Bulk::Offer& offer) { return uint64_t{1} << offer.slot % S
 
 // The receiver claims from the front, and the sender from the back but never the first. So in a buffer that is used
 // again and again, each line tends to stay in one core's cache.
-std::optional<uint32_t> claim(Side::Transfer& transfer, uint32_t chunks, bool pulling) {
+std::optional<uint32_t> claim(Side::Transfer& transfer, uint32_t chunks, bool pulling, uint32_t count) {
   uint64_t claims = transfer.claims.load(std::memory_order_relaxed);
   for (;;) {
     const uint64_t pulled = claims & UINT32_MAX;
@@ -47,7 +47,7 @@ std::optional<uint32_t> claim(Side::Transfer& transfer, uint32_t chunks, bool pu
     if (std::max<uint64_t>(pulled, pulling ? 0 : 1) + pushed >= chunks) {
       return std::nullopt;
     }
-    if (transfer.claims.compare_exchange_weak(claims, claims + (pulling ? 1 : uint64_t{1} << 32))) {
+    if (transfer.claims.compare_exchange_weak(claims, claims + (uint64_t{count} << (pulling ? 0 : 32)))) {
       return static_cast<uint32_t>(pulling ? pulled : chunks - 1 - pushed);
     }
   }
@@ -101,9 +101,9 @@ bool CrossMemory::push(const Copy& copy) {
   }
   mine_.pushing.store(1);  // Sequentially consistent, against shut() and abort().
   const auto chunk =
-      theirs_.gone.load() == 0 && transfer.failed.load() == 0 ? claim(transfer, chunks, false) : std::nullopt;
+      theirs_.gone.load() == 0 && transfer.failed.load() == 0 ? claim(transfer, chunks, false, 1) : std::nullopt;
   if (chunk) {
-    if (!copy_chunk(copy, *chunk, false)) {
+    if (!copy_chunks(copy, *chunk, 1, false)) {
       transfer.failed.store(1);
     }
     transfer.finished_chunks.fetch_add(1);
@@ -129,12 +129,14 @@ bool CrossMemory::admit_help(const Copy& copy) {
 Bulk::Step CrossMemory::pull(const Copy& copy) {
   Side::Transfer& transfer = transfer_of(theirs_, copy.offer);
   const uint32_t chunks = chunk_count(copy.size);
-  const auto chunk = claim(transfer, chunks, true);
+  // Without help, both halves take one call.
+  const uint32_t count = chunks == 2 && (helped_slots_ & bit_of(copy.offer)) == 0 ? 2 : 1;
+  const auto chunk = claim(transfer, chunks, true, count);
   if (chunk) {
-    if (transfer.failed.load() != 0 || !can_pull_ || !is_peer_there() || !copy_chunk(copy, *chunk, true)) {
+    if (transfer.failed.load() != 0 || !can_pull_ || !is_peer_there() || !copy_chunks(copy, *chunk, count, true)) {
       transfer.failed.store(1);
     }
-    transfer.finished_chunks.fetch_add(1);
+    transfer.finished_chunks.fetch_add(count);
   }
   if (transfer.finished_chunks.load() < chunks) {
     return chunk ? Step::copied : Step::waiting;
@@ -229,9 +231,9 @@ bool CrossMemory::is_peer_there() {
   return true;
 }
 
-bool CrossMemory::copy_chunk(const Copy& copy, uint32_t chunk, bool pulling) {
-  const size_t offset = chunk * chunk_bytes(copy.size);
-  const size_t size = std::min(chunk_bytes(copy.size), copy.size - offset);
+bool CrossMemory::copy_chunks(const Copy& copy, uint32_t first, uint32_t count, bool pulling) {
+  const size_t offset = first * chunk_bytes(copy.size);
+  const size_t size = std::min(count * chunk_bytes(copy.size), copy.size - offset);
   return call_kernel(copy.local.slice(offset, size), copy.offer.buffers().slice(offset, size), pulling);
 }
 

@@ -51,7 +51,7 @@ class CrossMemory final : public Bulk {
 
  private:
   bool is_peer_there();
-  bool copy_chunk(const Copy& copy, uint32_t chunk, bool pulling);
+  bool copy_chunks(const Copy& copy, uint32_t first, uint32_t count, bool pulling);
   bool call_kernel(const Buffers& local, const Buffers& remote, bool pulling);
   void give_up(bool pulling, int error);
 

@@ -58,12 +58,13 @@ std::optional<Prefix> FrameReader::prefix() const {
 
 std::optional<Bytes> FrameReader::frame(const Prefix& prefix) const {
   const Bytes rest = unread_.subspan(sizeof prefix);
-  return rest.size() >= prefix.frame_bytes ? std::optional(rest.first(prefix.frame_bytes)) : std::nullopt;
+  return rest.size() >= size_t{prefix.frame_bytes} + prefix.padding_bytes ? std::optional(rest.first(prefix.frame_bytes)) : std::nullopt;
 }
 
 void FrameReader::take_frame(const Prefix& prefix) {
-  unread_ = unread_.subspan(sizeof prefix + prefix.frame_bytes);
-  taken_ += sizeof prefix + prefix.frame_bytes;
+  const size_t bytes = sizeof prefix + prefix.frame_bytes + prefix.padding_bytes;
+  unread_ = unread_.subspan(bytes);
+  taken_ += bytes;
   if (prefix.kind == Prefix::Kind::frame) {
     body_left_ = prefix.body_bytes;
     frames_since_body_ = is_in_body() ? 0 : std::min(frames_since_body_, frames_expecting_body) + 1;

@@ -7,6 +7,7 @@
 
 #include "link/poll_scheduler.hpp"
 #include "link/tcp/record_stream.hpp"
+#include "os/cpu.hpp"
 #include "os/error.hpp"
 
 namespace weft::link::tcp {
@@ -51,22 +52,28 @@ Room TcpLink::reserve(size_t bytes, uintptr_t /*origin*/) {
     return {};
   }
   bytes = std::min(bytes, Prefix::frame_bytes_max);
-  reserved_ = queue_.reserve(sizeof(Prefix) + bytes);
+  reserved_ = queue_.reserve(sizeof(Prefix) + bytes + os::cache_line_bytes);
   return reserved_ != nullptr ? Room(reserved_ + sizeof(Prefix), bytes) : Room();
 }
 
-void TcpLink::append(Prefix::Kind kind, size_t frame_bytes, size_t body_bytes) {
+void TcpLink::append(Prefix::Kind kind, size_t frame_bytes, Bytes body) {
   assert(reserved_ != nullptr && frame_bytes <= Prefix::frame_bytes_max);
-  const Prefix prefix{kind, static_cast<uint16_t>(frame_bytes), static_cast<uint32_t>(body_bytes),
+  // Some processors copy fifteen times slower to a place just past the source's offset in a page. The kernel's copy of
+  // a write often starts a page, so a body that the kernel copies is given the alignment of its source.
+  const size_t body_offset = queue_.unsent_bytes() + sizeof(Prefix) + frame_bytes;
+  const size_t padding_bytes =
+      body.empty() || is_encrypted_ ? 0 : (reinterpret_cast<uintptr_t>(body.data()) - body_offset) % os::cache_line_bytes;
+  std::fill_n(reserved_ + sizeof(Prefix) + frame_bytes, padding_bytes, std::byte{});
+  const Prefix prefix{kind, static_cast<uint8_t>(padding_bytes), static_cast<uint16_t>(frame_bytes), static_cast<uint32_t>(body.size()),
                       static_cast<uint32_t>(reader_.taken())};
   std::memcpy(reserved_, &prefix, sizeof prefix);
-  queue_.append(sizeof prefix + frame_bytes);
+  queue_.append(sizeof prefix + frame_bytes + padding_bytes);
   acknowledged_to_peer_ = reader_.taken();
   ticks_owing_ = 0;
 }
 
 void TcpLink::commit(size_t bytes, Commit how) {
-  append(Prefix::Kind::frame, bytes, 0);
+  append(Prefix::Kind::frame, bytes, {});
   last_owed_end_ = how.stake != Stake::none ? queue_.end() : last_owed_end_;
   if (how.stake >= Stake::completed) {
     queue_.mark(how.stake);
@@ -76,7 +83,7 @@ void TcpLink::commit(size_t bytes, Commit how) {
 
 size_t TcpLink::commit_lending(size_t bytes, Bytes body, Commit how) {
   body = body.first(std::min(body.size(), body_bytes_max));
-  append(Prefix::Kind::frame, bytes, body.size());
+  append(Prefix::Kind::frame, bytes, body);
   queue_.lend(body);
   last_owed_end_ = how.stake != Stake::none ? queue_.end() : last_owed_end_;
   changeable_end_ = how.may_change ? queue_.end() : changeable_end_;
@@ -112,7 +119,7 @@ bool TcpLink::send_control(Prefix::Kind kind) {
   if (reserved_ == nullptr) {
     return false;
   }
-  append(kind, 0, 0);
+  append(kind, 0, {});
   write();
   return true;
 }

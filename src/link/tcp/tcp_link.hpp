@@ -79,7 +79,7 @@ class TcpLink final : public Link, private Lane::Owner {
   std::unique_ptr<Stream> stream_of(Socket socket);
   RailCounts& count_connection(const Stream& stream);
   void count_break(const RailCounts& successor, BreakCause peers_cause);
-  void append(Prefix::Kind kind, size_t frame_bytes, size_t body_bytes);
+  void append(Prefix::Kind kind, size_t frame_bytes, Bytes body);
   /// False if there is no memory.
   bool send_control(Prefix::Kind kind);
   void dispatch(bool more);

@@ -63,7 +63,7 @@ function(weft_add_test name)
     ENVIRONMENT "FI_PROVIDER_PATH=${PROJECT_BINARY_DIR}/${WEFT_PROVIDER_DIR};FI_PROVIDER=weft")
 endfunction()
 
-foreach(folder support core ofi scenarios sim)
+foreach(folder support core instructions ofi scenarios sim)
   add_subdirectory(${folder})
 endforeach()
 if(WEFT_BUILD_COMMAND)

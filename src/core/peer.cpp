@@ -117,7 +117,8 @@ bool Peer::pump() {
   worked |= target_.is_busy() && target_.pump();
   worked |= replies_.is_busy() && replies_.pump();
   worked |= transmit_.is_busy() && can_write() && transmit_.pump();
-  if (owes_farewell() && !replies_.is_busy() && !transmit_.has_backlog() && !transmit_.answers().has_offered_write()) [[unlikely]] {
+  if (owes_farewell() && !replies_.is_busy() && !transmit_.has_backlog() && !transmit_.answers().has_offered_write())
+      [[unlikely]] {
     say_farewell(shared_.sessions.farewell() == link::Farewell::exited ? link::Farewell::exited
                                                                        : link::Farewell::closed);
   }

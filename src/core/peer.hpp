@@ -43,8 +43,8 @@ class Peer final : public Channel, private InboundFlow::Sender {
 
   bool pump() override;
   bool is_busy() const override {
-    return link() != nullptr &&
-           (replies_.is_busy() || transmit_.is_busy() || receiver_.rendezvous().is_busy() || target_.is_busy() || owes_farewell());
+    return link() != nullptr && (replies_.is_busy() || transmit_.is_busy() || receiver_.rendezvous().is_busy() ||
+                                 target_.is_busy() || owes_farewell());
   }
   /// Ends the link in good order, once what is queued has gone.
   void leave();

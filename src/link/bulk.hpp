@@ -58,8 +58,8 @@ class Bulk {
   /// Receiver: gives up on a transfer. The following pulls copy nothing, and the sender begins no further chunk.
   virtual void abort(const Copy& copy) = 0;
 
-  /// Initiator. No offer means that this read or write is to go in frames. One that `is_alone` on the link is timed until
-  /// end_access(), to learn which way is quicker. revoke() and retire() serve these offers too.
+  /// Initiator. No offer means that this read or write is to go in frames. One that `is_alone` on the link is timed
+  /// until end_access(), to learn which way is quicker. revoke() and retire() serve these offers too.
   virtual std::optional<Offer> begin_access(const Buffers& buffers, bool is_read, bool is_alone) = 0;
   virtual void end_access() = 0;
   /// Target: copies between `run` and the offer's buffers from `offset` on. False if the rest has to go in frames.

@@ -128,7 +128,7 @@ class Link : public Watcher,
   };
   struct Commit {
     Stake stake = Stake::none;
-    bool more = false;  ///< Another frame follows at once.
+    bool more = false;        ///< Another frame follows at once.
     bool may_change = false;  ///< The lent bytes are of a region, which anyone may write meanwhile.
   };
 
@@ -153,8 +153,8 @@ class Link : public Watcher,
   /// Whether every byte that was lent, up to a mark(), has come back.
   virtual bool has_returned(uint64_t /*mark*/) const { return true; }
   virtual uint64_t mark() const { return 0; }
-  /// Stops using the lent bytes, by copying or delivering them, so that their buffers are free. False without memory; the caller
-  /// then has to end the link.
+  /// Stops using the lent bytes, by copying or delivering them, so that their buffers are free. False without memory;
+  /// the caller then has to end the link.
   virtual bool return_loans() { return true; }
   /// Whether its present connection, or its last one, is encrypted.
   virtual bool is_encrypted() const { return false; }

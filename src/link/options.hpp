@@ -38,7 +38,8 @@ struct Options {
   uint32_t ring_slots = 256;  ///< A power of two, from 64 to 256.
   uint32_t pool_blocks = 32;
   size_t single_copy_read_bytes = size_t{16} << 10;  ///< A smaller one always goes in frames.
-  /// The same. All later operations wait for the answer to such a write, so it is more than the pool would take at once.
+  /// The same. All later operations wait for the answer to such a write, so it is more than the pool would take at
+  /// once.
   size_t single_copy_write_bytes = size_t{256} << 10;
   size_t tcp_unsent_bytes = size_t{256} << 10;
   size_t tcp_copied_bytes = size_t{8} << 20;

@@ -4,9 +4,9 @@
 
 namespace weft::ofi {
 
-/// MPICH makes FI_DELIVERY_COMPLETE a default flag for the sake of its RMA. Its sends inherit that, though MPI asks only
-/// that their buffers be free, and each would wait for a round trip. Returns the default flags that do not count for a
-/// send, if the tag format is MPICH's: its protocol bits, and the 31 bits of an MPI tag.
+/// MPICH makes FI_DELIVERY_COMPLETE a default flag for the sake of its RMA. Its sends inherit that, though MPI asks
+/// only that their buffers be free, and each would wait for a round trip. Returns the default flags that do not count
+/// for a send, if the tag format is MPICH's: its protocol bits, and the 31 bits of an MPI tag.
 inline uint64_t flags_needless_for_mpich(const fi_info& info) {
   const uint64_t format = info.ep_attr != nullptr ? info.ep_attr->mem_tag_format : 0;
   return static_cast<uint32_t>(format) == INT32_MAX && format >> 32 != 0 ? FI_DELIVERY_COMPLETE : 0;

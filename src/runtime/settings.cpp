@@ -59,7 +59,7 @@ constexpr std::array definitions{
                       [](Settings& all, std::string_view text) { all.dead_peer_errors = parse_switch(text); }},
     SettingDefinition{"mpich_workaround",
                       "Answer the probes of MPICH's MPI_Dist_graph_create late, since an early answer gives it a wrong "
-                      "graph (default: no)",
+                      "graph; and let its sends complete before delivery (default: no)",
                       [](Settings& all, std::string_view text) { all.mpich_workaround = parse_switch(text); }},
     SettingDefinition{
         "linger",

@@ -9,6 +9,7 @@ weft_add_test(units_test
     matcher_test.cpp
     rendezvous_test.cpp
     ../link/address_test.cpp
+    ../link/copy_choice_test.cpp
     ../link/damage_test.cpp
     ../link/impostors_test.cpp
     ../link/lanes_test.cpp

@@ -1,5 +1,6 @@
 // fi_cq(3): formats, levels, selective completion and errors.
 #include <cstring>
+#include <random>
 
 #include "ofi/fixture.hpp"
 
@@ -212,6 +213,62 @@ TEST(CompletionQueue, BadAttributesAreRefused) {
   EXPECT_EQ(fi_cq_open(domain, &missing_set, Out(queue), nullptr), -FI_EINVAL);
   fi_cq_attr unspecified{};
   EXPECT_EQ(fi_cq_open(domain, &unspecified, Out(queue), nullptr), 0);
+}
+
+// Without FI_SOURCE, fi_cq_read hands short messages over directly, and the others come through the queue.
+TEST_P(Completions, ShortAndLongMessagesKeepTheirOrderInReadsOfAnySize) {
+  const Pair pair(GetParam(), {.caps = FI_MSG | FI_TAGGED});
+  deliver(pair.a, pair.to_b, pair.b);
+  std::mt19937 random(1);
+  for (int round = 0; round < 200; ++round) {
+    std::vector<Bytes> sent(1 + random() % 20);
+    std::vector<Bytes> received(sent.size(), Bytes(64));
+    const auto is_tagged = [&](size_t index) { return sent[index].size() % 3 != 0; };
+    for (size_t index = 0; index < sent.size(); ++index) {
+      const Bytes& bytes = sent[index] = pattern(random() % 40, index);
+      post_receive(pair.b, {.buffer = received[index],
+                            .tag = is_tagged(index) ? std::optional(index) : std::nullopt,
+                            .context = context(index)});
+      WEFT_CHECK(is_tagged(index) ? fi_tinjectdata(pair.a, bytes.data(), bytes.size(), 7, pair.to_b, index)
+                                  : fi_inject(pair.a, bytes.data(), bytes.size(), pair.to_b));
+    }
+    const Deadline deadline("the entries");
+    for (size_t index = 0; index < sent.size(); deadline.check()) {
+      std::array<fi_cq_tagged_entry, 5> entries{};
+      const size_t count = random() % entries.size();
+      const ssize_t result = fi_cq_read(pair.b.rx, entries.data(), count);
+      ASSERT_TRUE(result >= 0 || result == -FI_EAGAIN);
+      ASSERT_EQ(entries[count].flags, 0U);
+      for (const fi_cq_tagged_entry& entry : std::span(entries).first(std::max<ssize_t>(result, 0))) {
+        ASSERT_EQ(entry.op_context, context(index));
+        EXPECT_EQ(entry.flags, FI_RECV | (is_tagged(index) ? FI_TAGGED | FI_REMOTE_CQ_DATA : FI_MSG));
+        EXPECT_EQ(entry.tag, is_tagged(index) ? index : 0);
+        EXPECT_EQ(entry.data, is_tagged(index) ? 7U : 0U);
+        ASSERT_TRUE(same_bytes(std::span(received[index]).first(entry.len), sent[index]));
+        ++index;
+      }
+    }
+  }
+}
+
+TEST(MpichWorkaround, SparesOnlyMpichsSendsTheWaitForDelivery) {
+  constexpr uint64_t mpichs_format = 0x00c000007fffffff;
+  for (const auto& [setting, format] :
+       {std::pair("yes", mpichs_format), std::pair("no", mpichs_format), std::pair("yes", uint64_t{0})}) {
+    const Setting workaround("FI_WEFT_MPICH_WORKAROUND", setting);
+    const Pair pair(Path::shm, {.adjust = [format = format](fi_info& hints) {
+                      hints.ep_attr->mem_tag_format = format;
+                      hints.tx_attr->op_flags = FI_COMPLETION | FI_DELIVERY_COMPLETE;
+                    }});
+    Bytes bytes(100);
+    const auto region = pair.b.domain->expose(bytes, key);
+    deliver(pair.a, pair.to_b, pair.b);
+    progress_for();
+    WEFT_CHECK(fi_tsend(pair.a, bytes.data(), bytes.size(), nullptr, pair.to_b, 0, nullptr));
+    WEFT_CHECK(fi_write(pair.a, bytes.data(), bytes.size(), nullptr, pair.to_b, 0, key, nullptr));
+    EXPECT_EQ(pair.a.tx.poll().has_value(), setting == std::string("yes") && format == mpichs_format);
+    EXPECT_FALSE(pair.a.tx.poll()) << "the target has not polled";
+  }
 }
 
 }  // namespace

@@ -1,4 +1,6 @@
 // fi_rma(3), and the order of one-sided operations.
+#include <sys/syscall.h>
+
 #include <algorithm>
 #include <csignal>
 #include <cstring>
@@ -318,23 +320,66 @@ TEST_P(RmaBetweenProcesses, AMessageWaitsBehindAReadOnlyIfThatOrderWasAskedFor) 
 }
 
 TEST_P(RmaBetweenProcesses, ClosingDeliversNoFlagWithoutTheDataBeforeIt) {
-  Bytes data = pattern(MiB);
-  Child target(node(), [&](Channel& parent) {
-    const Endpoint endpoint;
-    Bytes memory(data.size() + 1);
-    const auto region = endpoint.domain->expose(memory, key);
-    parent.introduce(endpoint);
-    parent.wait();
-    WEFT_AWAIT(peek(memory.back()) == 1);
-    EXPECT_TRUE(same_bytes(peek_all(std::span(memory).first(data.size())), data));
-  });
-  {
-    const Endpoint origin;
-    const fi_addr_t peer = target.introduce(origin);
-    post_write(origin, {.buffer = data, .peer = peer, .key = key});
-    WEFT_POST(fi_inject_write(origin, "\1", 1, peer, data.size(), key));
+  for (const auto& [is_connected, may_copy] : {std::pair(false, true), std::pair(true, true), std::pair(true, false)}) {
+    Bytes data = pattern(MiB);
+    Child target(node(), [&, may_copy = may_copy](Channel& parent) {
+      if (!may_copy) {
+        refuse_system_calls({SYS_process_vm_readv}, EPERM);
+      }
+      const Endpoint endpoint;
+      Bytes memory(data.size() + 1);
+      const auto region = endpoint.domain->expose(memory, key);
+      parent.introduce(endpoint);
+      WEFT_AWAIT(peek(memory.back()) == 1);
+      EXPECT_TRUE(same_bytes(peek_all(std::span(memory).first(data.size())), data));
+      parent.wait();
+    });
+    {
+      const Endpoint origin;
+      const fi_addr_t peer = target.introduce(origin);
+      if (is_connected) {
+        post_write(origin, {.buffer = std::span(data).first(1), .peer = peer, .key = key});
+        origin.tx.next();
+      }
+      post_write(origin, {.buffer = data, .peer = peer, .key = key});
+      WEFT_POST(fi_inject_write(origin, "\1", 1, peer, data.size(), key));
+    }
+    target.signal();
   }
-  target.signal();
+}
+
+TEST_P(RmaBetweenProcesses, ClosingARegionWaitsForNoStoppedReaderAndShowsItNothingLater) {
+  constexpr size_t size = 24 * MiB;
+  const Bytes data = pattern(size);
+  Child reader(node(), [&](Channel& parent) {
+    const Endpoint endpoint;
+    const fi_addr_t peer = parent.introduce(endpoint);
+    Bytes fetched = data;
+    post_read(endpoint, {.buffer = std::span(fetched).first(8), .peer = peer, .key = key});
+    endpoint.tx.next();
+    parent.barrier();
+    parent.wait();
+    post_read(endpoint, {.buffer = fetched, .peer = peer, .key = key});
+    parent.signal();
+    raise(SIGSTOP);
+    const int error = endpoint.tx.any().error;
+    EXPECT_TRUE(error == 0 || error == FI_EKEYREJECTED) << error;
+    EXPECT_TRUE(same_bytes(fetched, data));
+    parent.signal();
+  });
+  const Endpoint target;
+  Bytes memory = data;
+  auto region = target.domain->expose(memory, key);
+  reader.introduce(target);
+  reader.barrier();
+  reader.signal();
+  reader.wait_idle();
+  WEFT_AWAIT(thread_state(reader.pid()) == 'T');
+  target.rx.poll();
+  region.reset();
+  std::fill(memory.begin(), memory.end(), 0);
+  kill(reader.pid(), SIGCONT);
+  reader.wait();
 }
 
 TEST_P(RmaBetweenProcesses, AHundredThousandUnalignedReadsCompleteOnOneCounter) {

@@ -132,7 +132,10 @@ void Ledger::on_message(Record& receive, const core::Completion& completion) {
   Record& send = records_[completion.data];
   require(send.kind == Kind::send && send.peer == receive.rank && send.id >= audited_, send, "a stray message");
   require(completion.tag == send.tag && completion.size + completion.overflow == send.size, send, "a wrong envelope");
-  require(completion.source == send.rank || fates[receive.rank].starved, send, "a wrong source");
+  require(completion.source == send.rank ||
+              (completion.source == FI_ADDR_NOTAVAIL && !fates[receive.rank].has_sources) ||
+              fates[receive.rank].starved,
+          send, "a wrong source");
   if (receive.kind == Kind::claim) {
     require(receive.match == &send, receive, "not the message that was claimed");
   } else {

@@ -51,8 +51,9 @@ struct Record {
 struct Fate {
   bool closed = false;  ///< It has begun to close.
   bool killed = false;
-  bool starved = false;  ///< An allocation has failed since the last audit.
-  bool cut_off = false;  ///< For longer than the timeout, since the last audit.
+  bool starved = false;      ///< An allocation has failed since the last audit.
+  bool has_sources = false;  ///< Its entries name their senders.
+  bool cut_off = false;      ///< For longer than the timeout, since the last audit.
   bool was_ever_troubled = false;
   bool reported_loss = false;  ///< When it closed.
 

@@ -101,7 +101,7 @@ void Simulation::spawn() {
                       .eager_bytes_max = random_.pick<size_t>({0, 2000, SIZE_MAX, SIZE_MAX}),
                       .keep_sends_behind_reads = random_.one_in(2),
                       .directed_receives = true,
-                      .sources = true};
+                      .sources = random_.one_in(2)};
   config.link.shared_memory = !random_.one_in(6);
   config.link.cross_memory = !random_.one_in(6);
   config.link.pool_blocks = random_.pick({0U, 1U, 3U, 32U});
@@ -123,7 +123,7 @@ void Simulation::spawn() {
     process->addresses().insert(address);
   }
   addresses_.push_back(process->address());
-  ledger_.fates.emplace_back();
+  ledger_.fates.emplace_back().has_sources = config.sources;
   ranks_.emplace_back(number, std::move(process), ledger_, habits_);
 
   const auto expose = [&](const Rank& origin, const Rank& target) {
@@ -161,6 +161,8 @@ void Simulation::draw_odds() {
            .close = draw(5, 100)};
   world_.torn_handshake_odds = odds_.reset != 0 ? 50 : 0;
   world_.error_odds = draw(3, 30);
+  // At the worst odds no whole record gets through, and a session rightly ends if that lasts for the timeout.
+  world_.errors_until = world_.now + options_.timeout / 2;
   for (Fabric& fabric : world_.fabrics) {
     fabric.bytes_a_round = random_.pick<size_t>({1500, 10'000, SIZE_MAX});
     // Resets come by the round, and few slow handshakes would survive them.

@@ -39,7 +39,9 @@ class World {
     return random.one_in(fragment_odds) ? random.between(1, random.pick({4U, 40U, 4000U})) : SIZE_MAX;
   }
   /// The errno with which a system call fails for no reason of the connection's, or 0.
-  int draw_error(std::initializer_list<int> choices) { return random.one_in(error_odds) ? random.pick(choices) : 0; }
+  int draw_error(std::initializer_list<int> choices) {
+    return random.one_in(error_odds) && now < errors_until ? random.pick(choices) : 0;
+  }
 
   Random random;
   Time now = Time() + std::chrono::hours(1);
@@ -48,6 +50,7 @@ class World {
   size_t delay_odds = 0;
   size_t torn_handshake_odds = 0;
   size_t error_odds = 0;
+  Time errors_until = os::never;
   int write_error = 0;               ///< Every write of a session's bytes fails with this.
   pid_t neighbours_pid = 0;          ///< This process's own lets cross-memory copies run.
   bool refuses = false;              ///< A filter rejects every new connection.

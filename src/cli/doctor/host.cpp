@@ -102,9 +102,10 @@ void check_cross_memory(Survey& survey) {
   if (!survey.cross_memory) {
     survey.findings.push_back(
         {Severity::note, "no-cross-memory",
-         fmt::format("One process may not copy from another (process_vm_readv: {}), so weft copies large messages "
-                     "twice inside a node.",
-                     refusal),
+         fmt::format(
+             "One process may not copy from another (process_vm_readv: {}), so weft copies large messages "
+             "twice inside a node. If the cause is Yama at scope 1, ranks that `weft exec` starts are spared this.",
+             refusal),
          "Set the sysctl kernel.yama.ptrace_scope=0; in a container, add the capability SYS_PTRACE."});
   }
 }

@@ -11,6 +11,7 @@
 #include "cli/detours.hpp"
 #include "cli/exec/bridge.hpp"
 #include "cli/exec/container.hpp"
+#include "cli/exec/ptracer.hpp"
 #include "cli/exec/relayed.hpp"
 #include "cli/exec/spawn.hpp"
 #include "cli/exec/supervisor.hpp"
@@ -20,6 +21,9 @@
 #include "cli/message.hpp"
 #include "cli/program.hpp"
 #include "ompi/hook/orders.hpp"
+#include "os/environment.hpp"
+#include "os/error.hpp"
+#include "runtime/setting_values.hpp"
 
 namespace weft::cli::exec {
 namespace {
@@ -91,6 +95,13 @@ bool has_provider_settings() {
     }
   }
   return false;
+}
+
+bool wants_cross_memory() try {
+  const std::string value = os::from_environment("FI_WEFT_CROSS_MEMORY");
+  return value.empty() || runtime::parse_switch(value);
+} catch (const os::Error&) {
+  return false;  // The provider says what is wrong with the value.
 }
 
 bool is_slurm(const pmi::Launcher& launcher) {
@@ -196,6 +207,9 @@ int run(const Options& options) {
                 .relay = {launcher.kind},
                 .hazards = Hazards::of(*program, launcher)};
   if (!options.keep_provider) {
+    if (wants_cross_memory()) {
+      choose_ptracer();
+    }
     look_inside_wrapper(options, *program, bridge);
     offer_weft(options.selection, *program);
     bridge.library = options.selection.library();

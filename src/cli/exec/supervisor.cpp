@@ -9,6 +9,7 @@
 #include <cerrno>
 #include <cstring>
 
+#include "cli/exec/ptracer.hpp"
 #include "cli/message.hpp"
 #include "cli/system_call.hpp"
 #include "os/environment.hpp"
@@ -44,6 +45,7 @@ void replace_with(const std::vector<std::string>& command) {
   std::vector<char*> words(command.size() + 1);
   std::transform(command.begin(), command.end(), words.begin(),
                  [](const std::string& word) { return const_cast<char*>(word.c_str()); });
+  name_ptracer();
   execvp(words.front(), words.data());
   if (errno == ENOENT && command.front().find('/') == std::string::npos) {
     // mpirun and srun also look in the working folder.

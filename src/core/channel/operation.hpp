@@ -21,7 +21,7 @@ struct Operation final : Hook<Queued>, ById, Pooled {
   bool wants_answer = false;
   bool is_strided = false;
   bool is_deferred = false;  ///< It is a rendezvous only for lack of credit.
-  bool is_timed = false;  ///< See Bulk::begin_access.
+  bool is_timed = false;     ///< See Bulk::begin_access.
   bool is_disowned = false;  ///< Its transmit context has closed, and nobody is to hear of it.
   uint64_t flags = 0;
   CompletionRequest completion;

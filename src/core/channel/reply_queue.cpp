@@ -143,7 +143,8 @@ bool ReplyQueue::write_result(Reply& reply) {
   }
   Counter* const counter = completions_.counter(CounterEvent::remote_read);
   // A counter tells the application that it may change the bytes, so those have to be copied.
-  const bool lends = link.path() == link::Path::tcp && link.borrows(next.size()) && counter == nullptr && !reply.iov.is_counted(regions_, false);
+  const bool lends = link.path() == link::Path::tcp && link.borrows(next.size()) && counter == nullptr &&
+                     !reply.iov.is_counted(regions_, false);
   const size_t most = sizeof(wire::Header) + (lends || reply.offer ? 0 : reply.size - reply.sent);
   const Room room = link.reserve(most, reinterpret_cast<uintptr_t>(next.data()) - sizeof(wire::Header));
   if (room.empty()) {

@@ -16,7 +16,8 @@ inline size_t payload_bytes(const Request& request) {
 
 /// Writes the front of that frame, for a Request or an Operation, and returns the rest of the room.
 template <typename Access>
-link::Room put_access(link::Room room, const Access& access, std::span<const wire::Segment> segments, uint8_t flags = 0) {
+link::Room put_access(link::Room room, const Access& access, std::span<const wire::Segment> segments,
+                      uint8_t flags = 0) {
   using Kind = Request::Kind;
   const bool has_result = access.kind == Kind::read || access.kind == Kind::fetching_atomic;
   const wire::Header header{

@@ -88,8 +88,7 @@ bool TransmitQueue::try_send(const Request& request) {
 
 [[gnu::noinline, gnu::flatten]] bool TransmitQueue::try_access(const Request& request) {
   if (request.size > wire::inject_bytes_max || (request.flags & FI_FENCE) != 0 || !channel_.can_write() ||
-      has_backlog() || answers_.has_slow() ||
-      answers_.size() >= std::min(config_.queue_size, wire::requests_max)) {
+      has_backlog() || answers_.has_slow() || answers_.size() >= std::min(config_.queue_size, wire::requests_max)) {
     return false;
   }
   link::Link& link = *channel_.link();
@@ -244,7 +243,8 @@ bool TransmitQueue::start_access(Operation& operation) {
       return false;
     }
     operation.is_timed = answers_.size() == 0;
-    operation.offer = link.bulk()->begin_access(is_read ? operation.result : operation.payload, is_read, operation.is_timed);
+    operation.offer =
+        link.bulk()->begin_access(is_read ? operation.result : operation.payload, is_read, operation.is_timed);
   }
   Room rest = put_access(header, operation, std::span(operation.segments).first(operation.segment_count),
                          operation.offer ? wire::offered : 0);
@@ -369,7 +369,8 @@ bool TransmitQueue::abandon() {
   if (answers_.has_slow() && channel_.link()->bulk() != nullptr) {
     channel_.link()->bulk()->await_helper();
   }
-  return has_loans_back && (!answers_.has_offered_write() || answers_.back().keep_payload()) && rendezvous_.keep_payloads() &&
+  return has_loans_back && (!answers_.has_offered_write() || answers_.back().keep_payload()) &&
+         rendezvous_.keep_payloads() &&
          std::all_of(backlog_.begin(), backlog_.end(), std::mem_fn(&Operation::keep_payload));
 }
 

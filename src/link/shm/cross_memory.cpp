@@ -55,7 +55,8 @@ std::optional<uint32_t> claim(Side::Transfer& transfer, uint32_t chunks, bool pu
 
 }  // namespace
 
-CrossMemory::CrossMemory(PairMemory& pair, size_t side, pid_t pid, const Network& network, const Options& options, Notifier& notifier)
+CrossMemory::CrossMemory(PairMemory& pair, size_t side, pid_t pid, const Network& network, const Options& options,
+                         Notifier& notifier)
     : pair_(pair),
       mine_(pair.sides[side]),
       theirs_(pair.sides[1 - side]),
@@ -91,7 +92,10 @@ bool CrossMemory::withdraw(const Offer& offer) {
 
 void CrossMemory::revoke(const Offer& offer) { transfer_of(mine_, offer).state.store(state_of(offer, Phase::over)); }
 
-void CrossMemory::retire(const Offer& offer) { free_slots_ |= bit_of(offer); read_slots_ &= ~bit_of(offer); }
+void CrossMemory::retire(const Offer& offer) {
+  free_slots_ |= bit_of(offer);
+  read_slots_ &= ~bit_of(offer);
+}
 
 bool CrossMemory::push(const Copy& copy) {
   Side::Transfer& transfer = transfer_of(mine_, copy.offer);
@@ -184,7 +188,8 @@ bool CrossMemory::serve(const Offer& offer, size_t offset, Room run, bool is_rea
   local.append(run.data(), run.size());
   mine_.pushing.store(is_read ? 1 : 0);  // Sequentially consistent, against shut() and revoke().
   // An initiator that has revoked the offer meanwhile may have reused its buffer under the copy.
-  const bool has_copied = stands() && call_kernel(local, offer.buffers().slice(offset, run.size()), !is_read) && stands();
+  const bool has_copied =
+      stands() && call_kernel(local, offer.buffers().slice(offset, run.size()), !is_read) && stands();
   mine_.pushing.store(0, std::memory_order_release);
   return has_copied;
 }

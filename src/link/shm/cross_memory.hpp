@@ -26,7 +26,8 @@ class CrossMemory final : public Bulk {
   };
 
   /// A `pid` of 0 means that the peer's memory is out of reach.
-  CrossMemory(PairMemory& pair, size_t side, pid_t pid, const Network& network, const Options& options, Notifier& notifier);
+  CrossMemory(PairMemory& pair, size_t side, pid_t pid, const Network& network, const Options& options,
+              Notifier& notifier);
 
   std::optional<Offer> offer(const Buffers& buffers) override;
   bool withdraw(const Offer& offer) override;
@@ -64,7 +65,7 @@ class CrossMemory final : public Bulk {
   Notifier& notifier_;
   uint64_t free_slots_ = UINT64_MAX;
   uint64_t helped_slots_ = 0;  ///< The peer's transfers that it has been asked to push.
-  uint64_t read_slots_ = 0;  ///< This side's reads, whose buffers the peer writes.
+  uint64_t read_slots_ = 0;    ///< This side's reads, whose buffers the peer writes.
   uint32_t last_serial_ = 0;
   bool can_pull_;
   bool can_push_;

@@ -58,7 +58,9 @@ std::optional<Prefix> FrameReader::prefix() const {
 
 std::optional<Bytes> FrameReader::frame(const Prefix& prefix) const {
   const Bytes rest = unread_.subspan(sizeof prefix);
-  return rest.size() >= size_t{prefix.frame_bytes} + prefix.padding_bytes ? std::optional(rest.first(prefix.frame_bytes)) : std::nullopt;
+  return rest.size() >= size_t{prefix.frame_bytes} + prefix.padding_bytes
+             ? std::optional(rest.first(prefix.frame_bytes))
+             : std::nullopt;
 }
 
 void FrameReader::take_frame(const Prefix& prefix) {

@@ -61,11 +61,12 @@ void TcpLink::append(Prefix::Kind kind, size_t frame_bytes, Bytes body) {
   // Some processors copy fifteen times slower to a place just past the source's offset in a page. The kernel's copy of
   // a write often starts a page, so a body that the kernel copies is given the alignment of its source.
   const size_t body_offset = queue_.unsent_bytes() + sizeof(Prefix) + frame_bytes;
-  const size_t padding_bytes =
-      body.empty() || is_encrypted_ ? 0 : (reinterpret_cast<uintptr_t>(body.data()) - body_offset) % os::cache_line_bytes;
+  const size_t padding_bytes = body.empty() || is_encrypted_
+                                   ? 0
+                                   : (reinterpret_cast<uintptr_t>(body.data()) - body_offset) % os::cache_line_bytes;
   std::fill_n(reserved_ + sizeof(Prefix) + frame_bytes, padding_bytes, std::byte{});
-  const Prefix prefix{kind, static_cast<uint8_t>(padding_bytes), static_cast<uint16_t>(frame_bytes), static_cast<uint32_t>(body.size()),
-                      static_cast<uint32_t>(reader_.taken())};
+  const Prefix prefix{kind, static_cast<uint8_t>(padding_bytes), static_cast<uint16_t>(frame_bytes),
+                      static_cast<uint32_t>(body.size()), static_cast<uint32_t>(reader_.taken())};
   std::memcpy(reserved_, &prefix, sizeof prefix);
   queue_.append(sizeof prefix + frame_bytes + padding_bytes);
   acknowledged_to_peer_ = reader_.taken();

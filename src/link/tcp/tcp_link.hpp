@@ -119,7 +119,7 @@ class TcpLink final : public Link, private Lane::Owner {
   uint64_t farewell_end_ = UINT64_MAX;
   uint64_t read_by_peer_ = 0;  ///< As its kernel tells, which counts only once the peer is found dead.
   bool in_burst_ = false;
-  bool copies_text_ = false;  ///< See RecordStream.
+  bool copies_text_ = false;            ///< See RecordStream.
   bool blocked_ = false;                ///< The socket is full.
   bool write_failed_ = false;           ///< The socket is of no more use, once what it holds has been read.
   bool write_put_off_ = false;          ///< The kernel lacked something, and each tick tries again.

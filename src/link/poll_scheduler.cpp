@@ -14,6 +14,11 @@ constexpr int quiet_polls_a_step = 64;
 // A ring dozes after two sweeps without a frame, and is no longer polled after three.
 constexpr int polls_a_sweep = 4096;
 constexpr int empty_reads_until_cold = 2000;
+// A program may poll between tiny steps of its work, and a system call each time would take most of that. So a socket
+// that stays quiet is read at growing intervals, which are a small share of its silence. A poll never waits for them.
+constexpr int empty_reads_until_paced = 32;
+constexpr Duration pause_an_empty_read = 20ns;
+constexpr Duration hot_pause_max = 4us;
 // Leaving epoll and coming back cost what about ten arrivals save.
 constexpr int full_reads_until_unwatched = 64;
 // A store waits in the processor's buffer for well under a microsecond.
@@ -22,6 +27,13 @@ constexpr Duration store_delay_max = 200us;
 }  // namespace
 
 bool PollScheduler::poll_hot() {
+  if (empty_hot_reads_ > empty_reads_until_paced) {
+    const Time now = network_.now();
+    if (now < next_hot_read_) {
+      return false;
+    }
+    next_hot_read_ = now + std::min(empty_hot_reads_ * pause_an_empty_read, hot_pause_max);
+  }
   polls_until_rare_ -= hot_poll_weight;
   if (hot_->poll()) {
     empty_hot_reads_ = 0;

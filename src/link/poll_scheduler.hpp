@@ -109,6 +109,7 @@ class PollScheduler {
   void suspect_sockets() {
     epoll_wanted_ = true;
     polls_until_rare_ = 0;
+    next_hot_read_ = {};
   }
   /// Runs the timers. True while ticks must go on: a link is warm, or the hot socket is unwatched and could wake
   /// nobody.
@@ -171,6 +172,7 @@ class PollScheduler {
   int rare_interval_ = 0;
   int quiet_polls_ = 0;
   int empty_hot_reads_ = 0;
+  Time next_hot_read_{};
   int full_hot_reads_ = 0;  ///< Since the socket was last sure to be watched.
   size_t socket_count_ = 0;
   bool epoll_wanted_ = false;

@@ -26,6 +26,8 @@ class Sink {
   virtual Room room() = 0;
   virtual void spill(Bytes /*bytes*/) {}
   virtual void advance(size_t bytes) = 0;
+  /// Whether the bytes would only be stored until their real destination is known.
+  virtual bool is_temporary() const { return false; }
 
   void absorb(Bytes bytes) {
     while (!bytes.empty()) {

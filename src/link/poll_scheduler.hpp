@@ -124,7 +124,16 @@ class PollScheduler {
   /// Makes sure that the poller tells of every socket, also of the hot one.
   void watch_all();
 
+  /// Between these two, a large payload that has no receive yet stays in its socket. The second tells if any has.
+  void begin_leaving_payloads() { leaves_payloads_ = true; }
+  bool end_leaving_payloads() {
+    leaves_payloads_ = false;
+    return std::exchange(has_left_payload_, false);
+  }
+
   // For links.
+  /// Asked when the next bytes are of such a payload.
+  bool leaves_payload() { return has_left_payload_ = leaves_payloads_; }
   void add(Link& link);
   void remove(Link& link);
   void activate(Link& link);
@@ -177,6 +186,8 @@ class PollScheduler {
   size_t socket_count_ = 0;
   bool epoll_wanted_ = false;
   bool dozed_in_sweep_ = false;
+  bool leaves_payloads_ = false;
+  bool has_left_payload_ = false;
   List<Link, Known> known_;
   List<Link, Warm> warm_;
   List<Chore, Deferred> chores_;

@@ -29,6 +29,7 @@ struct IncomingMessage final : link::Sink, Hook<Queued>, ById, Pooled {
 
   size_t left() const { return copy.size - arrived; }
   Room room() override { return packer == nullptr ? copy.local.at(arrived) : Room(); }
+  bool is_temporary() const override { return unexpected != nullptr; }
   void spill(Bytes bytes) override {
     if (packer != nullptr && arrived < copy.local.size()) {
       packer->unpack(bytes.first(std::min(bytes.size(), copy.local.size() - arrived)));

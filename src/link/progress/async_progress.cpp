@@ -7,6 +7,9 @@ namespace {
 
 // Output that waits for memory has no event to wake it.
 constexpr Duration retry_interval = 100ms;
+// An application that computes for no longer than this is likely to post the receive of a large message that has come.
+// Storing the payload first would take its core for longer than the transfer itself.
+constexpr Duration receive_wait = 20ms;
 constexpr int turns_a_visit = 32;
 
 }  // namespace
@@ -64,7 +67,9 @@ void AsyncProgress::visit(Time now) {
     run_at(now + pace_.interval());
     return;
   }
-  state_.store(ProgressState::standing_in);
+  if (state_.exchange(ProgressState::standing_in) != ProgressState::standing_in) {
+    standing_in_since_ = now;
+  }
   pace_.set_ticking(true);  // This visit will see to the next one.
   run_timers(now);
   const bool has_more = stand_in(now);
@@ -82,6 +87,19 @@ void AsyncProgress::run_timers(Time now) {
 
 // Works until there is nothing to do, and leaves the links armed. True if there is more.
 bool AsyncProgress::stand_in(Time now) {
+  if (automatic_ == 0 && now < standing_in_since_ + receive_wait) {
+    scheduler_.begin_leaving_payloads();
+  }
+  const bool has_more = take_turns(now);
+  // A socket with bytes left in it would wake the service at once, so only the next tick does.
+  if (scheduler_.end_leaving_payloads()) {
+    pace_.note_work();
+    return has_more;
+  }
+  return has_more || !rearm();
+}
+
+bool AsyncProgress::take_turns(Time now) {
   scheduler_.disarm();
   for (int turns = 0; turns < turns_a_visit; ++turns) {
     scheduler_.suspect_sockets();
@@ -98,7 +116,7 @@ bool AsyncProgress::stand_in(Time now) {
       }
     }
     scheduler_.watch_all();
-    return !rearm();
+    return false;
   }
   return true;
 }

@@ -66,6 +66,7 @@ class AsyncProgress final : public Task, public PollScheduler::Ticker {
   void answer();
   void visit(Time now);
   bool stand_in(Time now);
+  bool take_turns(Time now);
   void run_timers(Time now);
   bool rearm() const { return watch_.change(EPOLLIN | EPOLLONESHOT); }
   bool is_urgent() const { return automatic_ != 0 || client_.has_pending_work(); }
@@ -73,6 +74,7 @@ class AsyncProgress final : public Task, public PollScheduler::Ticker {
   std::atomic<ProgressState> state_ = ProgressState::unwatched;
   TickPace pace_;
   int automatic_ = 0;
+  Time standing_in_since_{};
   std::atomic<Time> next_timer_ = os::never;  ///< The scheduler's, for the service to read without the lock.
   Client& client_;
   os::BiasedLock& lock_;

@@ -127,7 +127,15 @@ bool TcpLink::send_control(Prefix::Kind kind) {
 
 void TcpLink::flush() {
   in_burst_ = false;
-  write();
+  if (!owes_prompt_acknowledgement() || !send_control(Prefix::Kind::acknowledgement)) {
+    write();
+  }
+}
+
+// The peer keeps what it has sent, and stops when that is too much.
+bool TcpLink::owes_prompt_acknowledgement() const {
+  return ticks_owing_ != 0 && !reader_.is_in_body() &&
+         reader_.taken() - acknowledged_to_peer_ >= scheduler_.options().tcp_copied_bytes / 32;
 }
 
 // Stripes begin only where the main connection has finished its records.
@@ -207,20 +215,25 @@ bool TcpLink::on_event(uint32_t events) {
 }
 
 bool TcpLink::poll() {
-  if (state_ != State::open || stalled_ || (read_once() == 0 && !holds_input())) {
+  if (state_ != State::open || stalled_ || leaves_body() || (read_once() == 0 && !holds_input())) {
     return false;
   }
   // The rest of a large payload is likely to be there already.
-  for (int reads = 1; reader_.is_in_body() && state_ == State::open && reads < reads_a_poll && read_once() != 0;
+  for (int reads = 1; reader_.is_in_body() && state_ == State::open && reads < reads_a_poll && !leaves_body() && read_once() != 0;
        ++reads) {
   }
   while (holds_input() && state_ == State::open && !stalled_ && read_once() != 0) {
   }
-  if (reader_.taken() - acknowledged_to_peer_ >= scheduler_.options().tcp_copied_bytes / 32 && ticks_owing_ != 0 &&
-      !reader_.is_in_body()) {
-    send_control(Prefix::Kind::acknowledgement);
+  if (owes_prompt_acknowledgement()) {
+    scheduler_.hold(*this);  // Until the end of this poll, in which an answer may leave that it can ride on.
   }
   return true;
+}
+
+// A socket that has failed is read to its end at once.
+bool TcpLink::leaves_body() {
+  return reader_.is_in_body() && receiver_.body().is_temporary() && !write_failed_ && !holds_input() &&
+         scheduler_.leaves_payload();
 }
 
 os::Io TcpLink::read_main(std::span<const iovec> parts) {

@@ -88,6 +88,7 @@ class TcpLink final : public Link, private Lane::Owner {
   void say_farewell();
   void expose_loss();
 
+  bool leaves_body();
   size_t read_once();
   void deliver();
   bool deliver_frame();
@@ -97,6 +98,7 @@ class TcpLink final : public Link, private Lane::Owner {
   os::Io read_main(std::span<const iovec> parts);
   /// Whether there are bytes to read that no event will tell of.
   bool holds_input() const { return (stream_ && stream_->holds_input()) || (inbound_ && inbound_->holds(read_bytes_)); }
+  bool owes_prompt_acknowledgement() const;
   void owe_acknowledgement() { ticks_owing_ = std::max(ticks_owing_, 1); }
 
   // Lanes.

@@ -26,6 +26,7 @@ void Striper::tick(Time now, const Stream& main) {
     return;
   }
   next_sample_ = now + options_.lane_period / 8;
+  period_start_ = std::min(period_start_, now);
   const bool has_settled = sample(now, main);
   const bool is_dialling = std::any_of(rails_.begin(), rails_.end(),
                                        [](const RailState& rail) { return rail.dials != 0 && !rail.has_failed; });
@@ -87,14 +88,18 @@ void Striper::end_period(Time now) {
   if (!std::exchange(is_settling_, false) && all.bytes != 0) {
     const size_t width = policy_.width();
     last_bytes_per_second_ = all.bytes_per_second();
-    policy_.on_period(now, last_bytes_per_second_, 3 * congested_samples_ > samples_, usable_rails(now),
-                      options_.streams_max);
+    // Short bursts between spells of computing always seem congested, and new lanes on the same rail only slow them.
+    const bool is_sustained = 2 * all.busy > now - period_start_;
+    const size_t rails = usable_rails(now);
+    policy_.on_period(now, last_bytes_per_second_, 3 * congested_samples_ > samples_ && (is_sustained || rails > 1),
+                      rails, options_.streams_max);
     is_settling_ = policy_.width() != width;
   }
   restart_period();
 }
 
 void Striper::restart_period() {
+  period_start_ = os::never;
   main_at_period_start_ = main_total_;
   for (OutboundLane& lane : outbound.lanes) {
     lane.at_period_start = lane.total;

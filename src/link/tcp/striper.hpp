@@ -84,6 +84,7 @@ class Striper {
 
   // The period that is being measured.
   Pace main_total_;
+  Time period_start_ = os::never;  ///< Its first sample.
   Pace main_at_period_start_;
   Duration main_held_by_peer_{};
   int samples_ = 0;

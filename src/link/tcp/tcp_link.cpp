@@ -219,7 +219,8 @@ bool TcpLink::poll() {
     return false;
   }
   // The rest of a large payload is likely to be there already.
-  for (int reads = 1; reader_.is_in_body() && state_ == State::open && reads < reads_a_poll && !leaves_body() && read_once() != 0;
+  for (int reads = 1;
+       reader_.is_in_body() && state_ == State::open && reads < reads_a_poll && !leaves_body() && read_once() != 0;
        ++reads) {
   }
   while (holds_input() && state_ == State::open && !stalled_ && read_once() != 0) {

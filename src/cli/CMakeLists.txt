@@ -25,7 +25,7 @@ add_library(weft_cli STATIC
   variables.cpp)
 # libfabric is loaded at run time, so only its headers are needed.
 target_include_directories(weft_cli PUBLIC ${libfabric_INCLUDE_DIRS})
-target_link_libraries(weft_cli PUBLIC fmt::fmt nlohmann_json::nlohmann_json weft_pmi ${CMAKE_DL_LIBS})
+target_link_libraries(weft_cli PUBLIC fmt::fmt nlohmann_json::nlohmann_json weft_pmi weft_setting_values ${CMAKE_DL_LIBS})
 target_compile_definitions(weft_cli
   PUBLIC WEFT_VERSION="${PROJECT_VERSION}"
   PRIVATE WEFT_OPEN_MPI_RELEASE="${WEFT_OPEN_MPI_RELEASE}" WEFT_OPEN_MPI_PACKAGE="${WEFT_OPEN_MPI_PACKAGE}")
@@ -42,17 +42,22 @@ add_executable(weft main.cpp)
 target_link_libraries(weft PRIVATE CLI11::CLI11)
 set_target_properties(weft PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/bin)
 
-foreach(verb bench doctor exec inspect)
+foreach(verb bench doctor exec inspect report)
   add_subdirectory(${verb})
   target_link_libraries(weft_${verb} PUBLIC weft_cli)
   target_link_libraries(weft PRIVATE weft_${verb})
 endforeach()
 
 # Only the benchmark is hot. A full optimizer would double the time to compile the rest, and spend a minute on CLI11.
-foreach(target weft_cli weft_doctor weft_exec weft_inspect)
+foreach(target weft_cli weft_doctor weft_exec weft_inspect weft_report)
   target_compile_options(${target} PRIVATE -O1)
 endforeach()
 target_compile_options(weft PRIVATE -O0)
 
 install(TARGETS weft)
 install(FILES weft.bash DESTINATION ${CMAKE_INSTALL_DATADIR}/bash-completion/completions RENAME weft)
+
+set(module_file ${CMAKE_INSTALL_DATADIR}/weft/modulefiles/weft/${PROJECT_VERSION})
+file(RELATIVE_PATH up_to_prefix /prefix/${module_file} /prefix)
+configure_file(modulefile.in ${PROJECT_BINARY_DIR}/${module_file} @ONLY)
+install(FILES ${PROJECT_BINARY_DIR}/${module_file} DESTINATION ${CMAKE_INSTALL_DATADIR}/weft/modulefiles/weft)

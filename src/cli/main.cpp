@@ -18,6 +18,7 @@
 #include "cli/exec/exec.hpp"
 #include "cli/inspect/inspect.hpp"
 #include "cli/message.hpp"
+#include "cli/report/report.hpp"
 #include "os/parse.hpp"
 #include "os/quantity.hpp"
 
@@ -97,13 +98,21 @@ void add_exec(CLI::App& app, Action& action, char** end_of_arguments) {
   verb->add_option("--pmi", options->pmi, "What to serve the program; none leaves it to the launcher")
       ->transform(CLI::IsMember({"auto", "none", "pmi1", "pmi2", "pmix", "all"}, CLI::ignore_case))
       ->capture_default_str();
+  verb->add_option("--report", options->report, "Write what the whole job has sent to this file, for `weft report`")
+      ->type_name("FILE")
+      ->excludes("--keep-provider");
   add_command(*verb, options->command, "The program and its arguments", end_of_arguments)->required();
 }
 
 void add_env(CLI::App& app, Action& action, char** end_of_arguments) {
   auto [verb, options] = add_verb<env::Options>(app, action, "env", "Print the settings that select weft, for a shell",
                                                 "  eval \"$(weft env)\"\n"
-                                                "  eval \"$(weft env ./app)\"");
+                                                "  eval \"$(weft env ./app)\"\n"
+                                                "  weft env --shell fish | source");
+  verb->add_option("--shell", options->shell,
+                   "The language: that of a shell, of Slurm's task prolog or of a module file")
+      ->transform(CLI::IsMember({"sh", "csh", "fish", "slurm", "module"}, CLI::ignore_case))
+      ->capture_default_str();
   add_selection(*verb, options->selection);
   add_command(*verb, options->command, "The program to suit the settings to; it is never run", end_of_arguments);
 }
@@ -197,13 +206,26 @@ void add_doctor(CLI::App& app, Action& action, char** end_of_arguments) {
 void add_inspect(CLI::App& app, Action& action) {
   auto [verb, options] =
       add_verb<inspect::Options>(app, action, "inspect", "Show what a running or stuck job on this node waits for",
+                                 "  weft inspect --job\n"
                                  "  weft inspect\n"
                                  "  weft inspect --json 4711\n"
                                  "  srun --jobid 1234 --overlap -N 16 -n 16 weft inspect");
   add_diagnosis_options(*verb, options->timeout_seconds, "Time for processes to answer, in s or ms (2s)",
                         options->json);
+  verb->add_flag("--job", options->job, "Look at every rank of the job, on all nodes, and say who waits for whom");
   verb->add_option("PID", options->pid, "Only this process and its descendants")
       ->check(CLI::Range(1, INT_MAX).description(""));
+}
+
+void add_report(CLI::App& app, Action& action) {
+  auto [verb, options] =
+      add_verb<report::Options>(app, action, "report", "Show what a job has sent, and what may have slowed it",
+                                "  mpirun -n 4 weft exec --report job.json ./app\n"
+                                "  weft report job.json\n"
+                                "  weft report job.json --html job.html");
+  verb->add_option("--html", options->html, "Write a page with a heat map to this file, in place of the text")
+      ->type_name("FILE");
+  verb->add_option("REPORT", options->file, "The file that `weft exec --report` has written")->required();
 }
 
 int parse_and_run(int argc, char** argv) {
@@ -216,6 +238,7 @@ int parse_and_run(int argc, char** argv) {
   add_env(app, action, argv + argc);
   add_doctor(app, action, argv + argc);
   add_inspect(app, action);
+  add_report(app, action);
   add_bench(app, action);
   app.footer("Example:\n  mpirun -n 4 weft exec ./app\n\n`weft VERB --help` has the options and examples of a verb.");
 

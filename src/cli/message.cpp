@@ -4,7 +4,9 @@
 
 #include <algorithm>
 #include <cctype>
+#include <cerrno>
 #include <cstdio>
+#include <cstring>
 
 namespace weft::cli {
 namespace {
@@ -47,6 +49,14 @@ std::string shell_word(std::string_view text) {
     result += character == '\'' ? std::string_view("'\\''") : std::string_view(&character, 1);
   }
   return result + "'";
+}
+
+bool write_output(std::string_view text) {
+  const bool is_written = std::fwrite(text.data(), 1, text.size(), stdout) == text.size() && std::fflush(stdout) == 0;
+  if (!is_written) {
+    say(fmt::format("cannot write the output: {}", std::strerror(errno)));
+  }
+  return is_written;
 }
 
 void say(std::string_view sentence) { std::fputs(("weft: " + printable(sentence) + "\n").c_str(), stderr); }

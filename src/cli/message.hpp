@@ -11,6 +11,9 @@ std::string printable(std::string_view text);
 /// The text as one word of a POSIX shell, in quotes unless it is plain.
 std::string shell_word(std::string_view text);
 
+/// Writes all of the text on standard output, or says why it cannot and returns false.
+[[nodiscard]] bool write_output(std::string_view text);
+
 /// Writes "weft: SENTENCE" on standard error, printably and in one piece, since many ranks may share the stream.
 void say(std::string_view sentence);
 

@@ -136,6 +136,10 @@ std::vector<Setting> OpenMpiPath::settings() const {
     // osc rdma's limit is 64, and Open MPI's other kinds of window allow more.
     settings.push_back({"OMPI_MCA_osc_rdma_max_attach", "16384"});
   }
+  // Open MPI would tell weft only of the ranks that it has talked to, and `weft inspect --job` could ask no others.
+  if ((kind != Kind::native || offers_components_) && users_value("OMPI_MCA_pmix_base_async_modex").empty()) {
+    settings.push_back({"OMPI_MCA_mpi_add_procs_cutoff", "1025"});
+  }
   if (offers_components_) {
     settings.push_back(hook_setting());
   }

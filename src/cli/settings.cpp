@@ -70,7 +70,7 @@ std::vector<Setting> open_mpi_settings(const Program& program, const Hazards& ha
   // No Open MPI does well by an error entry without a context: it crashes, drops it, or ends without the reason. One
   // that tolerates faults hears of a dead rank from its launcher, and most error entries would end it.
   const Setting errors = ompi::hook::tolerates_faults() ? no_dead_peer_errors() : no_null_context();
-  if (may_be_open_mpi(program) && users_value(errors.name).empty()) {
+  if (may_be_open_mpi(program) && !is_users_own(errors.name)) {
     settings.push_back(errors);
   }
   return settings;
@@ -123,7 +123,7 @@ std::vector<Setting> runtime_settings(const Selection& selection, const Program&
     settings.push_back({"MPIR_CVAR_CH4_NETMOD", "ofi"});
   }
   if ((program.runtime == Program::Runtime::mpich || may_hide_an_mpi(program)) &&
-      users_value(mpich_workaround().name).empty()) {
+      !is_users_own(mpich_workaround().name)) {
     settings.push_back(mpich_workaround());
   }
   // On libfabric's RMA, Intel MPI gives a dynamic window the size -1.

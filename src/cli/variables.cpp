@@ -6,6 +6,7 @@
 
 #include "os/environment.hpp"
 #include "os/parse.hpp"
+#include "runtime/site_file.hpp"
 
 namespace weft::cli {
 
@@ -21,8 +22,12 @@ void apply_settings(const std::vector<Setting>& settings) {
   }
 }
 
+bool is_users_own(const std::string& name) {
+  return !users_value(name).empty() || (os::from_environment(name).empty() && !runtime::setting_value(name).empty());
+}
+
 std::vector<Setting> without_users_own(std::vector<Setting> settings) {
-  std::erase_if(settings, [](const Setting& setting) { return !users_value(setting.name).empty(); });
+  std::erase_if(settings, [](const Setting& setting) { return is_users_own(setting.name); });
   return settings;
 }
 

@@ -18,6 +18,8 @@ void apply_settings(const std::vector<Setting>& settings);
 
 using ompi::hook::users_value;
 
+/// Whether the user has set the variable, or the site's file has.
+bool is_users_own(const std::string& name);
 std::vector<Setting> without_users_own(std::vector<Setting> settings);
 
 /// For settings that suit one program only. Adds a record of them, so that a later `weft exec` or `weft env` does not

@@ -11,7 +11,9 @@ add_library(weft_core STATIC
   connected_context.cpp
   context.cpp
   diagnostics/inspect.cpp
+  diagnostics/rank_tally.cpp
   diagnostics/traffic_report.cpp
+  diagnostics/waits.cpp
   domain.cpp
   flow/flow_control.cpp
   flow/inbound_flow.cpp

@@ -65,6 +65,7 @@ class Worker final : private link::AsyncProgress::Client {
   bool begin_turn();
   bool finish_turn();
   bool has_pending_work() const override { return !busy_.empty(); }
+  bool has_regions() override { return !regions_.table().is_empty(); }
   void count_poll() { polls_.store(polls() + 1, std::memory_order_relaxed); }
 
   std::shared_ptr<os::BiasedLock> lock_;

@@ -36,6 +36,14 @@ struct RailCounts {
   uint32_t breaks = 0;
   uint32_t failovers = 0;  ///< How often traffic had to leave it for another.
   uint32_t damaged = 0;    ///< Records that arrived and were not authentic.
+  uint32_t resumes = 0;
+  uint64_t retransmissions = 0;  ///< Of TCP segments.
+
+  /// `counted` is what the last call has seen of the same connection.
+  void count_retransmissions(uint32_t total, uint32_t& counted) {
+    retransmissions += total - std::min(total, counted);
+    counted = std::max(total, counted);
+  }
 };
 
 class RailTable {

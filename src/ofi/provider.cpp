@@ -6,6 +6,7 @@
 
 #include <cstdio>
 
+#include "link/kernel/kernel_network.hpp"
 #include "ofi/fabric.hpp"
 #include "os/environment.hpp"
 #include "os/exit_status.hpp"
@@ -82,6 +83,7 @@ extern "C" [[gnu::visibility("default")]] fi_provider* fi_prov_ini() {
         std::max<uint32_t>(fi_version(), FI_VERSION(2, 0xffff));
     is_called_by_other_libfabric = !is_in_linked_libfabric(__builtin_return_address(0));
     weft::os::log_sink = write_log;
+    weft::link::kernel::watch_forks();
     // So that `fi_info -e` lists them. All are strings, as libfabric knows no units and takes a wrong value for zero.
     for (const auto& definition : weft::runtime::setting_definitions()) {
       fi_param_define(&providers.weft, definition.name, FI_PARAM_STRING, "%s", definition.help);

@@ -123,7 +123,7 @@ int Transport::progress() {
   const int count = ender.count + end_done();
   if (worked || count != 0) {
     idler_.on_work();
-  } else if (!opal_progress_yield_when_idle && idler_.is_time_to_yield()) [[unlikely]] {
+  } else if (idler_.is_time_to_yield() && !opal_progress_yield_when_idle) [[unlikely]] {
     idler_.yield();
   }
   return count;

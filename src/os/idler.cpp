@@ -5,8 +5,6 @@
 #include <algorithm>
 #include <thread>
 
-#include "os/clock.hpp"
-
 namespace weft::os {
 namespace {
 
@@ -16,7 +14,23 @@ constexpr int interval_max = 1024;
 // Short enough that pollers which all wait this long do not take each other for computing.
 constexpr int interval_beside_computing = 256;
 
+// Polls that are further apart have work between them, or the time slices of many other processes.
+constexpr Duration waiting_gap_max = 10ms;
+
+std::atomic<Duration::rep> waited = 0;
+
 }  // namespace
+
+Duration Idler::waiting_time() { return Duration(waited.load(std::memory_order_relaxed)); }
+
+[[gnu::noinline]] void Idler::count_waiting(bool was_uninterrupted) {
+  const Time now = Clock::now();
+  const Duration gap = now - last_time_.load(std::memory_order_relaxed);
+  last_time_.store(now, std::memory_order_relaxed);
+  if (was_uninterrupted && gap < waiting_gap_max) {
+    waited.fetch_add(gap.count(), std::memory_order_relaxed);
+  }
+}
 
 // A yield pays when the core goes to others that poll and yield too. One that returns at once found nobody, and one
 // that lasts a time slice found somebody computing; after either, the next can be further off.

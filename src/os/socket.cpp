@@ -257,6 +257,7 @@ Health Socket::health() const {
       .acknowledged_bytes = info.tcpi_bytes_acked,
       .busy = std::chrono::microseconds(info.tcpi_busy_time),
       .held_by_peer = std::chrono::microseconds(info.tcpi_rwnd_limited),
+      .retransmissions = info.tcpi_total_retrans,
   };
 }
 
@@ -270,7 +271,7 @@ Neighbour Socket::neighbour() const {
   ucred credentials{.pid = 0, .uid = static_cast<uid_t>(-1)};
   socklen_t size = sizeof credentials;
   getsockopt(get(), SOL_SOCKET, SO_PEERCRED, &credentials, &size);
-  return {credentials.pid, is_own_user(credentials.uid, credentials.pid)};
+  return {credentials.pid, is_own_user(credentials.uid, credentials.pid), credentials.uid};
 }
 
 SocketAddress Socket::local_address() const { return address_from(get(), getsockname); }

@@ -37,16 +37,18 @@ struct Health {
   bool unanswered = false;          ///< A segment or a probe is waiting for its answer.
   Duration round_trip{};
   size_t unsent_bytes = 0;  ///< Of the unacknowledged ones, those that have not even left.
-  // These three count from the start of the connection.
+  // These four count from the start of the connection.
   uint64_t acknowledged_bytes = 0;
   Duration busy{};          ///< With bytes unacknowledged.
   Duration held_by_peer{};  ///< Of that, with the peer's window full.
+  uint32_t retransmissions = 0;
 };
 
 /// The process at the other end of a Unix socket. The pid is 0 if it is in a namespace that this one cannot see.
 struct Neighbour {
   pid_t pid = 0;
   bool same_user = false;
+  uid_t user = static_cast<uid_t>(-1);
 };
 
 /// A stream socket that never blocks, never raises SIGPIPE and does not survive exec. Calls that make one throw.

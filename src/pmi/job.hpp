@@ -62,6 +62,9 @@ std::string host_name();
 /// Counts the bridges between this process and the launcher. They share the launcher's keys, and must not clash.
 inline constexpr const char* depth_variable = "WEFT_PMI_DEPTH";
 
+/// Is set for a process whose parent has joined by PMI-1 on the same socket. Slurm takes only one `init` there.
+inline constexpr const char* joined_variable = "WEFT_PMI_JOINED";
+
 /// The two kinds that Job::join() chooses from.
 std::unique_ptr<Job> join_by_wire();
 std::unique_ptr<Job> join_by_pmix();

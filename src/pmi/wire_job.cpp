@@ -41,7 +41,10 @@ class WireJob final : public Job {
     if (!os::number_from_environment("PMI_FD")) {
       introduce_by_id();
     }
-    const auto reply = server_.ask({"init", {{"pmi_version", "1"}, {"pmi_subversion", "1"}}});
+    const auto reply = std::getenv(joined_variable) != nullptr
+                           ? Message{"response_to_init"}
+                           : server_.ask({"init", {{"pmi_version", "1"}, {"pmi_subversion", "1"}}});
+    unsetenv(joined_variable);
     if (succeeded(reply) && reply.find("pmi_version").value_or("1") == "1") {
       start_pmi1();
     } else {

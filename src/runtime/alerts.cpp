@@ -12,9 +12,11 @@
 
 #include "os/environment.hpp"
 #include "os/error.hpp"
+#include "os/job.hpp"
 #include "os/process.hpp"
 #include "os/socket.hpp"
 #include "runtime/setting_values.hpp"
+#include "runtime/site_file.hpp"
 
 namespace weft::runtime {
 namespace {
@@ -29,15 +31,10 @@ constexpr auto wait_for_speaker = 3s;
 constexpr auto alert_period = 10s;
 
 bool is_wanted() try {
-  const std::string value = os::from_environment("FI_WEFT_WARN");
-  return !value.empty() && parse_switch(value);
+  const auto given = find_setting("FI_WEFT_WARN", read_site_file());
+  return given && parse_switch(given->value);
 } catch (const os::Error&) {
-  return true;  // This very value is the cause.
-}
-
-std::optional<int> rank_in_job() {
-  const auto rank = os::number_from_environment("PMIX_RANK");
-  return rank ? rank : os::number_from_environment("PMI_RANK");
+  return true;  // This very value, or the file, is the cause.
 }
 
 /// Tells alerts of different jobs or causes apart. Words with digits are left out, since they name peers and counts.
@@ -105,7 +102,7 @@ void prepare_alerts() {
   static std::once_flag once;
   std::call_once(once, [] {
     const std::lock_guard lock(claims.mutex);
-    if (is_wanted() && rank_in_job()) {
+    if (is_wanted() && os::rank_in_job()) {
       claims.set_aside();
     }
   });
@@ -116,7 +113,7 @@ bool print_if_alert(os::Severity severity, const os::Text& text) {
   if (is_job_alert) {
     tell_launcher();
   }
-  if (severity == os::Severity::alert || (is_job_alert && (!rank_in_job() || speaks_for_node(text)))) {
+  if (severity == os::Severity::alert || (is_job_alert && (!os::rank_in_job() || speaks_for_node(text)))) {
     std::fprintf(stderr, "weft: %s: %s\n", os::process_name().c_str(), text.c_str());
   }
   return severity == os::Severity::alert || is_job_alert;
@@ -128,7 +125,7 @@ void tell_first_cause(const std::exception& error) {
     return;
   }
   tell_launcher();
-  if (rank_in_job().value_or(0) != 0) {
+  if (os::rank_in_job().value_or(0) != 0) {
     const std::optional<os::Socket> socket = claim(kind_of(error.what()));
     std::this_thread::sleep_for(socket ? wait_for_rank_zero : wait_for_speaker);
     if (!socket) {
@@ -137,7 +134,7 @@ void tell_first_cause(const std::exception& error) {
   }
   os::alert(error.what());
   // The job is about to be aborted, and Hydra drops the output that it has not forwarded by then.
-  std::this_thread::sleep_for(std::chrono::milliseconds(rank_in_job() ? 300 : 0));
+  std::this_thread::sleep_for(std::chrono::milliseconds(os::rank_in_job() ? 300 : 0));
 }
 
 }  // namespace weft::runtime

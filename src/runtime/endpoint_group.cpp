@@ -35,15 +35,21 @@ void wait_while(Lingers lingers) {
 
 EndpointGroup::EndpointGroup(core::Domain& domain, const core::Config& config, size_t context_count, fi_ep_type type,
                              const Settings& settings)
-    : domain_(domain), type_(type), reports_(settings.report ? context_count : 0) {
+    : domain_(domain),
+      type_(type),
+      reports_(settings.report ? context_count : 0),
+      tallies_(JobWatch::is_reporting() ? context_count : 0) {
   for (size_t index = 0; index < context_count; ++index) {
     contexts_.push_back(type == FI_EP_MSG ? std::make_shared<core::ConnectedContext>(domain, config)
                                           : std::make_shared<core::Context>(domain, config));
-    if (settings.report) {
-      contexts_.back()->on_link_ended = [&report = reports_[index]](const core::Peer& peer, link::Path path) {
-        report.add(peer.name(), path, peer.traffic);
-      };
-    }
+    contexts_.back()->on_link_ended = [this, index](const core::Peer& peer, link::Path path) {
+      if (!reports_.empty()) {
+        reports_[index].add(peer.name(), path, peer.traffic);
+      }
+      if (!tallies_.empty()) {
+        tallies_[index].add(peer, path);
+      }
+    };
   }
 }
 
@@ -59,6 +65,14 @@ void EndpointGroup::start() {
   for (size_t index = 0; index < contexts_.size(); ++index) {
     if (!contexts_[index]->is_started()) {
       contexts_[index]->start(port, static_cast<uint8_t>(index));
+    }
+  }
+  for (const os::Ip& ip : tallies_.empty() ? std::vector<os::Ip>() : port->credentials().address.candidates()) {
+    if (!ip.needs_scope() && !ip.is_loopback()) {
+      offered_links_
+          .append(
+              os::Text("link interface=", port->service().network().interface_with(ip), " address=", ip.text()).view())
+          .push_back('\n');
     }
   }
   const std::lock_guard service_lock(port->service().mutex());
@@ -102,6 +116,7 @@ link::Failure EndpointGroup::finish_closing() {
   }
   std::for_each(contexts_.begin(), contexts_.end(), std::mem_fn(&core::Context::stop));
   if (registry_) {
+    JobWatch::report({this});
     auto context = contexts_.begin();
     for (const core::TrafficReport& report : reports_) {
       for (const os::Text& line : report.lines(os::process_name(), (*context++)->rails())) {
@@ -121,6 +136,14 @@ void EndpointGroup::inspect(std::string& out) const {
                            " port=", own.address.port, " progress=", domain_.is_attended() ? "auto" : "manual"),
                   out);
   }
+}
+
+void EndpointGroup::tally(std::string& out) const {
+  const link::Credentials& own = port->credentials();
+  for (size_t index = 0; index < tallies_.size(); ++index) {
+    tallies_[index].describe(*contexts_[index], os::Text("endpoint id=", os::Hex{own.identity}, "/", index), out);
+  }
+  out += offered_links_;
 }
 
 // The exiting thread may hold a lock that closing needs, if it exits from a signal handler. So a new thread closes the

@@ -6,6 +6,7 @@
 #include <vector>
 
 #include "core/context.hpp"
+#include "core/diagnostics/rank_tally.hpp"
 #include "core/diagnostics/traffic_report.hpp"
 #include "runtime/settings.hpp"
 
@@ -36,6 +37,8 @@ class EndpointGroup : public std::enable_shared_from_this<EndpointGroup> {
 
   /// Under the service's mutex.
   void inspect(std::string& out) const;
+  /// The same, for `weft exec --report`.
+  void tally(std::string& out) const;
   const std::vector<std::shared_ptr<core::Context>>& contexts() const { return contexts_; }
 
   std::shared_ptr<link::Port> port;
@@ -44,7 +47,9 @@ class EndpointGroup : public std::enable_shared_from_this<EndpointGroup> {
   core::Domain& domain_;
   fi_ep_type type_;
   std::vector<core::TrafficReport> reports_;  ///< One for each context, if FI_WEFT_REPORT asks for them.
+  std::vector<core::RankTally> tallies_;      ///< The same, under `weft exec --report`.
   std::vector<std::shared_ptr<core::Context>> contexts_;
+  std::string offered_links_;  ///< Lines for the tally, so that it shows a link that was never used.
   std::mutex mutex_;
   bool is_closed_ = false;
   std::shared_ptr<Registry> registry_;

@@ -52,11 +52,15 @@ os::Duration parse_duration(std::string_view text) {
 }
 
 link::kernel::PortRange parse_port_range(std::string_view text) {
+  if (is_word(text, "any")) {
+    return {};
+  }
   const size_t dash = text.find_first_of("-:");
   const link::kernel::PortRange range{parse_port(text.substr(0, dash)),
                                       parse_port(dash == std::string_view::npos ? text : text.substr(dash + 1))};
   if (range.first == 0 || range.last < range.first) {
-    throw os::Error(EINVAL, "is not a range of ports from 1 to 65535; write it as 20000-20100, the lower port first");
+    throw os::Error(EINVAL,
+                    "is not a range of ports from 1 to 65535; write it as 20000-20100, the lower port first, or any");
   }
   return range;
 }
@@ -73,23 +77,31 @@ std::vector<std::string> parse_list(std::string_view text) {
   return words;
 }
 
+std::vector<std::string> parse_interfaces(std::string_view text) {
+  return is_word(text, "all") ? std::vector<std::string>() : parse_list(text);
+}
+
+std::string_view without_byte_order_mark(std::string_view text) {
+  constexpr std::string_view mark = "\xef\xbb\xbf";
+  return text.substr(text.starts_with(mark) ? mark.size() : 0);
+}
+
 std::string parse_key(std::string_view text) {
-  constexpr std::string_view byte_order_mark = "\xef\xbb\xbf";
-  text = os::trim(text.substr(text.starts_with(byte_order_mark) ? byte_order_mark.size() : 0));
+  text = os::trim(without_byte_order_mark(text));
   if (text.empty()) {
     throw os::Error(EINVAL, "holds no key; make one with: head -c 32 /dev/urandom | base64");
   }
   return std::string(text);
 }
 
-std::string read_key_file(std::string_view path, std::string_view given) {
+std::string read_text_file(const std::string& path) {
   constexpr size_t bytes_max = size_t{64} << 10;
-  const os::Descriptor file(open(std::string(os::trim(path)).c_str(), O_RDONLY | O_CLOEXEC | O_NONBLOCK));
+  const os::Descriptor file(open(path.c_str(), O_RDONLY | O_CLOEXEC | O_NONBLOCK));
   struct stat status {};
   if (!file || fstat(file.get(), &status) != 0) {
     throw os::Error(EINVAL, "cannot be read: ", os::describe_errno(errno));
   }
-  // A pipe would give its key only to the first of several readers.
+  // A pipe would give its text only to the first of several readers.
   if (!S_ISREG(status.st_mode) || static_cast<size_t>(status.st_size) > bytes_max) {
     throw os::Error(EINVAL, "is not a regular file of up to 64 KiB");
   }
@@ -102,7 +114,11 @@ std::string read_key_file(std::string_view path, std::string_view given) {
   if (text.starts_with("\xff\xfe") && text.find('\0') == 3) {
     throw os::Error(EINVAL, "is saved as UTF-16; save it as UTF-8");
   }
-  std::string key = parse_key(text);
+  return text;
+}
+
+std::string read_key_file(std::string_view path, std::string_view given) {
+  std::string key = parse_key(read_text_file(std::string(os::trim(path))));
   if (!given.empty() && given != key) {
     throw os::Error(EINVAL, "holds another key than FI_WEFT_KEY; unset one of the two");
   }

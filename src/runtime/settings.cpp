@@ -3,12 +3,12 @@
 #include <rdma/fi_errno.h>
 
 #include <algorithm>
-#include <cstdlib>
 
 #include "os/error.hpp"
 #include "os/parse.hpp"
 #include "runtime/alerts.hpp"
 #include "runtime/setting_values.hpp"
+#include "runtime/site_file.hpp"
 
 namespace weft::runtime {
 namespace {
@@ -72,7 +72,7 @@ constexpr std::array definitions{
                       "Interfaces, addresses or subnets to use, best first: eth0,10.1.0.0/16; or all but some: "
                       "^docker0 (default: all)",
                       [](Settings& all, std::string_view text) {
-                        all.interfaces = parse_list(text);
+                        all.interfaces = parse_interfaces(text);
                         link::kernel::confine(all.link, all.interfaces);
                       }},
     SettingDefinition{
@@ -89,6 +89,21 @@ constexpr std::array definitions{
     SettingDefinition{"key_file", "A file that holds that key, such as a Kubernetes secret (default: none)",
                       [](Settings& all, std::string_view text) { all.key = read_key_file(text, all.key); }},
 };
+
+void check_name(const GivenSetting& line) {
+  os::Text choices;
+  for (const SettingDefinition& definition : definitions) {
+    if (line.name == variable_for(definition.name)) {
+      return;
+    }
+    choices << (choices.empty() ? "" : ", ") << variable_for(definition.name).substr(sizeof "FI_WEFT_" - 1);
+  }
+  // A key that stands alone on a line, and ends in =, looks like a long name.
+  constexpr size_t shown_bytes_max = 28;
+  throw os::Error(FI_EINVAL, line.place, " has the unknown name ",
+                  line.name.size() <= shown_bytes_max ? line.name : "that it starts with", "; use FI_WEFT_ and one of ",
+                  choices);
+}
 
 }  // namespace
 
@@ -107,18 +122,17 @@ std::span<const SettingDefinition> setting_definitions() { return definitions; }
 // fi_param_get would write each value to the log, and the key with them.
 void read_settings(Settings& settings) {
   prepare_alerts();
+  const std::vector<GivenSetting> lines = read_site_file();
+  std::for_each(lines.begin(), lines.end(), check_name);
   for (const SettingDefinition& definition : definitions) {
-    std::string variable = std::string("FI_WEFT_") + definition.name;
-    std::transform(variable.begin(), variable.end(), variable.begin(), [](char letter) {
-      return letter >= 'a' && letter <= 'z' ? static_cast<char>(letter - 'a' + 'A') : letter;
-    });
-    const char* const value = std::getenv(variable.c_str());
+    const std::optional<GivenSetting> given = find_setting(variable_for(definition.name), lines);
     try {
-      if (value != nullptr && *value != '\0') {
-        definition.apply(settings, value);
+      if (given) {
+        definition.apply(settings, given->value);
       }
     } catch (const os::Error& error) {
-      throw os::Error(FI_EINVAL, variable, "=\"", std::string_view(value).substr(0, 100), "\" ", error.what());
+      throw os::Error(FI_EINVAL, given->place, given->place.empty() ? "" : ": ", given->name, "=\"",
+                      given->value.substr(0, 100), "\" ", error.what());
     }
   }
 }

@@ -36,7 +36,8 @@ struct SettingDefinition {
 };
 
 std::span<const SettingDefinition> setting_definitions();
-/// Reads the environment as it is now. A wrong value throws, and leaves the settings before it in place.
+/// Reads the site's file and the environment as they are now. A wrong value throws, and leaves the settings before it
+/// in place.
 void read_settings(Settings& settings);
 
 }  // namespace weft::runtime

@@ -1,11 +1,25 @@
 #include "link/tcp/send_queue.hpp"
 
 #include <gtest/gtest.h>
+#include <sys/mman.h>
 
 #include <random>
 
 namespace weft::link::tcp {
 namespace {
+
+TEST(SendQueue, KnowsWhichBytesWereUnmappedBeforeTheyCameBack) {
+  constexpr size_t size = 1 << 16;
+  void* const memory = mmap(nullptr, size, PROT_NONE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+  SendQueue queue;
+  ASSERT_NE(queue.reserve(1), nullptr);
+  queue.lend({static_cast<std::byte*>(memory), size});
+  EXPECT_FALSE(queue.has_lost_from(0));
+  munmap(memory, size);
+  ASSERT_TRUE(queue.copy_loans());
+  EXPECT_TRUE(queue.has_lost_from(size - 1));
+  EXPECT_FALSE(queue.has_lost_from(size));
+}
 
 // The model is the session's whole stream, of which nothing is ever forgotten, and three positions in it.
 TEST(SendQueue, OffersExactlyTheBytesThatAreDue) {

@@ -21,4 +21,4 @@ add_library(weft_bench STATIC
   team.cpp
   testbed.cpp
   veth.cpp)
-target_link_libraries(weft_bench PRIVATE weft_setting_values PkgConfig::libsodium)
+target_link_libraries(weft_bench PRIVATE PkgConfig::libsodium)

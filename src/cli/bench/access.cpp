@@ -8,6 +8,7 @@
 #include "os/environment.hpp"
 #include "os/error.hpp"
 #include "runtime/setting_values.hpp"
+#include "runtime/site_file.hpp"
 
 namespace weft::cli::bench {
 namespace {
@@ -39,9 +40,9 @@ std::string response_to(const std::string& challenge, const std::string& key) {
 std::string key_from_environment() {
   const char* name = "FI_WEFT_KEY";
   try {
-    const std::string text = os::from_environment(name);
+    const std::string text = runtime::setting_value(name);
     const std::string key = text.empty() ? text : runtime::parse_key(text);
-    const std::string path = os::from_environment(name = "FI_WEFT_KEY_FILE");
+    const std::string path = runtime::setting_value(name = "FI_WEFT_KEY_FILE");
     return path.empty() ? key : runtime::read_key_file(path, key);
   } catch (const os::Error& error) {
     throw std::runtime_error(fmt::format("{} {}", name, error.what()));

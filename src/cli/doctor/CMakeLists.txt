@@ -16,4 +16,4 @@ add_library(weft_doctor STATIC
   text.cpp
   verdict.cpp
   words.cpp)
-target_link_libraries(weft_doctor PRIVATE weft_inspect weft_setting_values)
+target_link_libraries(weft_doctor PRIVATE weft_inspect)

@@ -6,6 +6,7 @@
 
 #include "cli/doctor/verdict.hpp"
 #include "cli/doctor/words.hpp"
+#include "runtime/setting_values.hpp"
 
 namespace weft::cli::doctor {
 namespace {
@@ -48,7 +49,8 @@ std::string firewall_fix(const Report& report, int rank, bool inbound) {
   std::string ports = "a range of ports, two for each rank of a node, and set FI_WEFT_PORT_RANGE to it (20000-20100)";
   for (const auto& survey : report.surveys) {
     const auto range = survey.settings.find("FI_WEFT_PORT_RANGE");
-    if (range != survey.settings.end() && std::count(survey.ranks.begin(), survey.ranks.end(), rank) != 0) {
+    if (range != survey.settings.end() && !runtime::is_word(range->second, "any") &&
+        std::count(survey.ranks.begin(), survey.ranks.end(), rank) != 0) {
       ports = fmt::format("the ports of FI_WEFT_PORT_RANGE={}", range->second);
     }
   }

@@ -185,9 +185,8 @@ int conclude(Report report, const Options& options, const std::optional<Program>
   report.launch_line =
       launch_line(program, arguments, launcher, launcher.kind == pmi::Launcher::Kind::none ? example_ranks : ranks);
   judge(report);
-  fmt::print("{}", options.json ? as_json(report) : as_text(report));
-  std::fflush(stdout);
-  return report.count(Severity::fault) == 0 ? EXIT_SUCCESS : EXIT_FAILURE;
+  const bool is_written = write_output(options.json ? as_json(report) : as_text(report));
+  return is_written && report.count(Severity::fault) == 0 ? EXIT_SUCCESS : EXIT_FAILURE;
 }
 
 }  // namespace

@@ -10,6 +10,7 @@
 #include "os/error.hpp"
 #include "os/socket.hpp"
 #include "runtime/setting_values.hpp"
+#include "runtime/site_file.hpp"
 
 namespace weft::cli::doctor {
 namespace {
@@ -60,7 +61,7 @@ os::Descriptor dial_over(const Link& link, uint16_t port) {
 }
 
 os::Socket listen_on_end(const LinkEnd& end) try {
-  const auto setting = os::from_environment("FI_WEFT_PORT_RANGE");
+  const auto setting = runtime::setting_value("FI_WEFT_PORT_RANGE");
   const auto range = setting.empty() ? link::kernel::PortRange() : runtime::parse_port_range(setting);
   for (uint32_t port = range.first; port <= range.last; ++port) {
     if (auto listener = os::Socket::listen_tcp(place_of(end, static_cast<uint16_t>(port)), true)) {

@@ -211,7 +211,7 @@ Answerer::Answerer(Seconds timeout) : card_{.address = endpoint_.address()} {
 
 std::vector<Exchange> call_peers(std::span<const Card> peers, Answerer& answerer, Seconds timeout) {
   // A range may have just one port for each rank.
-  unsetenv("FI_WEFT_PORT_RANGE");
+  setenv("FI_WEFT_PORT_RANGE", "any", 1);
   setenv("FI_WEFT_TIMEOUT", fmt::format("{:.3f}", timeout.count()).c_str(), 1);
   // A read that was given up may still land in its buffer.
   static Caller caller(answerer, timeout);

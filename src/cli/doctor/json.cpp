@@ -18,8 +18,8 @@ NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Limit, soft, hard)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Interface, name, address, megabits_per_second, mtu_bytes)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(ProgramFacts, path, runtime, protocol, libfabric_support, ports_per_rank,
                                    open_mpi_path)
-NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Survey, ranks, libfabric, provider, settings, interfaces, rdma_devices, cross_memory,
-                                   descriptors, locked_memory_bytes, program, findings)
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Survey, ranks, libfabric, provider, settings, setting_sources, interfaces,
+                                   rdma_devices, cross_memory, descriptors, locked_memory_bytes, program, findings)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(LinkEnd, interface, address, prefix_bits, mtu_bytes, up)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Link, from, to, from_end, to_end, outcome, error)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Card, host, survey_digest, endpoint_id, address, link_ends)

@@ -4,6 +4,7 @@
 #include "os/environment.hpp"
 #include "os/interfaces.hpp"
 #include "runtime/setting_values.hpp"
+#include "runtime/site_file.hpp"
 
 namespace weft::cli::doctor {
 namespace {
@@ -26,7 +27,7 @@ std::string card_of(const os::Interface& interface) { return interface.name.subs
 
 std::vector<LinkEnd> find_link_ends() {
   const auto all = os::list_interfaces(true);
-  const auto wanted = runtime::parse_list(os::from_environment("FI_WEFT_IFACE"));
+  const auto wanted = runtime::parse_interfaces(runtime::setting_value("FI_WEFT_IFACE"));
   std::vector<LinkEnd> ends;
   for (const auto& own : all) {
     // The kernel may send by any card that is in the subnet.

@@ -11,7 +11,9 @@
 #include "cli/installation.hpp"
 #include "cli/libfabric.hpp"
 #include "cli/settings.hpp"
+#include "os/error.hpp"
 #include "os/parse.hpp"
+#include "runtime/site_file.hpp"
 
 namespace weft::cli::doctor {
 namespace {
@@ -29,14 +31,28 @@ void select_weft() {
   apply_settings(libfabric_settings({}));
 }
 
+void note_settings(Survey& survey, const std::vector<std::string>& known) {
+  std::vector<runtime::GivenSetting> lines;
+  try {
+    lines = runtime::read_site_file();
+  } catch (const os::Error&) {
+    lines.clear();  // The provider is about to refuse the file, and say why.
+  }
+  for (const std::string& name : known) {
+    if (const auto given = runtime::find_setting(name, lines)) {
+      survey.settings[name] = name == "FI_WEFT_KEY" ? "(hidden)" : given->value;
+      survey.setting_sources[name] = given->place.empty() ? "environment" : given->place;
+    }
+  }
+}
+
 void check_settings(Survey& survey, const std::vector<std::string>& known) {
+  note_settings(survey, known);
   std::vector<std::string> unknown;
   for (char** entry = environ; *entry != nullptr; ++entry) {
     std::string_view value = *entry;
     const std::string name(os::take_until(value, '='));
-    if (std::find(known.begin(), known.end(), name) != known.end()) {
-      survey.settings[name] = name == "FI_WEFT_KEY" ? "(hidden)" : value;
-    } else if (name.starts_with("FI_WEFT_")) {
+    if (name.starts_with("FI_WEFT_") && std::find(known.begin(), known.end(), name) == known.end()) {
       unknown.push_back(name);  // Not its value, which may be a key under a misspelt name.
     }
   }
@@ -63,6 +79,9 @@ Finding explain_failure(const FabricError& error, const std::string& cause) {
     const auto name = cause.substr(0, cause.find_first_of("= "));
     return {Severity::fault, "bad-setting", fmt::format("weft refuses to start: {}.", cause),
             fmt::format("Correct {}, or unset it.", name)};
+  }
+  if (cause.find("/weft.conf ") != std::string::npos) {
+    return {Severity::fault, "bad-setting", fmt::format("weft refuses to start: {}.", cause), "Correct that file."};
   }
   return {Severity::fault, "endpoint-failed",
           fmt::format("weft loads, but opens no endpoint: {}.", cause.empty() ? error.what() : cause),

@@ -59,6 +59,7 @@ struct Survey {
   Library libfabric;
   Library provider;
   std::map<std::string, std::string> settings;
+  std::map<std::string, std::string> setting_sources;  ///< For those of weft.
   std::vector<Interface> interfaces;
   std::vector<std::string> rdma_devices;
   bool cross_memory = false;

@@ -57,7 +57,9 @@ std::string describe_library(const Library& library) {
 std::string describe_settings(const Survey& survey) {
   std::vector<std::string> settings;
   for (const auto& [name, value] : survey.settings) {
-    settings.push_back(fmt::format("{}={}", name, value));
+    const auto source = survey.setting_sources.find(name);
+    settings.push_back(fmt::format("{}={} ({})", name, value,
+                                   source != survey.setting_sources.end() ? source->second : "environment"));
   }
   return list_briefly(settings, settings.size());
 }

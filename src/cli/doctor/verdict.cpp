@@ -32,7 +32,7 @@ void judge_descriptors(Survey& survey, size_t ranks) {
 // With fewer ports than ranks, or a value that is no range, the ranks have found out by themselves.
 void judge_ports(Survey& survey, const Report& report) try {
   const auto setting = survey.settings.find("FI_WEFT_PORT_RANGE");
-  if (setting == survey.settings.end()) {
+  if (setting == survey.settings.end() || runtime::is_word(setting->second, "any")) {
     return;
   }
   const auto range = runtime::parse_port_range(setting->second);

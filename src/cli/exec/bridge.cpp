@@ -15,6 +15,7 @@
 #include "cli/exec/supervisor.hpp"
 #include "cli/installation.hpp"
 #include "cli/message.hpp"
+#include "cli/report/recorder.hpp"
 #include "os/environment.hpp"
 #include "os/parse.hpp"
 #include "pmi/direct_modex.hpp"
@@ -26,9 +27,6 @@ namespace {
 
 using namespace std::chrono_literals;
 using Phase = pmi::Session::Phase;
-
-// Launchers take longer to start larger jobs.
-std::chrono::seconds start_limit(int ranks) { return 60s + 1s * (ranks / 10); }
 
 constexpr const char* library_variable = "WEFT_BRIDGED_LIBRARY";
 
@@ -326,6 +324,7 @@ class RunningBridge {
     if (!nested_ && !supervisor_.was_sent(ending.signal)) {
       say(reason);
     }
+    report::announce_ending(ending.status != 0 ? ending.status : EXIT_FAILURE, ending.signal);
     session_->abort(ending.status != 0 ? ending.status : EXIT_FAILURE, reason);
   }
 

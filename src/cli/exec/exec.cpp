@@ -13,6 +13,7 @@
 #include "cli/exec/container.hpp"
 #include "cli/exec/ptracer.hpp"
 #include "cli/exec/relayed.hpp"
+#include "cli/exec/reported.hpp"
 #include "cli/exec/spawn.hpp"
 #include "cli/exec/supervisor.hpp"
 #include "cli/exec/watchdog.hpp"
@@ -23,7 +24,9 @@
 #include "ompi/hook/orders.hpp"
 #include "os/environment.hpp"
 #include "os/error.hpp"
+#include "pmi/job.hpp"
 #include "runtime/setting_values.hpp"
+#include "runtime/site_file.hpp"
 
 namespace weft::cli::exec {
 namespace {
@@ -88,17 +91,19 @@ void steer_runtime(const Selection& selection, const Program& program, const Haz
   apply_for(program, runtime_settings(selection, program, hazards));
 }
 
-bool has_provider_settings() {
+bool has_provider_settings() try {
   for (char** variable = environ; *variable != nullptr; ++variable) {
     if (const std::string_view text = *variable; text.starts_with("FI_WEFT_") && !text.starts_with("FI_WEFT_REPORT=")) {
       return true;
     }
   }
-  return false;
+  return !runtime::read_site_file().empty();
+} catch (const os::Error&) {
+  return true;
 }
 
 bool wants_cross_memory() try {
-  const std::string value = os::from_environment("FI_WEFT_CROSS_MEMORY");
+  const std::string value = runtime::setting_value("FI_WEFT_CROSS_MEMORY");
   return value.empty() || runtime::parse_switch(value);
 } catch (const os::Error&) {
   return false;  // The provider says what is wrong with the value.
@@ -112,6 +117,9 @@ bool needs_bridge(const Program& program, const pmi::Launcher& launcher, bool se
   if (launcher.kind == Kind::none) {
     // Only to stay and say so if the container cannot see the provider.
     return selects_weft && is_container_runtime(program.path);
+  }
+  if (std::getenv(pmi::joined_variable) != nullptr) {
+    return true;
   }
   if (launcher.kind == Kind::slurm_bare || launcher.is_spawned_by_wire || program.protocol == Protocol::slurm_pmi1) {
     return false;
@@ -182,6 +190,9 @@ int run(const Options& options) {
   auto program = Program::examine_command(options.command);
   if (!program) {
     replace_with(options.command);
+  }
+  if (options.report) {
+    run_reported(options, launcher);
   }
   const bool speaks_for_job = launcher.rank == 0;
   if (options.pmi != "none") {

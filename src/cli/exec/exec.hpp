@@ -1,5 +1,6 @@
 #pragma once
 
+#include <optional>
 #include <string>
 #include <vector>
 
@@ -11,6 +12,7 @@ struct Options {
   Selection selection;
   bool keep_provider = false;
   std::string pmi = "auto";
+  std::optional<std::string> report;
   std::vector<std::string> command;
 };
 

@@ -20,6 +20,9 @@ inline constexpr std::chrono::seconds failure_grace{2};
 /// Slurm lets a program leave out MPI_Finalize, so the other ranks get this long to finish theirs.
 inline constexpr std::chrono::seconds unfinalized_grace{10};
 
+/// For how long the ranks wait for each other to start. Launchers take longer to start larger jobs.
+inline std::chrono::seconds start_limit(int ranks) { return std::chrono::seconds(60 + ranks / 10); }
+
 /// How a process ended.
 struct Ending {
   int signal = 0;  ///< Or 0 if it exited.

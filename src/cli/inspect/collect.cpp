@@ -1,6 +1,7 @@
 #include "cli/inspect/collect.hpp"
 
 #include <fmt/core.h>
+#include <unistd.h>
 
 #include <algorithm>
 #include <array>
@@ -19,6 +20,8 @@ using Status = Process::Status;
 
 // Enough for a quarter of a million peers.
 constexpr size_t max_snapshot_bytes = size_t{64} << 20;
+// A census asks some hundred peers at a time, and each batch may take its whole time.
+constexpr int census_patiences = 32;
 constexpr int max_generations = 1000;
 
 /// The start of /proc/PID/stat. Unlike cmdline, it needs no lock that a stuck process may hold, and has no arguments,
@@ -73,7 +76,9 @@ void read_more(Call& call) {
   }
 }
 
-void await_answers(std::vector<Call>& calls, os::Time deadline) {
+void await_answers(std::vector<Call>& calls, os::Duration patience, int patiences_max) {
+  const os::Time last_deadline = os::Clock::now() + patiences_max * patience;
+  os::Time deadline = os::Clock::now() + patience;
   const os::Epoll epoll;
   size_t open = 0;
   for (size_t index = 0; index < calls.size(); ++index) {
@@ -88,6 +93,7 @@ void await_answers(std::vector<Call>& calls, os::Time deadline) {
     for (const auto& event : std::span(events).first(epoll.poll(events))) {
       auto& call = calls[event.data.u64];
       read_more(call);
+      deadline = std::min(os::Clock::now() + patience, last_deadline);
       open -= call.socket ? 0 : 1;
     }
   }
@@ -120,19 +126,21 @@ std::vector<std::string> find_sockets(const std::string& pid_prefix) {
 }
 
 std::vector<Process> collect(std::span<const std::string> sockets, const std::function<bool(pid_t)>& wanted,
-                             os::Duration patience) {
+                             os::Duration patience, std::string_view request) {
   std::vector<Call> calls;
   for (const auto& name : sockets) {
     // Anyone can choose any name, so only the kernel's word on who listens counts.
     auto socket = dial(name);
     const auto owner = socket.neighbour();
-    if (owner.same_user && wanted(owner.pid)) {
+    if (socket && (owner.same_user || geteuid() == 0) && wanted(owner.pid)) {
+      socket.write(std::as_bytes(std::span(request)), {});
       const KernelView view(owner.pid);
-      calls.push_back({.process = {owner.pid, view.command, view.stopped() ? Status::stopped : Status::silent},
+      calls.push_back({.process = {owner.pid, view.command, view.stopped() ? Status::stopped : Status::silent, name,
+                                   owner.same_user ? std::nullopt : std::optional(owner.user)},
                        .socket = view.stopped() ? os::Socket() : std::move(socket)});
     }
   }
-  await_answers(calls, os::Clock::now() + patience);
+  await_answers(calls, patience, request.starts_with("census") ? census_patiences : 1);
 
   std::vector<Process> processes;
   processes.reserve(calls.size());

@@ -9,6 +9,8 @@
 
 #include "cli/inspect/collect.hpp"
 #include "cli/inspect/output.hpp"
+#include "cli/inspect/survey.hpp"
+#include "cli/limits.hpp"
 #include "cli/message.hpp"
 
 namespace weft::cli::inspect {
@@ -23,8 +25,8 @@ std::string explain_absence(pid_t pid) {
   if (stat(folder.c_str(), &status) != 0) {
     return fmt::format("there is no process {} on this node", pid);
   }
-  if (status.st_uid != geteuid()) {
-    return fmt::format("process {} belongs to uid {}, and weft answers only that user", pid, status.st_uid);
+  if (status.st_uid != geteuid() && geteuid() != 0) {
+    return fmt::format("process {} belongs to uid {}, and weft answers only that user and root", pid, status.st_uid);
   }
   std::error_code hidden;
   const auto network = std::filesystem::read_symlink(folder + "/ns/net", hidden);
@@ -34,20 +36,41 @@ std::string explain_absence(pid_t pid) {
   return fmt::format("process {} and its descendants have no weft endpoint; {}", pid, usual_causes);
 }
 
+std::string explain_absence(const Options& options) {
+  return options.pid ? explain_absence(*options.pid)
+                     : fmt::format("no job{} on this node has a weft endpoint; {}", geteuid() != 0 ? " of yours" : "",
+                                   usual_causes);
+}
+
+int show_jobs(const Options& options, const std::function<bool(pid_t)>& wanted, os::Duration patience) {
+  const auto jobs = survey_jobs(wanted, patience);
+  if (!jobs) {
+    return 0;
+  }
+  const bool is_written = write_output(options.json ? as_json(*jobs) : as_text(*jobs));
+  if (jobs->empty()) {
+    say(explain_absence(options));
+  }
+  return is_written && !jobs->empty() ? 0 : 1;
+}
+
 }  // namespace
 
 int run(const Options& options) {
+  raise_to_hard_limit(RLIMIT_NOFILE);
   const auto wanted = [&](pid_t pid) { return !options.pid || descends_from(pid, *options.pid); };
   const auto patience = std::chrono::ceil<os::Duration>(std::chrono::duration<double>(options.timeout_seconds));
+  if (options.job) {
+    return show_jobs(options, wanted, patience);
+  }
   const auto processes = collect(find_sockets(), wanted, patience);
-  fmt::print("{}", options.json ? as_json(processes) : as_text(processes));
+  const bool is_written = write_output(options.json ? as_json(processes) : as_text(processes));
   if (processes.empty()) {
-    say(options.pid ? explain_absence(*options.pid)
-                    : fmt::format("no job of yours on this node has a weft endpoint; {}", usual_causes));
+    say(explain_absence(options));
     return 1;
   }
   const auto answered = [](const Process& process) { return process.status == Process::Status::answered; };
-  return std::all_of(processes.begin(), processes.end(), answered) ? 0 : 1;
+  return is_written && std::all_of(processes.begin(), processes.end(), answered) ? 0 : 1;
 }
 
 }  // namespace weft::cli::inspect

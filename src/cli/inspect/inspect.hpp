@@ -9,6 +9,7 @@ struct Options {
   std::optional<int> pid;
   double timeout_seconds = 2;
   bool json = false;
+  bool job = false;  ///< Looks at every rank of the jobs that have one here, and tells who waits for whom.
 };
 
 /// Shows what the weft endpoints of running processes are doing. Returns 1 if there is none, or one did not answer.

@@ -1,5 +1,7 @@
 #include "cli/json.hpp"
 
+#include <unistd.h>
+
 #include <array>
 #include <nlohmann/json.hpp>
 
@@ -65,6 +67,7 @@ Json json_of(const Process& process) {
   constexpr std::array statuses{"answered", "stopped", "silent", "cut-short"};
   auto json = json_of(process.snapshot.process, {.texts = {"name", "version"}});
   json["pid"] = process.pid;
+  json["uid"] = process.other_user.value_or(geteuid());
   json["command"] = process.command;
   json["status"] = statuses.at(static_cast<size_t>(process.status));
   json["endpoints"] = Json::array();
@@ -80,6 +83,22 @@ std::string as_json(std::span<const Process> processes) {
   Json json{{"processes", Json::array()}};
   for (const auto& process : processes) {
     json["processes"].push_back(json_of(process));
+  }
+  return json_text(json);
+}
+
+std::string as_json(std::span<const Job> jobs) {
+  constexpr std::array states{"stopped", "ended", "unreachable", "away", "waiting", "moving"};
+  Json json{{"jobs", Json::array()}};
+  for (const Job& job : jobs) {
+    Json counts = Json::object();
+    for (size_t state = 0; state < states.size(); ++state) {
+      counts[states[state]] = std::count_if(job.ranks.begin(), job.ranks.end(), [&](const auto& entry) {
+        return static_cast<size_t>(entry.second.state) == state;
+      });
+    }
+    json["jobs"].push_back(
+        {{"command", job.command}, {"size", job.size}, {"ranks", counts}, {"findings", explain_waits(job)}});
   }
   return json_text(json);
 }

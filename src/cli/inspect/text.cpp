@@ -77,7 +77,8 @@ std::string describe_endpoint(const Endpoint& endpoint) {
 }
 
 std::string describe_process(const Process& process) {
-  auto text = fmt::format("pid {} ({})", process.pid, process.command);
+  auto text = fmt::format("pid {} ({}{})", process.pid, process.command,
+                          process.other_user ? fmt::format(", uid {}", *process.other_user) : "");
   switch (process.status) {
     case Process::Status::stopped:
       return text + fmt::format(" is stopped, and its peers wait for it; kill -CONT {}, or let its debugger go on\n",
@@ -103,6 +104,23 @@ std::string as_text(std::span<const Process> processes) {
   std::string text;
   for (const auto& process : processes) {
     text += describe_process(process);
+  }
+  return text;
+}
+
+std::string as_text(std::span<const Job> jobs) {
+  std::string text;
+  for (const Job& job : jobs) {
+    text += fmt::format("{}: {} {}\n", job.command, job.size, job.size == 1 ? "rank" : "ranks");
+    for (const std::string& sentence : explain_waits(job)) {
+      text += fmt::format("  {}\n", sentence);
+    }
+    if (const size_t seen = job.ranks.size() + job.nameless.size(); seen < job.size) {
+      text += fmt::format(
+          "  {} of the ranks were not asked, since none here has their addresses; run this under the launcher, once on "
+          "each node\n",
+          job.size - seen);
+    }
   }
   return text;
 }

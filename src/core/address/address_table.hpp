@@ -25,6 +25,8 @@ class AddressTable {
   fi_addr_t insert(const link::Address& address);
   bool remove(fi_addr_t address);
   std::optional<link::Address> at(fi_addr_t address) const;
+  /// One more than the highest index that has been used.
+  size_t size() const { return header_->size.load(); }
   /// The address with this link::Address::identity(), or FI_ADDR_NOTAVAIL.
   fi_addr_t find(link::Identity identity);
 

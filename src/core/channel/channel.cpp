@@ -9,6 +9,9 @@ Traffic& Traffic::operator+=(const Traffic& other) {
   received_bytes += other.received_bytes;
   one_sided += other.one_sided;
   one_sided_bytes += other.one_sided_bytes;
+  unexpected_messages += other.unexpected_messages;
+  std::transform(longer_messages.begin(), longer_messages.end(), other.longer_messages.begin(), longer_messages.begin(),
+                 std::plus());
   return *this;
 }
 

@@ -2,6 +2,9 @@
 
 #include <rdma/fabric.h>
 
+#include <array>
+#include <bit>
+
 #include "core/protocol/pool.hpp"
 #include "link/poll_scheduler.hpp"
 #include "link/session/session.hpp"
@@ -15,10 +18,17 @@ struct Traffic {
   uint64_t received_bytes = 0;
   uint64_t one_sided = 0;  ///< In either direction.
   uint64_t one_sided_bytes = 0;
+  uint64_t unexpected_messages = 0;
+  /// Sent messages of up to 256 bytes, 1 KiB and so on to 4 MiB, and of more. The rest had up to 64 bytes, so that the
+  /// shortest cost nothing to count.
+  std::array<uint64_t, 9> longer_messages{};
 
   void count_sent(size_t bytes) {
     ++sent_messages;
     sent_bytes += bytes;
+    if (bytes > 64) {
+      ++longer_messages[std::min<size_t>((std::bit_width(bytes - 1) - 7) / 2, longer_messages.size() - 1)];
+    }
   }
   void count_received(size_t bytes) {
     ++received_messages;

@@ -34,6 +34,10 @@ class RegionTable {
   /// True if a worker may still know the region.
   bool remove(const Region& region);
   std::shared_ptr<Region> find(uint64_t key);
+  bool is_empty() {
+    const std::lock_guard lock(mutex_);
+    return regions_.empty();
+  }
 
  private:
   std::mutex mutex_;
@@ -55,6 +59,7 @@ class RegionCache {
 
   explicit RegionCache(RegionTable& table) : table_(table) {}
 
+  RegionTable& table() { return table_; }
   Region* find(uint64_t key) { return last_ != nullptr && last_->key == key ? last_ : search(key, true); }
   /// Finds only what find() has found before, and so never allocates.
   Region* known(uint64_t key) { return last_ != nullptr && last_->key == key ? last_ : search(key, false); }

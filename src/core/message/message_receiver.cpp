@@ -289,6 +289,7 @@ UnexpectedMessage& MessageReceiver::file(UnexpectedMessage& message, uint64_t ta
   shared_.queues.matcher(info.is_tagged()).add(message);
   with_sender_count_ += message.is_with_sender() ? 1 : 0;
   flow_.on_unexpected(info);
+  ++channel_.traffic.unexpected_messages;
   return message;
 }
 

@@ -296,7 +296,8 @@ void Dial::on_refusal(Attempt& attempt, Status status, Time now) {
   const bool passes = has_session() && (status == Status::no_descriptors || status == Status::no_resources);
   rest(attempt, passes ? EHOSTUNREACH : refusal.code, os::Text(refusal.reason), !passes, now);
   if (refusal.is_final) {
-    give_up(refusal.code, status == Status::rejected ? statement.application_data() : Bytes());
+    give_up(refusal.code,
+            status == Status::rejected || status == Status::inquiry ? statement.application_data() : Bytes());
   }
 }
 

@@ -30,7 +30,7 @@ class Dial final : public Task {
   struct Verdict {
     Failure failure;
     std::optional<Status> status;  ///< The peer's last answer, if it gave one.
-    Bytes data;                    ///< What its application rejected the connection with.
+    Bytes data;                    ///< What its application rejected the connection with, or the answer to an inquiry.
     Identity identity = 0;         ///< Of whoever gave that answer.
   };
 
@@ -53,6 +53,12 @@ class Dial final : public Task {
   Dial(Service& service, Client& client, Credentials& own, const Options& options, const Plan& plan);
 
   const Hello& hello() const { return plan_.hello; }
+  /// Whether the peer's kernel has taken a greeting, to which no answer has come.
+  bool is_unanswered() const {
+    return std::any_of(attempts_.begin(), attempts_.end(), [](const Attempt& attempt) {
+      return attempt.has_delivered() || (!attempt.route && attempt.is_connected());
+    });
+  }
 
   /// Each place at which the endpoint with this address may be.
   static std::vector<os::SocketAddress> places_of(const Address& address, const Network& network);

@@ -223,6 +223,7 @@ void Handshake::refuse(Status status) { write(bytes_of(with_checksum(SealedState
 int Handshake::state(Statement statement, std::span<const int> descriptors) {
   allows_plaintext_ = statement.allows_plaintext != 0;
   statement.serial = ++own_.last_serial;
+  statement.place = own_.place;
   statement.name = own_.address.without_secret();
   own_.process.copy(statement.process.data(), statement.process.size() - 1);
   SealedStatement sealed{.statement = statement};

@@ -11,6 +11,7 @@
 #include "link/handshake/noise.hpp"
 #include "link/link.hpp"
 #include "link/network.hpp"
+#include "os/job.hpp"
 
 /// How two contexts prove who they are and agree on a session and its keys. The last three messages are those of
 /// noise.hpp, with the acceptor as the initiator and the Hello in the prologue:
@@ -54,7 +55,7 @@ enum class Status : uint8_t {
   closing,  ///< The endpoint is closing in good order.
   severed,  ///< Completed sends between the two endpoints were lost. A dialler says this too, in a notice of loss.
   damaged,  ///< The dialler's message did not arrive as it was sent.
-  inquiry,  ///< The dialler only wants the Challenge's identity confirmed by someone who has the keys.
+  inquiry,  ///< The dialler wants no session: only the identity confirmed, and with the secret what the process does.
 };
 
 inline constexpr const char* severed_reason =
@@ -106,6 +107,7 @@ struct Statement {
   uint32_t reserved = 0;
   uint64_t serial = 0;  ///< Rises with each statement of an endpoint, so that a late one is known for stale.
   Resumption resumption;
+  os::JobPlace place;
   Address name;  ///< Where the endpoint listens, without its secret.
   std::array<char, 64> process{};
   std::array<std::byte, data_bytes_max> data{};  ///< The application's, for fi_connect, fi_accept and fi_reject.
@@ -124,7 +126,7 @@ struct SealedStatement {
   noise::Tag tag{};
   Checksum checksum{};
 };
-static_assert(sizeof(Hello) == 80 && sizeof(Challenge) == 104 && sizeof(SealedStatement) == 544);
+static_assert(sizeof(Hello) == 80 && sizeof(Challenge) == 104 && sizeof(SealedStatement) == 552);
 
 /// Of a message's bytes, apart from the magic, the version and the checksum itself.
 Checksum checksum_of(Bytes message);
@@ -143,6 +145,7 @@ struct Credentials {
   Identity identity = 0;
   Digest auth{};
   std::string process;
+  os::JobPlace place;
   uint64_t last_serial = 0;
 
   /// Draws a secret for an endpoint that is to have this address.

@@ -199,7 +199,11 @@ Status Port::judge(Handshake& handshake, Path path, std::optional<Secret>& lane_
 void Port::admit(std::unique_ptr<Handshake> handshake) {
   const Hello& hello = handshake->hello();
   if (handshake->statement().status == Status::inquiry) {
-    handshake->state({.status = Status::inquiry});
+    Statement answer{.status = Status::inquiry};
+    if (describe_ && hello.by_place == 0 && hello.purpose == Purpose::session) {
+      answer.set_application_data(std::as_bytes(std::span(describe_().view())));
+    }
+    handshake->state(answer);
   } else if (Acceptor* const acceptor = acceptor_for(hello)) {
     acceptor->admit(*handshake);
   } else if (hello.purpose >= Purpose::resume) {

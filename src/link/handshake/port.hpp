@@ -50,6 +50,8 @@ class Port final : public Task {
   void enable_alerts() { alerts_ = true; }
   /// A null handler refuses new requests.
   void on_request(RequestHandler handler);
+  /// `describe` tells what this process does, to an inquiry by one who has the secret.
+  void on_inquiry(std::function<os::Text()> describe) { describe_ = std::move(describe); }
   /// Answers a request. False if there is none from that peer.
   bool accept(Identity peer, Acceptor& acceptor);
   bool reject(Identity peer, Bytes data);
@@ -82,6 +84,7 @@ class Port final : public Task {
   bool warned_ = false;
   bool alerts_ = false;
   RequestHandler request_handler_;
+  std::function<os::Text()> describe_;
   std::map<Identity, std::unique_ptr<Handshake>> requests_;
 };
 

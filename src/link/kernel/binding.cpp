@@ -215,6 +215,7 @@ std::shared_ptr<Port> open_port(const Binding& binding, Port::Role role, const D
     listeners.tcp.push_back(listen_on(std::move(socket), options));
   }
   Credentials credentials = Credentials::draw(address, auth, std::string(os::process_name().view()));
+  credentials.place = os::JobPlace::own();
   // An active endpoint is only ever probed, and probes come over TCP.
   listeners.local = options.shared_memory && role != Port::Role::active ? listen_local(credentials.identity) : nullptr;
   auto port = Port::make(own_service, role, std::move(credentials), std::move(listeners));

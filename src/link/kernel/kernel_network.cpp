@@ -218,8 +218,6 @@ void in_child() {
   instance_mutex.unlock();
 }
 
-[[maybe_unused]] const int fork_handlers = pthread_atfork(before_fork, in_parent, in_child);
-
 class KernelListener final : public Listener {
  public:
   explicit KernelListener(os::Socket socket, std::vector<os::Interface> pinned_interfaces = {})
@@ -250,7 +248,10 @@ class KernelListener final : public Listener {
 
 }  // namespace
 
+void watch_forks() { [[maybe_unused]] static const int once = pthread_atfork(before_fork, in_parent, in_child); }
+
 std::shared_ptr<Service> service() {
+  watch_forks();
   const auto thread = service_thread();
   return {thread, &thread->service()};
 }

@@ -87,7 +87,7 @@ void AsyncProgress::run_timers(Time now) {
 
 // Works until there is nothing to do, and leaves the links armed. True if there is more.
 bool AsyncProgress::stand_in(Time now) {
-  if (automatic_ == 0 && now < standing_in_since_ + receive_wait) {
+  if (automatic_ == 0 && now < standing_in_since_ + receive_wait && !client_.has_regions()) {
     scheduler_.begin_leaving_payloads();
   }
   const bool has_more = take_turns(now);

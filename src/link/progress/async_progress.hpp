@@ -20,6 +20,8 @@ class AsyncProgress final : public Task, public PollScheduler::Ticker {
     virtual bool turn() = 0;
     /// Whether output or a copy is waiting.
     virtual bool has_pending_work() const = 0;
+    /// Whether a peer may send a one-sided operation, which must not wait for the application.
+    virtual bool has_regions() = 0;
 
    protected:
     ~Client() = default;

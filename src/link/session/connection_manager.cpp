@@ -336,7 +336,7 @@ std::optional<Status> ConnectionManager::answer(Session* known, Handshake& hands
   if (handshake.statement().status == Status::severed) {
     Session& session = table_.session(key);
     table_.release(session);
-    session.introduce(handshake.statement().process.data(), handshake.statement().name);
+    session.introduce(handshake.statement().process.data(), handshake.statement().name, -1);
     drop_dials(session);
     table_.on_dial_failed(session, {Failure::of(ECONNRESET, severed_reason), Status::severed});
     return Status::severed;
@@ -465,7 +465,7 @@ void ConnectionManager::attach(Session& session, std::unique_ptr<Link> link, Han
   session.link_up(std::move(link));
   give_stream(session, handshake);
   try {
-    session.introduce(theirs.process.data(), theirs.name);
+    session.introduce(theirs.process.data(), theirs.name, port_->credentials().place.rank_of(theirs.place));
     os::inform("connected to ", session.name(), " over ", name_of(session.link()->path()));
     session.on_connected(theirs.application_data());
     if (theirs.name.kind == Address::Kind::open) {

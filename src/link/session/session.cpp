@@ -65,7 +65,8 @@ void Session::add_alias(Identity alias) {
   }
 }
 
-void Session::introduce(std::string_view process, const Address& listens_at) {
+void Session::introduce(std::string_view process, const Address& listens_at, int rank) {
+  rank_ = rank;
   listens_at_ = listens_at;
   process_ = os::Text(process).view();
   std::replace(process_.begin(), process_.end(), ' ', '_');

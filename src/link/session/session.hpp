@@ -129,7 +129,9 @@ class Session : public Receiver, public Hook<ToDial>, public Hook<ToNotify>, pub
   const std::vector<Identity>& aliases() const { return aliases_; }
   void add_alias(Identity alias);
   /// Records the peer's process name and the address at which it listens, from its statement in the handshake.
-  void introduce(std::string_view process, const Address& listens_at);
+  void introduce(std::string_view process, const Address& listens_at, int rank);
+  /// In this process's job. Negative if it is not known, or the peer is of no job or another.
+  int rank() const { return rank_; }
   const Address& listens_at() const { return listens_at_; }
   /// A connection has proved that the peer is at this address.
   void note_found_at(const os::Ip& ip);
@@ -164,6 +166,7 @@ class Session : public Receiver, public Hook<ToDial>, public Hook<ToNotify>, pub
   SessionState state_ = SessionState::idle;
   bool has_said_farewell_ = false;
   bool is_placeholder_ = false;
+  int rank_ = -1;
   uint64_t ticket_ = 0;
   Supervisor& supervisor_;
   Address address_;

@@ -77,7 +77,8 @@ void SessionTable::connect(Session& session) {
     refuse_severed(session);
   } else if (is_self) {
     try {
-      session.introduce(connections_.port()->credentials().process, {});
+      const Credentials& own = connections_.port()->credentials();
+      session.introduce(own.process, {}, own.place.rank);
       session.link_up(std::make_unique<SelfLink>(scheduler_, session));
     } catch (const std::bad_alloc&) {
       end(session, {Failure::of(ENOMEM, "this process has no memory left for a connection")});

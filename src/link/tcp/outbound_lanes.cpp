@@ -48,6 +48,9 @@ OutboundLane* OutboundLanes::choose(size_t bytes) {
 
 int OutboundLanes::finish_stripe(OutboundLane& lane) {
   while (lane.left != 0 && !lane.is_blocked && !lane.has_failed) {
+    if (queue_.has_lost_from(lane.position)) {
+      return EFAULT;
+    }
     std::array<iovec, 16> parts;
     parts[0] = {reinterpret_cast<std::byte*>(&lane.header) + lane.header_bytes, sizeof lane.header - lane.header_bytes};
     const size_t count = 1 + queue_.gather(lane.position, lane.position + lane.left, std::span(parts).subspan(1));

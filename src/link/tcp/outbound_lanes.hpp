@@ -32,9 +32,10 @@ struct OutboundLane final : Lane {
   bool has_failed = false;
   bool has_stalled = false;  ///< That is how it has failed.
   StallWatch stall_watch;
-  Pace total;            ///< As of the last sample.
-  Pace at_estimate;      ///< As of the last change of bytes_per_second.
-  Pace at_period_start;  ///< For the Striper.
+  uint32_t retransmissions = 0;  ///< As far as its rail has counted them.
+  Pace total;                    ///< As of the last sample.
+  Pace at_estimate;              ///< As of the last change of bytes_per_second.
+  Pace at_period_start;          ///< For the Striper.
   Duration held_by_peer{};
 };
 

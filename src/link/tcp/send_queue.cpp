@@ -74,6 +74,8 @@ bool SendQueue::copy_loans() {
       // An application may unmap a region just before it closes that, once it knows that the peer has the bytes.
       if (os::is_accessible(loan.bytes.data(), loan.bytes.size(), false)) {
         std::memcpy(loan.copy.get(), loan.bytes.data(), loan.bytes.size());
+      } else {
+        lost_end_ = loan.position + loan.bytes.size();
       }
       loan.bytes = {loan.copy.get(), loan.bytes.size()};
     }

@@ -18,6 +18,8 @@ class SendQueue {
   void lend(Bytes bytes);
   /// Replaces what was lent by copies. False if there is no memory.
   bool copy_loans();
+  /// Whether sending on from here would come to lent bytes that were unmapped before they could be copied.
+  bool has_lost_from(uint64_t position) const { return position < lost_end_; }
   /// A completed send ends here.
   void mark(Stake stake) { marks_.push_back(Mark{end_, stake}); }
 
@@ -60,6 +62,7 @@ class SendQueue {
   uint64_t acknowledged_ = 0;
   uint64_t written_ = 0;
   uint64_t end_ = 0;
+  uint64_t lost_end_ = 0;
 };
 
 }  // namespace weft::link::tcp

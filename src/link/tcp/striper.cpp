@@ -54,6 +54,7 @@ bool Striper::sample(Time now, const Stream& main) {
       continue;
     }
     const os::Health own = lane.stream->health();
+    lane.rail.count_retransmissions(own.retransmissions, lane.retransmissions);
     lane.backlog_bytes = own.unacknowledged_bytes + lane.left;
     lane.total = Pace::of(own);
     congested |= is_congested(own, lane.held_by_peer);

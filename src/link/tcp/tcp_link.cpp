@@ -40,6 +40,7 @@ TcpLink::TcpLink(PollScheduler& scheduler, Receiver& receiver, RailTable& rails,
 
 // A plain close would tell the peer that everything has been read.
 TcpLink::~TcpLink() {
+  update_counts();
   if (stream_ && (stalled_ || stream_->holds_input())) {
     stream_->reset_on_close();
   }
@@ -145,7 +146,9 @@ void TcpLink::write() {
   const uint64_t end = wants_stripes ? queue_.written() + stream_->committed_bytes() : queue_.end();
   while (queue_.written() != end && stream_ && rail_ != nullptr && !blocked_ && !write_failed_) {
     std::array<iovec, 32> parts;
-    const os::Io io = stream_->write(std::span(parts).first(queue_.gather(queue_.written(), end, parts)));
+    const os::Io io = queue_.has_lost_from(queue_.written())
+                          ? os::Io{.error = EFAULT}
+                          : stream_->write(std::span(parts).first(queue_.gather(queue_.written(), end, parts)));
     if (io.error != 0) [[unlikely]] {
       on_write_error(io);
       return;
@@ -357,7 +360,15 @@ void TcpLink::break_off(BreakCause cause, Duration silence) {
   scheduler_.report(*this);
 }
 
+void TcpLink::update_counts() {
+  if (stream_ && rail_ != nullptr) {
+    rail_->count_retransmissions(stream_->health().retransmissions, retransmissions_);
+  }
+}
+
 Resumption TcpLink::suspend(BreakCause cause) {
+  update_counts();
+  retransmissions_ = 0;
   if (stream_) {
     stream_->reset_on_close();
   }
@@ -417,6 +428,7 @@ void TcpLink::resume(Socket socket, const Resumption& theirs) try {
   RailCounts& rail = count_connection(*socket.stream);
   if (rail_ != nullptr) {
     count_break(rail, theirs.cause);
+    ++rail.resumes;
   }
   rail_ = &rail;
   cause_ = BreakCause::choice;
@@ -521,7 +533,9 @@ void TcpLink::check_health(Time now) {
   if (state_ != State::open) {
     return;
   }
-  if (const Duration silence = silence_watch_.measure(now, stream_->health(), options); silence > options.doubt()) {
+  const os::Health health = stream_->health();
+  rail_->count_retransmissions(health.retransmissions, retransmissions_);
+  if (const Duration silence = silence_watch_.measure(now, health, options); silence > options.doubt()) {
     break_off(BreakCause::main, silence);
   }
 }

@@ -78,6 +78,7 @@ class TcpLink final : public Link, private Lane::Owner {
 
   std::unique_ptr<Stream> stream_of(Socket socket);
   RailCounts& count_connection(const Stream& stream);
+  void update_counts();
   void count_break(const RailCounts& successor, BreakCause peers_cause);
   void append(Prefix::Kind kind, size_t frame_bytes, Bytes body);
   /// False if there is no memory.
@@ -143,6 +144,7 @@ class TcpLink final : public Link, private Lane::Owner {
   RailTable& rails_;
   RailCounts* rail_ = nullptr;     ///< Of the main connection, or of the last one.
   RailCounts* suspect_ = nullptr;  ///< Where that break showed.
+  uint32_t retransmissions_ = 0;   ///< Of the main connection, as far as they are counted there.
   Reach reach_;
   BreakCause cause_ = BreakCause::choice;  ///< Of the last break.
   bool is_back_on_failed_rail_ = false;

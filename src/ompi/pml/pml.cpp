@@ -135,14 +135,12 @@ void receive_claimed(void* buffer, size_t count, ompi_datatype_t* type, ompi_mes
   started_claimed({buffer, count, type}, message)->finish(status);
 }
 
-// The ranks of this job are looked up at their first use. Those of another are now, so that connecting fails, and not a
-// send.
+// Open MPI gives every rank of a job up to mpi_add_procs_cutoff, so that `weft inspect --job` can reach them all, and
+// of a larger one those on this node. The others are looked up at their first use.
 void add_processes(ompi_proc_t** processes, size_t count) {
   check(mca_pml_base_pml_check_selected("weft", processes, count));
   for (const ompi_proc_t* const process : std::span(processes, count)) {
-    if (process->super.proc_name.jobid != OMPI_PROC_MY_NAME->jobid) {
-      Transport::current->address_of(*process);
-    }
+    Transport::current->address_of(*process);
   }
 }
 

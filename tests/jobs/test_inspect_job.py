@@ -83,11 +83,12 @@ def test_root_sees_any_users_job_and_another_user_none():
 
     # The checkout may lie in a folder that other users cannot enter.
     weft, program = "/run/weft/prefix/bin/weft", "/run/weft/prefix/troubled_job"
-    install = f"cmake --install {words([BUILD])} --prefix /run/weft/prefix; cp {words([OPENMPI4.compile('troubled_job.c')])} {program}"
+    install = words(["cmake", "--install", BUILD, "--prefix", "/run/weft/prefix"])
+    copy = words(["cp", OPENMPI4.compile("troubled_job.c"), program])
     start = words([*as_user(65534), *OPENMPI4.launch(1, 4), weft, "exec", program, "cycle"])
     result = look_until(
         CYCLE,
-        ["sh", "-c", f"{install}; cd /; {start}"],
+        ["sh", "-c", f"{install}; {copy}; cd /; {start}"],
         then=f"{weft} inspect --json; ! {words(as_user(65533))} {weft} inspect --job",
         nodes=1,
     )

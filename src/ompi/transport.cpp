@@ -68,6 +68,7 @@ Transport::Transport() : queue_(std::make_shared<core::CompletionQueue>(std::mak
   core::Config config = settings.context_config(1, {});
   config.directed_receives = true;
   config.is_only_target = true;
+  config.has_pml_tags = true;
   config.keep_sends_behind_reads = false;
   group_ = std::make_shared<runtime::EndpointGroup>(domain_, config, 1, FI_EP_RDM, settings);
   group_->port = link::kernel::open_port(

@@ -4,7 +4,6 @@
 #include <cstdlib>
 #include <optional>
 
-#include "os/environment.hpp"
 #include "pmi/job.hpp"
 #include "pmi/pmix_library.hpp"
 
@@ -39,7 +38,7 @@ class PmixJob final : public Job {
 
   // Servers differ on a get that names no owner and on a key that is put twice, so this does neither.
   std::vector<std::string> allgather(std::string_view bytes) override {
-    const auto key = "weft" + depth_ + "." + std::to_string(++round_);
+    const auto key = "weft." + std::to_string(++round_);
     // The first byte is there because an empty value does not survive every server.
     auto padded = std::string("x").append(bytes);
     pmix_value_t value{PMIX_BYTE_OBJECT, {.bo = {padded.data(), padded.size()}}};
@@ -91,7 +90,6 @@ class PmixJob final : public Job {
   }
 
   const Pmix& pmix_ = Pmix::library();
-  const std::string depth_ = os::from_environment(depth_variable);
   unsigned round_ = 0;
 };
 

@@ -237,6 +237,7 @@ void Session::refuse_and_end(std::string_view feature) { fail(refusal(feature));
 void Session::abort(int status, const std::string& reason) {
   // A second thread that comes here waits for the exit of the first, whose status is the cause.
   ending_.lock();
+  hooks_.on_abort(status);
   job_.abort(status, reason);
   _exit(status);
 }

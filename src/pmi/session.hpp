@@ -24,6 +24,8 @@ class Session {
     std::function<void(std::string_view)> say;
     /// Runs when the program has called its PMI's init.
     std::function<void()> on_init;
+    /// Runs before the launcher is told to end the job.
+    std::function<void(int status)> on_abort;
   };
 
   /// What the ranks tell each other as they meet.

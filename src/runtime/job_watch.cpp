@@ -57,7 +57,7 @@ void JobWatch::run(os::Time now) {
 }
 
 os::Text JobWatch::describe(const std::array<uint8_t, 32>& auth) const {
-  constexpr size_t name_bytes_max = 48;
+  constexpr size_t name_bytes_max = 40;
   core::Waits waits;
   const link::Credentials* own = nullptr;
   for (const auto& group : groups_) {

@@ -90,6 +90,13 @@ constexpr std::array definitions{
                       [](Settings& all, std::string_view text) { all.key = read_key_file(text, all.key); }},
 };
 
+void apply_given(const SettingDefinition& definition, const GivenSetting& given, Settings& settings) try {
+  definition.apply(settings, given.value);
+} catch (const os::Error& error) {
+  throw os::Error(FI_EINVAL, given.place, given.place.empty() ? "" : ": ", given.name, "=\"",
+                  given.value.substr(0, 100), "\" ", error.what());
+}
+
 void check_name(const GivenSetting& line) {
   os::Text choices;
   for (const SettingDefinition& definition : definitions) {
@@ -125,14 +132,15 @@ void read_settings(Settings& settings) {
   const std::vector<GivenSetting> lines = read_site_file();
   std::for_each(lines.begin(), lines.end(), check_name);
   for (const SettingDefinition& definition : definitions) {
-    const std::optional<GivenSetting> given = find_setting(variable_for(definition.name), lines);
-    try {
-      if (given) {
-        definition.apply(settings, given->value);
+    const std::string name = variable_for(definition.name);
+    // A line that is outranked here still counts for other users. Their keys are their own affair.
+    for (const GivenSetting& line : lines) {
+      if (Settings unused; line.name == name && !line.value.empty() && !name.starts_with("FI_WEFT_KEY")) {
+        apply_given(definition, line, unused);
       }
-    } catch (const os::Error& error) {
-      throw os::Error(FI_EINVAL, given->place, given->place.empty() ? "" : ": ", given->name, "=\"",
-                      given->value.substr(0, 100), "\" ", error.what());
+    }
+    if (const auto given = find_setting(name, lines)) {
+      apply_given(definition, *given, settings);
     }
   }
 }

@@ -104,7 +104,7 @@ def test_says_why_a_process_cannot_be_shown(tmp_path):
         nodes=2,
     )
     expected = {
-        "nobody": ("no job of yours on this node has a weft endpoint", 1),
+        "nobody": ("no job on this node has a weft endpoint", 1),
         "plain": ("have no weft endpoint", 1),
         "missing": ("there is no process 4000000", 1),
         "elsewhere": ("another network namespace; run: nsenter", 1),
@@ -120,7 +120,9 @@ def test_another_user_sees_nothing(tmp_path):
     # The capability lets that user reach a build folder under a private home.
     stranger = "setpriv --reuid 65534 --inh-caps +dac_read_search --ambient-caps +dac_read_search"
     kept = script(tmp_path, holder("own") + f"keep seen {stranger} {shlex.quote(str(WEFT))} inspect $own")
-    assert re.fullmatch(r"weft: process \d+ belongs to uid 0, and weft answers only that user\n", kept["seen"][0])
+    assert re.fullmatch(
+        r"weft: process \d+ belongs to uid 0, and weft answers only that user and root\n", kept["seen"][0]
+    )
 
 
 def played(tmp_path, answer, *options):

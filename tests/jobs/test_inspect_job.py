@@ -53,6 +53,11 @@ def test_names_a_cycle_on_another_node_and_tells_no_key(mpi):
     assert KEY not in result.stdout
 
 
+@pytest.mark.parametrize(("mpi", "what"), [(OPENMPI4, "a message"), (MPICH5, "tag 43")], ids=["openmpi4", "mpich5"])
+def test_a_synchronous_send_is_no_receive(mpi, what):
+    look_until(f"rank 0 waits for rank 1 to receive {what}, which waits", job(mpi, "ssend", ranks_per_node=1))
+
+
 def test_names_a_stopped_rank_in_a_line_however_many_wait():
     result = look_until("7 ranks wait for rank 7 on n2, which is stopped", job(OPENMPI4, "stop", ranks_per_node=4))
     assert len(result.stdout.splitlines()) == 2, result

@@ -64,11 +64,16 @@ def test_a_killed_rank_is_missing_and_the_counts_stay(tmp_path, launcher, mpi):
     assert "Missing, killed by a signal" in summary
 
 
-def test_a_failed_rank_keeps_its_status(tmp_path):
-    result, report, summary = record(tmp_path, MPIRUN4, OPENMPI4, "fail", check=False)
+@pytest.mark.parametrize(
+    ("launcher", "mpi", "trouble"), [(MPIRUN4, OPENMPI4, "fail"), (HYDRA, MPICH5, "abort")], ids=name_of
+)
+def test_a_failed_rank_keeps_its_status(tmp_path, launcher, mpi, trouble):
+    result, report, summary = record(tmp_path, launcher, mpi, trouble, check=False)
     assert result.returncode != 0, result
     assert (report["ranks"][3]["state"], report["ranks"][3]["status"]) == ("failed", 3)
     assert "Failed: rank" in summary
+    assert "carried nothing" not in summary
+    assert "waited for" not in summary
 
 
 @pytest.mark.parametrize(

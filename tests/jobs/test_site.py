@@ -55,13 +55,14 @@ def test_a_file_as_people_save_it_reads_the_same_and_the_environment_outranks_it
         "FI_WEFT_KEY": ("(hidden)", f"{file} line 6"),
     }
     assert faults(report) == []
+    assert "key-in-settings-file" in [finding["id"] for finding in report["findings"]]
 
 
 @pytest.mark.parametrize(
     ("line", "cause"),
     [
         ("FI_WEFT_IFACES=eth0", "line 3 has the unknown name FI_WEFT_IFACES; use FI_WEFT_ and one of "),
-        ("encrypt = maybe", 'line 3: FI_WEFT_ENCRYPT="maybe"'),
+        ("encrypt = maybe\nencrypt = yes", 'line 3: FI_WEFT_ENCRYPT="maybe"'),
         ("FI_WEFT_KEY 'sesame'", "line 3 is no setting; write NAME=VALUE"),
         ('FI_WEFT_KEY="sesame', "line 3 is no setting"),
     ],

@@ -42,6 +42,12 @@ void note_settings(Survey& survey, const std::vector<std::string>& known) {
     if (const auto given = runtime::find_setting(name, lines)) {
       survey.settings[name] = name == "FI_WEFT_KEY" ? "(hidden)" : given->value;
       survey.setting_sources[name] = given->place.empty() ? "environment" : given->place;
+      if (name == "FI_WEFT_KEY" && !given->place.empty()) {
+        survey.findings.push_back(
+            {Severity::warning, "key-in-settings-file",
+             fmt::format("{} holds the key, and every user of weft can read that file.", given->place),
+             "Name a key file of each user's there, with FI_WEFT_KEY_FILE."});
+      }
     }
   }
 }
@@ -81,7 +87,8 @@ Finding explain_failure(const FabricError& error, const std::string& cause) {
             fmt::format("Correct {}, or unset it.", name)};
   }
   if (cause.find("/weft.conf ") != std::string::npos) {
-    return {Severity::fault, "bad-setting", fmt::format("weft refuses to start: {}.", cause), "Correct that file."};
+    return {Severity::fault, "bad-setting", fmt::format("weft refuses to start: {}.", cause),
+            "Correct that line, or make the key file that it names."};
   }
   return {Severity::fault, "endpoint-failed",
           fmt::format("weft loads, but opens no endpoint: {}.", cause.empty() ? error.what() : cause),

@@ -194,9 +194,13 @@ class RunningBridge {
   }
 
   void meet() {
-    session_.emplace(*job_, pmi::Session::Hooks{.say = say, .on_init = [this] { check_library(); }},
-                     pmi::Session::Greeting{bridge_.hazards.encode(), direct_modex_ ? direct_modex_->contact() : "",
-                                            os::from_environment("LD_LIBRARY_PATH")});
+    session_.emplace(
+        *job_,
+        pmi::Session::Hooks{.say = say,
+                            .on_init = [this] { check_library(); },
+                            .on_abort = [this](int status) { report::announce_ending(status, program_signal_); }},
+        pmi::Session::Greeting{bridge_.hazards.encode(), direct_modex_ ? direct_modex_->contact() : "",
+                               os::from_environment("LD_LIBRARY_PATH")});
   }
 
   void configure_program() const {
@@ -324,7 +328,7 @@ class RunningBridge {
     if (!nested_ && !supervisor_.was_sent(ending.signal)) {
       say(reason);
     }
-    report::announce_ending(ending.status != 0 ? ending.status : EXIT_FAILURE, ending.signal);
+    program_signal_ = ending.signal;
     session_->abort(ending.status != 0 ? ending.status : EXIT_FAILURE, reason);
   }
 
@@ -344,6 +348,7 @@ class RunningBridge {
   std::optional<pmi::Session> session_;
   std::optional<pmi::DirectModex> direct_modex_;
   std::atomic<bool> is_serving_ = false;
+  std::atomic<int> program_signal_ = 0;
 };
 
 }  // namespace

@@ -17,7 +17,7 @@ namespace {
 
 using namespace std::chrono_literals;
 
-/// The environment as it is now. libpmix changes it.
+/// Joining a job changes the environment.
 std::vector<std::string> copy_environment() {
   std::vector<std::string> entries;
   for (char** entry = environ; *entry != nullptr; ++entry) {
@@ -26,7 +26,22 @@ std::vector<std::string> copy_environment() {
   return entries;
 }
 
-/// Leaves a PMIx server again, which the program then joins afresh. A PMI-1 socket stays joined, for the inner bridge.
+/// The words of a `weft exec` with these options, and `more` of them.
+std::vector<std::string> command_with(const Options& options, std::initializer_list<std::string> more) {
+  std::vector<std::string> command = spawn_prefix(options.selection);
+  command.insert(command.end() - 1, more);
+  command.insert(command.end(), options.command.begin(), options.command.end());
+  return command;
+}
+
+// A rank cannot join a PMIx server twice: the first one's leaving upsets the fences of the others.
+[[noreturn]] void start_again_behind_a_bridge(const Options& options) {
+  std::vector<std::string> command = command_with(options, {"--pmi", options.pmi, "--report", *options.report});
+  command.insert(command.begin(), {command.front(), "exec", "--keep-provider", "--pmi", "pmi1", "--"});
+  replace_with(command);
+}
+
+/// The launcher's socket stays joined, for the inner bridge.
 void meet(const Options& options, const pmi::Launcher& launcher, std::optional<int> socket,
           std::optional<report::Recorder>& recorder) {
   if (socket) {
@@ -51,9 +66,6 @@ void meet(const Options& options, const pmi::Launcher& launcher, std::optional<i
     job->finalize();
     _exit(EXIT_FAILURE);
   }
-  if (!socket) {
-    job->finalize();
-  }
 }
 
 bool is_termination_pending() {
@@ -69,11 +81,12 @@ void run_reported(const Options& options, const pmi::Launcher& launcher) {
   if (launcher.kind == pmi::Launcher::Kind::slurm_bare) {
     throw std::runtime_error("--report needs the ranks to meet; give srun --mpi=pmi2 or --mpi=pmix");
   }
-  if (socket && options.pmi == "none") {
-    throw std::runtime_error("under this launcher --report needs weft's bridge, which --pmi none turns off");
+  if (launcher.kind != pmi::Launcher::Kind::none && options.pmi == "none") {
+    throw std::runtime_error("--report needs weft's bridge, which --pmi none turns off");
   }
-  // In PMIx's shared store, what a rank has put hides what the launcher says of it from the next process to join.
-  setenv("PMIX_MCA_gds", "hash", 0);
+  if (launcher.kind != pmi::Launcher::Kind::none && !socket) {
+    start_again_behind_a_bridge(options);
+  }
   std::vector<std::string> environment = copy_environment();
   Supervisor supervisor(launcher);
   std::optional<report::Recorder> recorder;
@@ -86,10 +99,7 @@ void run_reported(const Options& options, const pmi::Launcher& launcher) {
   meeting.get();
   Supervisor::block_signals();
 
-  std::vector<std::string> command = spawn_prefix(options.selection);
-  command.insert(command.end() - 1, {"--pmi", options.pmi});
-  command.insert(command.end(), options.command.begin(), options.command.end());
-  supervisor.start(command, true, [&] {
+  supervisor.start(command_with(options, {"--pmi", options.pmi}), true, [&] {
     clearenv();
     for (std::string& entry : environment) {
       putenv(entry.data());

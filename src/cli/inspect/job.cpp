@@ -90,7 +90,7 @@ std::vector<Wait> waits_of(const Record& line, const Roster& roster) {
   return waits;
 }
 
-Rank::State state_of(const Record& line, const std::map<std::string, std::string>& earlier_moves) {
+Rank::State state_of(const Record& line, const std::map<std::string, const Record*>& earlier_lines) {
   using enum Rank::State;
   if (!has_answered(line)) {
     return line.text("state") == "stopped" ? stopped : line.text("state") == "ended" ? ended : unreachable;
@@ -98,16 +98,19 @@ Rank::State state_of(const Record& line, const std::map<std::string, std::string
   if (line.number("away") >= away_seconds_min) {
     return away;
   }
-  const auto earlier = earlier_moves.find(line.text("rank"));
-  return earlier != earlier_moves.end() && earlier->second == line.text("moves") ? waiting : moving;
+  const auto earlier = earlier_lines.find(line.text("rank"));
+  const auto has_changed = [&](const char* count) {
+    return earlier == earlier_lines.end() || earlier->second->text(count) != line.text(count);
+  };
+  return has_changed("moves") ? moving : has_changed("rma") ? accessing : waiting;
 }
 
 }  // namespace
 
 Job Job::of(std::span<const Record> first, std::span<const Record> second) {
-  std::map<std::string, std::string> earlier_moves;
+  std::map<std::string, const Record*> earlier_lines;
   for (const Record& line : first) {
-    earlier_moves.emplace(line.text("rank"), line.text("moves"));
+    earlier_lines.emplace(line.text("rank"), &line);
   }
   const Roster roster(second);
   Job job;
@@ -118,7 +121,7 @@ Job Job::of(std::span<const Record> first, std::span<const Record> second) {
       if (has_answered(line) != is_answer) {
         continue;
       }
-      const Rank rank{state_of(line, earlier_moves), roster.place_of(line), line.number("away"),
+      const Rank rank{state_of(line, earlier_lines), roster.place_of(line), line.number("away"),
                       waits_of(line, roster)};
       if (const int number = roster.rank_of(line.text("id")); number >= 0) {
         job.ranks.emplace(number, rank);

@@ -1,5 +1,8 @@
 #pragma once
 
+#include <sys/types.h>
+
+#include <chrono>
 #include <map>
 #include <optional>
 #include <span>
@@ -25,8 +28,9 @@ struct Rank {
     stopped,
     ended,
     unreachable,
-    away,     ///< It has not polled for a while.
-    waiting,  ///< It polls, and no message has come or gone between two looks.
+    away,       ///< It has not polled for a while.
+    waiting,    ///< It polls, and no message has come or gone between two looks.
+    accessing,  ///< The same, but one-sided operations have.
     moving,
   };
 
@@ -36,12 +40,17 @@ struct Rank {
   std::vector<Wait> waits;
 };
 
+/// A rank whose counts stay the same for this long is taken to wait.
+inline constexpr std::chrono::milliseconds time_between_looks{500};
+
 /// What the ranks of one job are doing.
 struct Job {
   /// Two looks at the job, a moment apart. Each has the "peer" lines of censuses. Anything may be in those.
   static Job of(std::span<const Record> first, std::span<const Record> second);
 
-  std::string command;
+  std::string command;  ///< These three are of one rank on this node.
+  pid_t pid = 0;
+  uid_t user = 0;
   size_t size = 0;  ///< It is more than there are `ranks` if some could not be asked.
   std::map<int, Rank> ranks;
   /// Peers that did not answer, and whose ranks nobody knows.

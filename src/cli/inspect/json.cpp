@@ -88,7 +88,7 @@ std::string as_json(std::span<const Process> processes) {
 }
 
 std::string as_json(std::span<const Job> jobs) {
-  constexpr std::array states{"stopped", "ended", "unreachable", "away", "waiting", "moving"};
+  constexpr std::array states{"stopped", "ended", "unreachable", "away", "waiting", "accessing", "moving"};
   Json json{{"jobs", Json::array()}};
   for (const Job& job : jobs) {
     Json counts = Json::object();
@@ -97,8 +97,12 @@ std::string as_json(std::span<const Job> jobs) {
         return static_cast<size_t>(entry.second.state) == state;
       });
     }
-    json["jobs"].push_back(
-        {{"command", job.command}, {"size", job.size}, {"ranks", counts}, {"findings", explain_waits(job)}});
+    json["jobs"].push_back({{"command", job.command},
+                            {"pid", job.pid},
+                            {"uid", job.user},
+                            {"size", job.size},
+                            {"ranks", counts},
+                            {"findings", explain_waits(job)}});
   }
   return json_text(json);
 }

@@ -1,6 +1,7 @@
 #include "cli/inspect/survey.hpp"
 
 #include <fmt/core.h>
+#include <unistd.h>
 
 #include <future>
 #include <thread>
@@ -12,14 +13,9 @@
 namespace weft::cli::inspect {
 namespace {
 
-using namespace std::chrono_literals;
-
-// A job whose counts of messages stay the same for this long is taken to wait.
-constexpr os::Duration time_between_looks = 500ms;
-
 /// Two looks at one job.
 struct Looks {
-  std::string command;
+  Process asked;
   std::array<std::vector<Record>, 2> lines;
 };
 
@@ -74,7 +70,7 @@ std::vector<Looks> look_at_jobs(const std::function<bool(pid_t)>& wanted, os::Du
     }
     auto job = std::find_if(jobs.begin(), jobs.end(), [&](const Looks& looks) { return has_seen(looks, process); });
     if (job == jobs.end()) {
-      job = jobs.insert(job, {process.command});
+      job = jobs.insert(job, {process});
     } else if (const Job so_far = Job::of({}, job->lines[1]);
                so_far.ranks.size() + so_far.nameless.size() >= so_far.size) {
       continue;
@@ -136,7 +132,9 @@ std::optional<std::vector<Job>> survey_jobs(const std::function<bool(pid_t)>& wa
   std::vector<Job> jobs;
   for (const Looks& looks : all_looks) {
     jobs.push_back(Job::of(looks.lines[0], looks.lines[1]));
-    jobs.back().command = looks.command;
+    jobs.back().command = looks.asked.command;
+    jobs.back().pid = looks.asked.pid;
+    jobs.back().user = looks.asked.other_user.value_or(geteuid());
   }
   return jobs;
 }

@@ -111,7 +111,8 @@ std::string as_text(std::span<const Process> processes) {
 std::string as_text(std::span<const Job> jobs) {
   std::string text;
   for (const Job& job : jobs) {
-    text += fmt::format("{}: {} {}\n", job.command, job.size, job.size == 1 ? "rank" : "ranks");
+    text += fmt::format("{} (pid {}, uid {}): {} {}, watched for {} ms\n", job.command, job.pid, job.user, job.size,
+                        job.size == 1 ? "rank" : "ranks", time_between_looks.count());
     for (const std::string& sentence : explain_waits(job)) {
       text += fmt::format("  {}\n", sentence);
     }

@@ -57,13 +57,15 @@ std::string plight_of(const Rank& rank) {
       return "cannot be reached";
     case State::away:
       return fmt::format("has not polled weft for {} s", rank.away_seconds);
+    case State::accessing:
+      return "makes only one-sided operations, as when it waits for a window's lock";
     case State::moving:
       return "is exchanging messages";
     case State::waiting:
       break;
   }
   return rank.waits.empty()
-             ? "waits out of weft's sight, as in MPICH's own shared memory, in Open MPI's pml ob1 or in a probe"
+             ? "waits out of weft's sight, as in MPI_Finalize, a probe, MPICH's own shared memory or Open MPI's pml ob1"
              : describe(rank.waits.front());
 }
 

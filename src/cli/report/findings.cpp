@@ -61,7 +61,7 @@ void tell_of_endings(const JobReport& report, Sentences& found) {
 }
 
 void tell_of_paths(const JobReport& report, Sentences& found) {
-  if (report.paths.empty()) {
+  if (report.paths.empty() && ranks_where(report, [](const Rank& rank) { return rank.state != "finished"; }).empty()) {
     found.emplace_back(
         "weft carried nothing. The program may use another network, or on one node MPICH's own shared memory (see weft "
         "exec --all-traffic).");
@@ -136,6 +136,10 @@ void tell_of_faults(const JobReport& report, Sentences& found) {
 }
 
 void tell_of_stragglers(const JobReport& report, Sentences& found) {
+  // After a failure, everybody waits.
+  if (!ranks_where(report, [](const Rank& rank) { return rank.status != 0; }).empty()) {
+    return;
+  }
   const auto waiting = [](const Rank& rank) { return share(rank.waiting_milliseconds, rank.milliseconds); };
   std::vector<double> shares(report.ranks.size());
   std::transform(report.ranks.begin(), report.ranks.end(), shares.begin(), waiting);
@@ -146,9 +150,8 @@ void tell_of_stragglers(const JobReport& report, Sentences& found) {
       std::max_element(report.ranks.begin(), report.ranks.end(), [](const Rank& one, const Rank& other) {
         return one.milliseconds < other.milliseconds;
       })->milliseconds;
-  const auto slow = ranks_where(report, [&](const Rank& rank) {
-    return waiting(rank) < median / 3 && rank.milliseconds > longest / 2 && rank.signal == 0;
-  });
+  const auto slow = ranks_where(
+      report, [&](const Rank& rank) { return waiting(rank) < median / 3 && rank.milliseconds > longest / 2; });
   if (median >= 0.25 && !slow.empty()) {
     found.push_back(fmt::format(
         "The others waited for {}. Rank {} on {} waited for {:.0f}% of its time, and most ranks for {:.0f}% or more.",

@@ -12,7 +12,8 @@ class Waits {
   /// Takes the context's lock.
   void add(Context& context);
 
-  /// "moves=N w0=KIND,RANK,IDENTITY,TAG ...", for a few different peers. `moves` changes with every message.
+  /// "moves=N rma=N w0=KIND,RANK,IDENTITY,TAG ...", for a few different peers. `moves` changes with every message, and
+  /// `rma` with every one-sided operation.
   os::Text describe() const;
   /// Whether a thread sleeps on a queue or counter, and so waits without polling.
   bool has_sleeper() const { return has_sleeper_; }
@@ -29,6 +30,7 @@ class Waits {
 
   std::vector<Wait> waits_;
   uint64_t moves_ = 0;
+  uint64_t accesses_ = 0;
   bool has_sleeper_ = false;
 };
 

@@ -37,6 +37,7 @@ struct Config {
   bool sources = false;
   bool source_errors = false;
   bool is_target = true;
+  bool has_pml_tags = false;  ///< Its tags are those of weft's pml, which `weft inspect --job` has to know.
   bool is_only_target =
       false;  ///< No other context serves the domain's regions, so atomics need no locked instructions.
 };

@@ -42,6 +42,8 @@ static void cause_trouble_in_last_rank(const char* trouble) {
   } else if (strcmp(trouble, "fail") == 0) {
     sleep(1);
     exit(3);
+  } else if (strcmp(trouble, "abort") == 0) {
+    MPI_Abort(MPI_COMM_WORLD, 3);
   }
 }
 
@@ -60,6 +62,9 @@ int main(int argc, char** argv) {
   if (strcmp(trouble, "cycle") == 0 && rank >= size - 2) {
     int word = 0;
     MPI_Recv(&word, 1, MPI_INT, 2 * size - 3 - rank, awaited_tag, MPI_COMM_WORLD, MPI_STATUS_IGNORE);
+  }
+  if (strcmp(trouble, "ssend") == 0) {
+    MPI_Ssend(&rank, 1, MPI_INT, (rank + 1) % size, awaited_tag, MPI_COMM_WORLD);
   }
   MPI_Barrier(MPI_COMM_WORLD);
   MPI_Finalize();

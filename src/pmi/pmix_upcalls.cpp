@@ -46,9 +46,10 @@ pmix_status_t finalized(const pmix_proc_t* process, void* /*object*/, pmix_op_cb
   return PMIX_OPERATION_SUCCEEDED;
 }
 
-pmix_status_t aborted(const pmix_proc_t* /*process*/, void* /*object*/, int status, const char* reason,
+pmix_status_t aborted(const pmix_proc_t* process, void* /*object*/, int status, const char* reason,
                       pmix_proc_t* /*targets*/, size_t /*count*/, pmix_op_cbfunc_t /*done*/, void* /*context*/) {
-  host->session.abort(status, reason != nullptr ? reason : "the program called abort");
+  host->session.abort_for(static_cast<int>(process->rank), status,
+                          reason != nullptr ? reason : "the program called abort");
 }
 
 // Open MPI 5 prints its error messages this way.

@@ -25,7 +25,8 @@ std::string left_early(int rank) {
 
 std::string refusal(std::string_view feature) {
   return std::string(feature) +
-         " cannot be bridged; run the program under a launcher of its own MPI, with `weft exec --pmi none`";
+         " cannot be bridged; run the program under a launcher of its own MPI, with `weft exec --pmi none` and no "
+         "--report";
 }
 
 // The job's values and the nodes' attributes share one table.
@@ -237,9 +238,14 @@ void Session::refuse_and_end(std::string_view feature) { fail(refusal(feature));
 void Session::abort(int status, const std::string& reason) {
   // A second thread that comes here waits for the exit of the first, whose status is the cause.
   ending_.lock();
-  hooks_.on_abort(status);
   job_.abort(status, reason);
   _exit(status);
+}
+
+void Session::abort_for(int rank, int status, const std::string& reason) {
+  ending_.lock();
+  hooks_.on_abort(rank, status);
+  abort(status, reason);
 }
 
 void Session::fail(const std::string& reason) {

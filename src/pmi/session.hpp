@@ -24,8 +24,8 @@ class Session {
     std::function<void(std::string_view)> say;
     /// Runs when the program has called its PMI's init.
     std::function<void()> on_init;
-    /// Runs before the launcher is told to end the job.
-    std::function<void(int status)> on_abort;
+    /// Runs when the program of a rank on this node has called abort, before the launcher hears of it.
+    std::function<void(int rank, int status)> on_abort;
   };
 
   /// What the ranks tell each other as they meet.
@@ -91,6 +91,8 @@ class Session {
 
   /// Ends the job, and this process, with `status`.
   [[noreturn]] void abort(int status, const std::string& reason);
+  /// Like abort(), at the wish of that rank's program.
+  [[noreturn]] void abort_for(int rank, int status, const std::string& reason);
   /// Like abort(), for a fault that the user has not been told of.
   [[noreturn]] void fail(const std::string& reason);
   /// Runs `work` on a thread of its own, and fails the job if it throws.

@@ -49,8 +49,9 @@ class WireServer {
     while (const auto request = next_request()) {
       if (request->command == "abort") {
         // PMI-2 has no exit code.
-        session_.abort(os::to_number(request->find("exitcode").value_or("")).value_or(EXIT_FAILURE),
-                       std::string(request->find("msg").value_or("the program called abort")));
+        session_.abort_for(session_.place().rank,
+                           os::to_number(request->find("exitcode").value_or("")).value_or(EXIT_FAILURE),
+                           std::string(request->find("msg").value_or("the program called abort")));
       }
       if (client_.wire() == Wire::pmi1) {
         answer_pmi1(*request);

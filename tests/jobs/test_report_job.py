@@ -65,7 +65,9 @@ def test_a_killed_rank_is_missing_and_the_counts_stay(tmp_path, launcher, mpi):
 
 
 @pytest.mark.parametrize(
-    ("launcher", "mpi", "trouble"), [(MPIRUN4, OPENMPI4, "fail"), (HYDRA, MPICH5, "abort")], ids=name_of
+    ("launcher", "mpi", "trouble"),
+    [(MPIRUN4, OPENMPI4, "fail"), (MPIRUN4, OPENMPI4, "abort"), (HYDRA, MPICH5, "abort")],
+    ids=name_of,
 )
 def test_a_failed_rank_keeps_its_status(tmp_path, launcher, mpi, trouble):
     result, report, summary = record(tmp_path, launcher, mpi, trouble, check=False)

@@ -198,7 +198,7 @@ class RunningBridge {
         *job_,
         pmi::Session::Hooks{.say = say,
                             .on_init = [this] { check_library(); },
-                            .on_abort = [this](int status) { report::announce_ending(status, program_signal_); }},
+                            .on_abort = [](int rank, int status) { report::announce_ending(rank, status, 0); }},
         pmi::Session::Greeting{bridge_.hazards.encode(), direct_modex_ ? direct_modex_->contact() : "",
                                os::from_environment("LD_LIBRARY_PATH")});
   }
@@ -328,7 +328,7 @@ class RunningBridge {
     if (!nested_ && !supervisor_.was_sent(ending.signal)) {
       say(reason);
     }
-    program_signal_ = ending.signal;
+    report::announce_ending(job_->rank(), ending.status != 0 ? ending.status : EXIT_FAILURE, ending.signal);
     session_->abort(ending.status != 0 ? ending.status : EXIT_FAILURE, reason);
   }
 
@@ -348,7 +348,6 @@ class RunningBridge {
   std::optional<pmi::Session> session_;
   std::optional<pmi::DirectModex> direct_modex_;
   std::atomic<bool> is_serving_ = false;
-  std::atomic<int> program_signal_ = 0;
 };
 
 }  // namespace

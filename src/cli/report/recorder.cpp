@@ -2,10 +2,10 @@
 
 #include <fmt/chrono.h>
 #include <poll.h>
-#include <sodium.h>
 
 #include "cli/message.hpp"
 #include "cli/system_call.hpp"
+#include "os/environment.hpp"
 #include "os/parse.hpp"
 #include "runtime/job_watch.hpp"
 
@@ -33,8 +33,9 @@ std::string describe(const std::vector<std::string>& command) {
 
 }  // namespace
 
-void announce_ending(int status, int signal) {
-  if (const char* const name = std::getenv(runtime::report_listener_variable)) {
+void announce_ending(int rank, int status, int signal) {
+  if (const std::string own = os::from_environment(runtime::report_listener_variable); !own.empty()) {
+    const std::string name = fmt::format("{}-{}", own.substr(0, own.rfind('-')), rank);
     const std::string text = fmt::format("process status={} signal={}\nend\n", status, signal);
     os::Socket::connect_local(name).write(std::as_bytes(std::span(text)), {});
     std::this_thread::sleep_for(announcement_wait);
@@ -47,8 +48,6 @@ Recorder::Recorder(pmi::Job& job, const std::string& path, const std::vector<std
   std::string greeting = "+";
   try {
     courier_.emplace(job.rank() == 0);
-    listener_name_ = fmt::format("weft-report-{:x}{:x}", randombytes_random(), randombytes_random());
-    listener_ = os::Socket::listen_local(listener_name_);
     if (job.rank() == 0) {
       check_replaceable(path);
       write_report(JobReport::of({pmi::host_name()}), path);
@@ -65,10 +64,14 @@ Recorder::Recorder(pmi::Job& job, const std::string& path, const std::vector<std
     }
     hosts.emplace_back(os::take_until(other, '\0').substr(1));
   }
+  const std::string_view collector = std::string_view(greetings.front()).substr(hosts.front().size() + 2);
+  listener_name_ = fmt::format("weft-report-{:x}-{}",
+                               link::Address::from(std::as_bytes(std::span(collector))).identity(), job.rank());
+  listener_ = os::Socket::listen_local(listener_name_);
   JobReport blank = JobReport::of(hosts);
   counter_.emplace(blank, job.rank());
   if (job.rank() != 0) {
-    courier_->aim_at(std::string_view(greetings.front()).substr(hosts.front().size() + 2));
+    courier_->aim_at(collector);
     return;
   }
   blank.command = describe(command);
@@ -112,8 +115,8 @@ void Recorder::take_counts() {
     }
     const auto snapshot = inspect::Snapshot::parse(text);
     if (snapshot.process.fields.contains("status")) {
-      ending_ = {static_cast<int>(snapshot.process.number("status")),
-                 static_cast<int>(snapshot.process.number("signal"))};
+      ending_ = ending_.value_or(Ending{static_cast<int>(snapshot.process.number("status")),
+                                        static_cast<int>(snapshot.process.number("signal"))});
     } else if (snapshot.complete) {
       counter_->note(snapshot);
     }

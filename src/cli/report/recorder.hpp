@@ -12,8 +12,9 @@
 
 namespace weft::cli::report {
 
-/// For a bridge that is about to have the launcher kill the job: under --report, first lets rank 0 hear why.
-void announce_ending(int status, int signal);
+/// For a bridge that is about to have the launcher kill the job: under --report, first lets rank 0 hear how a rank on
+/// this node has ended.
+void announce_ending(int rank, int status, int signal);
 
 /// One rank's part in `weft exec --report`: takes the counts of the program's provider, and passes them on to rank 0.
 class Recorder {

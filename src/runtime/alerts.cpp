@@ -40,7 +40,9 @@ bool is_wanted() try {
 /// Tells alerts of different jobs or causes apart. Words with digits are left out, since they name peers and counts.
 size_t kind_of(std::string_view text) {
   const char* const job = std::getenv("PMIX_NAMESPACE");
-  size_t kind = job != nullptr ? std::hash<std::string_view>()(job) : static_cast<size_t>(getppid());
+  size_t kind = job != nullptr
+                    ? std::hash<std::string_view>()(job)
+                    : static_cast<size_t>(os::number_from_environment(launcher_pid_variable).value_or(getppid()));
   while (!text.empty()) {
     if (const auto word = os::take_until(text, ' '); word.find_first_of("0123456789") == std::string_view::npos) {
       boost::hash_combine(kind, std::hash<std::string_view>()(word));

@@ -10,6 +10,8 @@ namespace weft::runtime {
 /// Names a Unix socket of the `weft exec` that started this process. A connection to it says that weft has
 /// told of a failure.
 inline constexpr const char* failure_listener_variable = "WEFT_FAILURE_LISTENER";
+/// Has the parent of a `weft exec` that stays as a rank's parent. Unlike that, it is the same for the ranks of a node.
+inline constexpr const char* launcher_pid_variable = "WEFT_LAUNCHER_PID";
 
 /// Sets a descriptor aside, in a rank under FI_WEFT_WARN.
 void prepare_alerts();

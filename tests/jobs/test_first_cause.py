@@ -36,6 +36,12 @@ def test_a_wrong_value_on_one_node_ends_an_mpich_job():
     assert result.returncode != 0 and 'FI_WEFT_IFACE="ib0"' in result.stderr, result
 
 
+def test_one_rank_speaks_for_a_node_where_rank_0_has_no_trouble():
+    but_in_rank_0 = ["sh", "-c", '[ "$PMI_RANK" = 0 ] || export FI_WEFT_IFACE=ib0; exec "$@"', "sh"]
+    result = run([*MPICH5.launch(1, 5), *but_in_rank_0, WEFT, "exec", client("mpich5")], check=False)
+    assert result.stderr.count('FI_WEFT_IFACE="ib0"') == 1, result
+
+
 def test_one_rank_speaks_for_those_of_its_node_that_lose_a_peer_alike():
     with_key_of_node = [
         "sh",

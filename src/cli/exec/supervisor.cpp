@@ -13,6 +13,7 @@
 #include "cli/message.hpp"
 #include "cli/system_call.hpp"
 #include "os/environment.hpp"
+#include "runtime/alerts.hpp"
 
 namespace weft::cli::exec {
 namespace {
@@ -92,6 +93,7 @@ void Supervisor::unblock_signals() const { pthread_sigmask(SIG_SETMASK, &origina
 
 void Supervisor::start(const std::vector<std::string>& command, bool nested, const std::function<void()>& prepare) {
   const pid_t parent = getpid();
+  const pid_t launcher = getppid();
   pid_ = static_cast<pid_t>(checked(fork(), "cannot start the program"));
   if (pid_ > 0) {
     return;
@@ -101,6 +103,7 @@ void Supervisor::start(const std::vector<std::string>& command, bool nested, con
     _exit(EXIT_FAILURE);
   }
   prepare();
+  setenv(runtime::launcher_pid_variable, std::to_string(launcher).c_str(), 0);
   if (nested) {
     setenv(signaller_variable, std::to_string(group_signaller_).c_str(), 1);
   }

@@ -15,6 +15,10 @@ Link::Link(PollScheduler& scheduler, Receiver& receiver, Path path, size_t borro
 Link::~Link() { scheduler_.remove(*this); }
 
 void Link::take_stream(std::unique_ptr<Stream> stream, uint64_t peer_received) {
+  // A link that has ended may have dropped a frame, so a resume that comes before its session has heard cannot mend it.
+  if (state_ == State::ended) {
+    return;
+  }
   watch_ = {};
   stream_ = std::move(stream);
   watch_stream();

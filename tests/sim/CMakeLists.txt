@@ -14,6 +14,7 @@ else()
 endif()
 # Seeds that once found faults. In the first, a receiver gave up its ring just before a completed send was written to it.
 # In the second, a multi-receive buffer took an empty message, and its call then failed for want of memory.
-foreach(seed 1091335778 5011398)
+# In the third, a resume revived a link that had ended for want of memory, and a send never ended.
+foreach(seed 1091335778 5011398 2223390522)
   add_test(NAME simulation.${seed} COMMAND weft_sim --seed ${seed})
 endforeach()
